@@ -39,6 +39,10 @@ export class GuardedBroker implements Broker {
     return guardUsers(this.guard, this.allUsers);
   }
 
+  get featureLevel(): number {
+    return this.inner.featureLevel;
+  }
+
   get congestion(): Promise<void> | undefined {
     return this.inner.congestion;
   }
@@ -197,6 +201,12 @@ export class GuardedBroker implements Broker {
   async unbind(binding: Binding): Returns<'unbind'> {
     this.guard.needForBinding(binding);
     return this.guard.logged('unbind', describe(binding), this.inner.unbind(binding), Boolean);
+  }
+
+  async changeBinding(...[binding, change]: Args<'changeBinding'>): Returns<'changeBinding'> {
+    this.guard.needForBinding(binding);
+    const changed = this.inner.changeBinding(binding, change);
+    return this.guard.logged('changeBinding', describe(binding), changed);
   }
 
   /** A binding shows to whoever may see its target. */

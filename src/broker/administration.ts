@@ -29,7 +29,7 @@ import { checkName, checkNamespace, DEFAULT_NAMESPACE, type Ref } from '../model
 import { findDocument, readDocument } from '../state/catalog/documents.js';
 import type { NameMap } from '../state/catalog/name-map.js';
 import type { Space } from '../state/catalog/space.js';
-import type { Link } from '../state/catalog/topic-node.js';
+import { identityOf, type Link } from '../state/catalog/topic-node.js';
 import { checkOwner, type World } from '../state/world.js';
 import type { Channel } from './channel.js';
 import {
@@ -190,6 +190,21 @@ export abstract class Administration {
 
   async unbind(binding: Binding): Promise<boolean> {
     return this.channel.run('unbind', completeBinding(binding));
+  }
+
+  async changeBinding(
+    binding: Binding,
+    change: Change<Binding | undefined>,
+  ): Promise<Binding | undefined> {
+    const named = completeBinding(binding);
+    const topic = { namespace: named.namespace, name: named.topic };
+    const current = await this.lookUp(
+      {},
+      ({ catalog }) => catalog.topic(topic).links.get(identityOf(named))?.binding,
+    );
+    const next = change(current);
+    await (next ? this.bind(next) : this.unbind(named));
+    return next;
   }
 
   listBindings(

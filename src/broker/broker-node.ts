@@ -1,10 +1,12 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import type { Namespace, Subscription } from '#gen/api';
+import type { Namespace, Subscription, TenantLimits } from '#gen/api';
 import { type ConsumerRow, Detach } from '#gen/state';
 import type { QueueBroker, ClientInfo, DocumentRef, SubscriptionView } from '../model/broker.js';
 import { type Deferred, deferred } from '../model/deferred.js';
 import { WherryError } from '../model/errors.js';
+import type { DoorMigration } from '../model/feature-level.js';
+import type { SchemaCheck } from '../model/schema-check.js';
 import type { Pace } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import type { PushFormat } from '../model/push.js';
@@ -29,6 +31,9 @@ export interface BrokerOptions {
   /** For a node that strangers can reach: they must not reach its loopback through push. */
   readonly refusesLoopback: boolean;
   readonly pace: Pace;
+  readonly migrations: readonly DoorMigration[];
+  /** Called at the first publish to a topic that has a schema. */
+  readonly loadSchemaCheck?: () => Promise<SchemaCheck>;
 }
 
 export interface BrokerEvents {
@@ -112,6 +117,10 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
 
   namespaces(): Namespace[] {
     return namespacesOf(this.core.world);
+  }
+
+  limitsOf(namespace: string): TenantLimits | undefined {
+    return this.core.world.catalog.spaces.get(namespace)?.limits;
   }
 
   localDocument(document: DocumentRef): Uint8Array | undefined {

@@ -56,6 +56,10 @@ export class Connection extends Administration implements QueueBroker, PullContr
     return this.hub.core.replica.cluster;
   }
 
+  get featureLevel(): number {
+    return this.hub.core.replica.featureLevel;
+  }
+
   get congestion(): Promise<void> | undefined {
     return this.hub.congestion;
   }

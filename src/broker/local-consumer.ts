@@ -128,6 +128,8 @@ export class LocalConsumer implements Consumer {
     );
   }
 
+  revive(): void {}
+
   cancel(): Promise<void> {
     return this.detach(false);
   }

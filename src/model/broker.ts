@@ -43,6 +43,11 @@ export interface ClientInfo {
   readonly door: string;
   readonly address: string;
   readonly credentials: Credentials;
+  /**
+   * What its rights rest on, such as a user and a credential. A command of a connection fails with
+   * UNAVAILABLE, and `field` "rights", if one of them was revoked between its call and its apply.
+   */
+  readonly subjects?: readonly string[];
   /** For a lasting connection: the broker has closed it, and the door should hang up. */
   onDropped?(reason: WherryError): void;
   /** For a lasting connection: publishes are refused for lack of disk space, or are taken again. */
@@ -111,6 +116,8 @@ export interface DocumentRef extends Ref {
  */
 export interface QueueBroker {
   readonly cluster: ClusterControl;
+  /** 1 until every member has been upgraded from release 0.1. */
+  readonly featureLevel: number;
 
   publish(publish: Publish): Promise<PublishResult>;
   /** While this is set, the node is congested: a door should await it before it reads more. */
@@ -133,12 +140,19 @@ export interface QueueBroker {
     options?: CreateOptions & {
       readonly bindings?: readonly Binding[];
       readonly startTime?: number;
+      /** As for a seek. */
+      readonly scopes?: readonly Ref[];
+      /** It counts as that user's, and is REFUSED if they have `maxSubscriptions` (unless zero). */
+      readonly creator?: { readonly name: string; readonly maxSubscriptions: number };
     },
   ): Promise<Created<Subscription>>;
-  /** Fails with LOCKED, if `asUser` is set, for another connection's exclusive subscription. */
+  /**
+   * `asUser` fails with LOCKED for another connection's exclusive subscription. `renew` counts as a
+   * use, and so holds off idle expiry.
+   */
   getSubscription(
     subscription: Ref,
-    options?: ReadOptions & { readonly asUser?: boolean },
+    options?: ReadOptions & { readonly asUser?: boolean; readonly renew?: boolean },
   ): Promise<Subscription>;
   describeSubscription(
     subscription: Ref,
@@ -154,6 +168,14 @@ export interface QueueBroker {
   /** Both resolve with whether anything changed. */
   bind(binding: Binding): Promise<boolean>;
   unbind(binding: Binding): Promise<boolean>;
+  /**
+   * Creates, replaces or, given undefined, removes the named binding that `binding` identifies, with
+   * no other change in between.
+   */
+  changeBinding(
+    binding: Binding,
+    change: Change<Binding | undefined>,
+  ): Promise<Binding | undefined>;
   /** The bindings from a topic, to a subscription, or from every topic of a namespace. */
   listBindings(
     of: { readonly topic: Ref } | { readonly subscription: Ref } | { readonly namespace: string },
@@ -172,12 +194,21 @@ export interface QueueBroker {
   /** Drops the backlog and forgets deduplication ids. Resolves, when done, with the number dropped. */
   purge(subscription: Ref, options?: { readonly keepLeased?: boolean }): Promise<number>;
   /** Resolves when done. Earlier leases are void. */
-  seek(subscription: Ref, target: SeekTarget): Promise<void>;
+  seek(
+    subscription: Ref,
+    target: SeekTarget,
+    options?: {
+      /** Patterns of the topics that it may replay; any other upstream is FORBIDDEN. Default: any. */
+      readonly scopes?: readonly Ref[];
+    },
+  ): Promise<void>;
   /** Resolves when it has started; `describeSubscription` follows it. The target shares the namespace. */
   redrive(
     subscription: Ref,
     options?: {
       readonly targetSubscription?: string;
+      /** With a target: moves all that waits, where the default is only what has failed. */
+      readonly everything?: boolean;
       readonly maxPerSecond?: number;
       /** Patterns of the other subscriptions that messages may go to. Default: any. */
       readonly scopes?: readonly Ref[];
@@ -202,6 +233,10 @@ export interface QueueBroker {
   changeDocument(
     document: DocumentRef,
     change: Change<Uint8Array | undefined>,
+    options?: {
+      /** Called after each `change`: the `ClientInfo.subjects` that lose rights by it. */
+      readonly revokes?: () => readonly string[];
+    },
   ): Promise<Uint8Array | undefined>;
 
   /** Ends its consumers, pulls and owned leases, and deletes its exclusive subscriptions. Never rejects. */

@@ -14,6 +14,8 @@ export interface Publish {
   readonly ifMissing?: 'unroutable';
   /** When one subscription refuses a message, the others keep their copies. By default none does. */
   readonly keepPartial?: boolean;
+  /** For a call with one answer: if a message is refused, it fails as an atomic batch does. */
+  readonly allOrNothing?: boolean;
   /** For a client that sends batches again, perhaps through another node. */
   readonly publisher?: PublisherSequence;
 }
@@ -86,7 +88,10 @@ export interface PeekedMessage extends StoredMessage {
 export interface Delivery extends StoredMessage, DeliveryRef {}
 
 export interface LeaseOptions {
-  /** Default: the subscription's ack deadline. `Infinity` needs `owned`. */
+  /**
+   * Default: the subscription's ack deadline. `Infinity` needs `owned`, and means its consumer timeout.
+   * A pull's lease of 0 or 1 has ended by the next pull.
+   */
   readonly leaseMs?: number;
   /** The leases also end when the consumer or its connection closes, or its node is lost. */
   readonly owned?: boolean;
@@ -104,6 +109,8 @@ export interface PullOptions extends LeaseOptions {
   readonly waitMs?: number;
   /** A repeat within 5 minutes gets the same deliveries, with fresh deadlines, if all are still leased. */
   readonly requestId?: string;
+  /** It is served even while an exclusive consumer has the subscription. */
+  readonly besideExclusive?: boolean;
   /** An aborted pull resolves with nothing, and hands back whatever it had been granted. */
   readonly signal?: AbortSignal;
 }
@@ -114,6 +121,11 @@ export interface Credit {
   readonly maxMessages: number;
   /** Deliveries stop once this is reached, so one larger message still goes out. Zero: no limit. */
   readonly maxBytes?: number;
+  /**
+   * A limit that it shares with all of its connection's consumers that give the same `id`, from 1.
+   * The latest `maxMessages` that any of them gave holds, and zero means none. From feature level 2.
+   */
+  readonly shared?: { readonly id: number; readonly maxMessages: number };
 }
 
 export interface ConsumeOptions extends LeaseOptions, Credit {
@@ -121,6 +133,8 @@ export interface ConsumeOptions extends LeaseOptions, Credit {
   readonly priority?: number;
   /** Refuses, with LOCKED, to share the subscription with another consumer. */
   readonly exclusive?: boolean;
+  /** A small burst goes to such consumers a message at a time in turn, and not in even blocks. */
+  readonly alternates?: boolean;
   /**
    * Takes the place of a consumer whose stream broke. What that one was granted after `lastLease`
    * never reached the client, and is released at once.
@@ -128,11 +142,17 @@ export interface ConsumeOptions extends LeaseOptions, Credit {
   readonly resume?: { readonly consumerId: number; readonly lastLease: number };
   /** The consumer has deliveries to `read`. Never called before `consume` has resolved. */
   onReadable(): void;
+  /**
+   * A lease has run out, so the client may be frozen. It is leased nothing more until it settles a
+   * message or the door calls `revive`, as it should at the next sign of life. Default: at once.
+   */
+  onSilent?(): void;
   /** The broker ended it: NOT_FOUND for a deleted subscription, UNAVAILABLE for a stopping node. */
   onEnd(reason: WherryError): void;
 }
 
 export interface Consumer {
+  /** What `resume` takes. It is a secret: whoever knows it can take this consumer's place. */
   readonly id: number;
   /**
    * Takes granted deliveries, oldest first; none when there are no more. Bodies are loaded only here,
@@ -142,6 +162,8 @@ export interface Consumer {
   read(maxMessages?: number, maxBytes?: number): Delivery[];
   /** Changes the credit, or the length of later leases. */
   adjust(changes: Partial<Credit> & { readonly leaseMs?: number }): Promise<void>;
+  /** Answers `onSilent`. Harmless at any other time. */
+  revive(): void;
   /** Stops deliveries and releases the unread ones. Leases that were read stay until they end. */
   cancel(): Promise<void>;
   /** As `cancel`, and then fails the leases that it still owns. */
@@ -163,12 +185,15 @@ export interface Settle {
 export type SettleResult = ReadonlyMap<number, SettleOutcome>;
 
 /**
- * Done whole or not at all. It fails with STALE if a lease has ended, with REFUSED if a message
- * would be refused, and as a publish would.
+ * Done whole or not at all. It fails with STALE if a lease has ended, and as a publish would. A full
+ * subscription or a quota fails it with REFUSED, whose `resource` is "subscription" or "namespace",
+ * and a message that could never be taken with TOO_LARGE.
  */
 export interface AtomicBatch {
   readonly settles: readonly Settle[];
   readonly publishes: readonly Publish[];
+  /** Passes over the settlements of subscriptions that have been deleted, where the default is to fail. */
+  readonly skipDeleted?: boolean;
   readonly publisher?: PublisherSequence;
 }
 

@@ -17,9 +17,6 @@ export interface PeerTls {
   readonly peerName: string;
 }
 
-/** Raised by a release that changes what apply does. See `Replica.featureLevel`. */
-export const FEATURE_LEVEL = 1;
-
 const MIB = 1024 * 1024;
 
 export const DEFAULT_TUNING = {

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import type { ClusterControl } from '../model/cluster.js';
+import { FEATURE_LEVEL } from '../model/feature-level.js';
 import { WherryError } from '../model/errors.js';
 import { majorityOf } from '../raft/configuration.js';
 import type { Machine } from '../state/machine.js';
@@ -12,7 +13,7 @@ import type { Environment } from './environment.js';
 import { Errands, type Errand } from './errands.js';
 import { figuresOf, problemOf, type ReplicaFigures } from './figures.js';
 import { Lifecycle } from './lifecycle.js';
-import { DEFAULT_TUNING, FEATURE_LEVEL, type ReplicaOptions, type Tuning } from './options.js';
+import { DEFAULT_TUNING, type ReplicaOptions, type Tuning } from './options.js';
 import { Switchboard } from './peer/switchboard.js';
 import { Reads } from './reads.js';
 import type { Replicated, ReplicaEvents } from './replicated.js';

@@ -19,6 +19,8 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly machine: M;
   /** The session that this node's commands are applied under, or 0 while it has none. */
   readonly session: number;
+  /** As far as this node has applied. */
+  readonly featureLevel: number;
   /** True once this node leads and has applied an entry of its own term. */
   readonly isLeader: boolean;
   /** Some connected voter is short of disk space, so nothing that adds data should be submitted. */

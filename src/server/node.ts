@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { AccessGateway } from '../access/index.js';
 import { BrokerNode } from '../broker/index.js';
+import { DOOR_MIGRATIONS } from '../doors/format-1/index.js';
 import { Intake } from '../doors/intake.js';
 import { Outflow } from '../doors/outflow.js';
 import type { PushFormat } from '../model/push.js';
@@ -91,6 +92,7 @@ async function openParts(
     pushFormat,
     refusesLoopback: !isLoopback(host),
     pace: outflow,
+    migrations: DOOR_MIGRATIONS,
   });
   onStop(() => broker.close());
   metrics.watch({ replica, broker }, settings);

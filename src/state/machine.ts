@@ -6,6 +6,8 @@ export interface EntryStamp {
   readonly term: number;
   /** Cluster time in whole milliseconds. It never falls. */
   readonly time: number;
+  /** That of the cluster when the entry was logged. */
+  readonly featureLevel: number;
 }
 
 export interface MachineHost {
@@ -28,6 +30,11 @@ export interface Machine<Result> {
   startSession(session: number, node: string, continues: boolean): void;
   /** The node has stopped, started again or been out of reach for too long. */
   endSession(session: number): void;
+  /**
+   * From level 2. The cluster was restored or recovered, so ids that it has issued may be missing
+   * from its log: moves past any that it can have issued, and voids all earlier leases.
+   */
+  renumber(): void;
   finishEntry(): void;
   /** At a checkpoint entry: writes every change since the last one to the rows. */
   flush(): void;

@@ -49,6 +49,8 @@ export class QueueMachine implements Machine<unknown> {
     endSession(this.world, session);
   }
 
+  renumber(): void {}
+
   finishEntry(): void {
     const { world } = this;
     const { touched, pager, observer } = world;

@@ -9,6 +9,7 @@ import { TestMachine } from '../state/harness.js';
 /** Applies each command a moment later, on a clock that the test moves. */
 class MemoryReplica extends EventEmitter {
   session = 1;
+  featureLevel = 2;
   isLeader = true;
   spaceLow = false;
   congested = false;
@@ -45,6 +46,7 @@ export async function memoryBroker() {
     pushFormat: () => undefined,
     refusesLoopback: false,
     pace: new Outflow(),
+    migrations: [],
   });
   const connect = (more) =>
     node.connect({ door: 'test', address: '', credentials: { kind: 'none' }, ...more });

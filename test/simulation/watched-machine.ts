@@ -82,6 +82,11 @@ export class WatchedMachine implements Machine<unknown> {
     this.queues.endSession(session);
   }
 
+  renumber() {
+    this.#trace += ' renumber';
+    this.queues.renumber();
+  }
+
   finishEntry() {
     this.queues.finishEntry();
     this.index = this.#stamp.index;

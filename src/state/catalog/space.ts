@@ -1,3 +1,4 @@
+import type { TenantLimits } from '#gen/api';
 import type { Document } from '#gen/state';
 import type { Queue } from '../queue/queue.js';
 import { NameMap } from './name-map.js';
@@ -14,6 +15,7 @@ export class Space {
   documentCount = 0;
   maxBytes = 0;
   usedBytes = 0;
+  limits: TenantLimits | undefined;
 
   constructor(readonly name: string) {}
 
