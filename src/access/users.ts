@@ -33,7 +33,11 @@ export class Users implements UserControl {
       }
       const current = bytes && Account.decode(bytes);
       return new Account(
-        new User({ ...user, credentials: current?.user.credentials ?? [] }),
+        new User({
+          ...user,
+          credentials: current?.user.credentials ?? [],
+          limits: user.limits ?? current?.user.limits,
+        }),
         current?.secrets,
       ).encode();
     });
@@ -146,7 +150,7 @@ function withCredential(
   });
 }
 
-function completeUser({ name, homeNamespace, permissions }: User): User {
+function completeUser({ name, homeNamespace, permissions, limits }: User): User {
   checkName('user', name);
   if (name === ADMIN_NAME)
     throw invalid('name', `"${ADMIN_NAME}" is the user of the admin token; choose another name`);
@@ -173,6 +177,7 @@ function completeUser({ name, homeNamespace, permissions }: User): User {
     permissions: permissions.map(
       (each) => new Permission({ ...each, rights: [...new Set(each.rights)] }),
     ),
+    limits,
   });
 }
 
