@@ -11,6 +11,7 @@ export interface ControlsHost<Result> extends Context<Result> {
   /** Undefined while the node is in no cluster, or is replacing its files. */
   readonly driver: Driver<Result> | undefined;
   readonly problem: string;
+  readonly featureLevel: number;
   readBarrier(): Promise<void>;
 }
 
@@ -25,8 +26,9 @@ export class Controls<Result> implements ClusterControl {
   }
 
   status(): Promise<ClusterStatus> {
-    const { driver, options, problem } = this.#host;
-    if (!driver) return Promise.resolve(new ClusterStatus({ node: options.name, problem }));
+    const { driver, options, problem, featureLevel } = this.#host;
+    if (!driver)
+      return Promise.resolve(new ClusterStatus({ node: options.name, problem, featureLevel }));
     const { raft, gossip, storage, mesh } = driver;
     const members = raft.configuration.members.map((member) => {
       const told = member.id === raft.id ? options : gossip.statusOf(member.id);
@@ -51,6 +53,7 @@ export class Controls<Result> implements ClusterControl {
       problem: problem || (gossip.spaceLow ? SPACE_PROBLEM : ''),
       checkpointIndex: storage.saved.index,
       digest: storage.saved.digest,
+      featureLevel,
     });
     return Promise.resolve(status);
   }

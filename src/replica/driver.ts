@@ -27,6 +27,7 @@ const SESSION_REQUEST_MS = 200;
 export class Driver<Result> implements Parts {
   readonly context: Context<Result>;
   readonly storage: Storage;
+  readonly founders: Membership;
   readonly ledger: Ledger<Result>;
   readonly raft: Raft<Membership>;
   readonly mesh: Mesh;
@@ -56,6 +57,7 @@ export class Driver<Result> implements Parts {
     const saved = ledger.membership;
     this.context = context;
     this.storage = storage;
+    this.founders = foundersOf(identity);
     this.ledger = ledger;
     this.#trimmed = storage.trimmed;
     this.raft = new Raft({
@@ -63,7 +65,7 @@ export class Driver<Result> implements Parts {
       log: storage,
       vote: storage.vote,
       commitIndex: storage.saved.index,
-      configuration: saved?.clusterId === clusterId ? saved : foundersOf(identity),
+      configuration: saved?.clusterId === clusterId ? saved : this.founders,
       configurationIn: (entry) => membershipIn(entry, clusterId),
       doubtful: storage.trimmed,
       pacing: { heartbeatMs, electionMs, appendBytes: APPEND_BYTES, windowBytes: WINDOW_BYTES },

@@ -11,6 +11,7 @@ export interface Applicant {
   /** A node that has lost data must not take part in starting afresh. */
   readonly damaged: boolean;
   readonly peers: readonly Peer[];
+  readonly featureLevel: number;
   readonly random: () => number;
 }
 
@@ -40,7 +41,9 @@ export function chooseCluster(applicant: Applicant, answers: Answers): Membershi
   return 'its files were damaged and set aside, and it is waiting for a leader to rebuild from';
 }
 
-function found({ self, peers, random }: Applicant, answers: Answers): Membership | string {
+function found(applicant: Applicant, answers: Answers): Membership | string {
+  const { self, peers, random } = applicant;
+  let { featureLevel } = applicant;
   const members: Member[] = [];
   for (const { name, address } of peers.length > 0 ? peers : [{ ...self, address: '' }]) {
     if (name === self.name) {
@@ -51,12 +54,15 @@ function found({ self, peers, random }: Applicant, answers: Answers): Membership
     if (typeof answer === 'string') return `it is waiting for ${name} at ${address}: ${answer}`;
     if (!answer.empty) return `it is waiting for the cluster of ${name} to have a leader`;
     members.push(new Member({ id: answer.memberId, name, peerAddress: address, voter: true }));
+    featureLevel = Math.min(featureLevel, answer.featureLevel);
   }
   const [first] = members.map(({ name }) => name).sort();
   if (first !== self.name || !members.some(({ id }) => id === self.id)) {
     return `it is waiting for ${first} to found the cluster`;
   }
-  return new Membership({ clusterId: randomId(random), members });
+  // The record is logged and digested, so it has no field that a founder does not know.
+  const level = featureLevel > 1 ? { featureLevel } : {};
+  return new Membership({ clusterId: randomId(random), members, ...level });
 }
 
 /**

@@ -7,6 +7,7 @@ import type { Proposer } from './proposer.js';
 
 const MEMBERS_MAX = 15;
 const REMOVED_KEPT = 64;
+const RENUMBER_LEVEL = 2;
 /** A member has caught up when it has all that was committed about this long ago. */
 const CATCH_UP_MS = 250;
 
@@ -20,6 +21,7 @@ export class Governor {
   readonly #nonceByName = new Map<string, string>();
   readonly #ending = new Set<number>();
   #featureLevel = 0;
+  #renumbering = false;
   #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
 
   constructor(parts: Parts, leadership: Leadership, proposer: Proposer, gossip: Gossip) {
@@ -32,6 +34,7 @@ export class Governor {
   /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
   handle({ startSession, endSession, add, remove, transfer }: Request): string | undefined {
     if (!this.#parts.raft.canPropose) return undefined;
+    this.#prepare();
     if (startSession) this.#startSession(startSession);
     if (endSession) this.#endSession(endSession);
     if (transfer) return this.#transfer(transfer);
@@ -43,8 +46,8 @@ export class Governor {
   tick(elapsedMs: number): void {
     const { raft } = this.#parts;
     if (!raft.canPropose || !this.#leadership.established) return;
+    this.#prepare();
     this.#expireSessions();
-    this.#raiseFeatureLevel();
     this.#promote(elapsedMs);
   }
 
@@ -98,12 +101,23 @@ export class Governor {
     }
   }
 
+  /** Logs what must come before any session of this term. Apply passes over a repeat. */
+  #prepare(): void {
+    const { founders, ledger } = this.#parts;
+    this.#raiseFeatureLevel();
+    if (!founders.inherits || this.#renumbering || ledger.renumbered === founders.clusterId) return;
+    if (Math.max(ledger.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;
+    this.#renumbering = true;
+    this.#proposer.proposeControl({ renumber: founders.clusterId });
+  }
+
   #raiseFeatureLevel(): void {
-    const { raft, ledger, context } = this.#parts;
+    const { raft, ledger, context, founders } = this.#parts;
     const levels = this.#members.map(({ id }) =>
       id === raft.id ? context.featureLevelMax : (this.#gossip.statusOf(id)?.featureLevel ?? 0),
     );
-    const featureLevel = Math.min(...levels);
+    // A new cluster need not wait to hear from a founder again.
+    const featureLevel = Math.max(founders.featureLevel, Math.min(...levels));
     if (featureLevel <= Math.max(ledger.featureLevel, this.#featureLevel)) return;
     this.#featureLevel = featureLevel;
     this.#proposer.proposeControl({ featureLevel });

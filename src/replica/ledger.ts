@@ -67,6 +67,10 @@ export class Ledger<Result> {
     return Math.max(1, this.#row.featureLevel);
   }
 
+  get renumbered(): string {
+    return this.#row.renumbered;
+  }
+
   get needsFlush(): boolean {
     return this.#machine.needsFlush;
   }
@@ -101,10 +105,17 @@ export class Ledger<Result> {
     });
   }
 
-  #applyControl({ startSession, endSession, featureLevel }: Control): void {
+  #applyControl({ startSession, endSession, featureLevel, renumber }: Control): void {
     if (startSession) this.#startSession(startSession);
     else if (endSession) this.#endSession(endSession);
     else if (featureLevel) this.#raiseFeatureLevel(featureLevel);
+    else if (renumber) this.#renumber(renumber);
+  }
+
+  #renumber(clusterId: string): void {
+    if (clusterId === this.#row.renumbered) return;
+    this.#row.renumbered = clusterId;
+    this.#machine.renumber();
   }
 
   #startSession(start: SessionStart): void {

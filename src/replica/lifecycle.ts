@@ -66,6 +66,10 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     return this.#files.machine;
   }
 
+  get featureLevel(): number {
+    return this.#files.ledger.featureLevel;
+  }
+
   async open(): Promise<void> {
     const { options, switchboard } = this.#host;
     try {
@@ -125,6 +129,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       name,
       peerAddress: this.#peerAddress,
       run: this.#run,
+      featureLevel: this.#host.featureLevelMax,
       empty: !clusterId && !this.#broken && !storage.damage,
       hasLeader: !!driver?.raft.leader,
       joining: driver && !driver.isAdmitted && !driver.gossip.removed,
@@ -281,12 +286,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   #seekCluster(): void {
-    const { options, environment } = this.#host;
+    const { options, environment, featureLevelMax: featureLevel } = this.#host;
     const { storage, identity } = this.#files;
     const { memberId: id, name } = identity;
     const self = new Member({ id, name, peerAddress: this.#peerAddress });
     const { peers } = options;
-    const applicant = { self, damaged: !!storage.damage, peers, random: environment.random };
+    const { random } = environment;
+    const applicant = { self, damaged: !!storage.damage, peers, featureLevel, random };
     const choice = chooseCluster(applicant, this.#scout.answers);
     if (typeof choice === 'string') this.waiting = choice;
     else this.#enrol(choice);

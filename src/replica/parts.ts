@@ -9,10 +9,11 @@ import type { Mesh } from './peer/mesh.js';
 export interface Parts {
   readonly context: Context;
   readonly storage: Storage;
+  readonly founders: Membership;
   readonly raft: Raft<Membership>;
   readonly ledger: Pick<
     Ledger<unknown>,
-    'appliedIndex' | 'sessions' | 'membership' | 'featureLevel' | 'needsFlush'
+    'appliedIndex' | 'sessions' | 'membership' | 'featureLevel' | 'renumbered' | 'needsFlush'
   >;
   readonly mesh: Mesh;
 }

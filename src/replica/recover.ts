@@ -28,12 +28,12 @@ export function storedMembers(storage: Storage): Member[] {
 
 /**
  * Makes a stopped node the only voter of a new cluster. At its next start it commits its whole log,
- * and ends the sessions of the former members. Those can never talk to it again.
+ * renumbers, and ends the sessions of the former members. Those can never talk to it again.
  */
 export async function forceNewCluster(storage: Storage, survivor: Survivor): Promise<void> {
   const { name, peerAddress, random = secureRandom } = survivor;
   const self = new Member({ id: randomId(random), name, peerAddress, voter: true });
-  const founders = new Membership({ clusterId: randomId(random), members: [self] });
+  const founders = new Membership({ clusterId: randomId(random), members: [self], inherits: true });
   const blank = { clusterId: '', memberId: self.id, name, notes: new Uint8Array() };
   await storage.saveIdentity(enrolled(blank, founders));
 }

@@ -67,6 +67,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   readonly #lifecycle: Lifecycle<Result, M>;
   /** As last announced. */
   readonly #seen = { leader: '', isLeader: false, spaceLow: false, congested: false, resets: 0 };
+  #seenLevel = 1;
   #problem = { text: '', ageMs: 0 };
   #stopTicking = (): void => {};
   #stopped: Promise<void> | undefined;
@@ -113,7 +114,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   get featureLevel(): number {
-    return this.driver?.ledger.featureLevel ?? 1;
+    return this.#lifecycle.featureLevel;
   }
 
   get problem(): string {
@@ -190,6 +191,9 @@ export class LiveReplica<Result, M extends Machine<Result>>
       seen.resets = submissions.resets;
       if (!this.closing) this.emit('reset');
     }
+    const levelRose = this.featureLevel > this.#seenLevel;
+    this.#seenLevel = this.featureLevel;
+    if (levelRose) this.emit('level');
     const leader = driver?.raft.leader ?? '';
     if (seen.leader !== leader || seen.isLeader !== this.isLeader) {
       if (leader && seen.leader !== leader) this.counts.leaderChanges++;

@@ -4,6 +4,8 @@ import type { Machine } from '../state/machine.js';
 export interface ReplicaEvents {
   /** The leader, or whether this node is it, has changed. */
   leader: [];
+  /** `featureLevel` has risen. */
+  level: [];
   /** `spaceLow` or `congested` has changed. */
   pressure: [];
   /**
@@ -19,7 +21,7 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly machine: M;
   /** The session that this node's commands are applied under, or 0 while it has none. */
   readonly session: number;
-  /** As far as this node has applied. */
+  /** That of `machine`. */
   readonly featureLevel: number;
   /** True once this node leads and has applied an entry of its own term. */
   readonly isLeader: boolean;

@@ -11,17 +11,20 @@ import { openReplica } from '../../src/replica/index.js';
 export class ListMachine {
   items = [];
   sessions = {};
+  renumberings = [];
+  lastSession = 0;
   needsFlush = false;
   /** Set on one node to make it differ from the others. */
   bias = 0;
   stamp;
   /** Whether the latest session came with no restart. */
   continued;
+  firstSessionLevel;
 
   constructor(host) {
     this.host = host;
     const saved = host.rows.get('list');
-    if (saved) ({ items: this.items, sessions: this.sessions } = JSON.parse(saved.toString()));
+    if (saved) Object.assign(this, JSON.parse(saved.toString()));
   }
 
   get values() {
@@ -42,6 +45,8 @@ export class ListMachine {
 
   startSession(session, node, continues) {
     this.continued = continues;
+    this.lastSession = session;
+    this.firstSessionLevel ??= this.stamp.featureLevel;
     this.sessions[session] = node;
   }
 
@@ -49,11 +54,19 @@ export class ListMachine {
     delete this.sessions[session];
   }
 
+  renumber() {
+    this.renumberings.push({ level: this.stamp.featureLevel, lastSession: this.lastSession });
+  }
+
   finishEntry() {}
 
   flush() {
-    const { items, sessions, bias } = this;
-    this.host.rows.put('list', Buffer.from(JSON.stringify({ items, sessions, bias })));
+    const { items, sessions, renumberings, lastSession, bias } = this;
+    this.host.rows.put(
+      'list',
+      Buffer.from(JSON.stringify({ items, sessions, renumberings, lastSession })),
+    );
+    this.host.rows.put('bias', Buffer.of(bias));
   }
 }
 

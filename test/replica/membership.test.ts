@@ -137,7 +137,7 @@ test('two clusters of one that name each other as peers do not both serve', asyn
 });
 
 test('one survivor becomes a new cluster with its whole log, which others can join', async () => {
-  const group = await startGroup(3, { tuning: { checkpointMs: 60_000 } });
+  const group = await startGroup(3, { featureLevel: 1, tuning: { checkpointMs: 60_000 } });
   const [n1, n2, n3] = group.nodes;
   const values = numbered('m', 20);
   await n2.submit(values);
@@ -148,6 +148,7 @@ test('one survivor becomes a new cluster with its whole log, which others can jo
   expect(storedMembers(storage).map(({ name }) => name)).toEqual(['n1', 'n2', 'n3']);
   await forceNewCluster(storage, { name: 'n2', peerAddress: n2.address });
   await storage.close();
+  group.options.featureLevel = 2;
   await n2.start();
   await group.expectEverywhere(values);
   await until(() => Object.values(n2.replica.machine.sessions)).toEqual(['n2']);
@@ -155,7 +156,12 @@ test('one survivor becomes a new cluster with its whole log, which others can jo
   n3.wipe();
   await Promise.all([n1.start(), n3.start()]);
   await group.voters(n2).toHaveLength(3);
+  await n2.stop();
+  await n2.start();
   await group.expectEverywhere(values);
+  for (const { replica } of group.nodes) {
+    expect(replica.machine.renumberings).toEqual([{ level: 2, lastSession: 3 }]);
+  }
 });
 
 test('the old disk of a member that was replaced is turned away', async () => {

@@ -151,15 +151,35 @@ describe('three nodes', () => {
     expect(await stampNow()).toBeCloseTo(1);
   });
 
-  test('the feature level rises once all support it, and then bars an older release', async () => {
+  test('a new cluster is at the latest feature level before its first session', async () => {
     const group = await startGroup(3);
+    for (const { replica } of group.nodes) {
+      expect(replica.machine.firstSessionLevel).toBe(2);
+      expect(await replica.cluster.status()).toMatchObject({ featureLevel: 2 });
+    }
+  });
+
+  test('one older founder keeps a new cluster at its level', async () => {
+    const group = await createGroup(3);
+    await Promise.all(group.nodes.map((node, n) => node.start(n === 2 ? { featureLevel: 1 } : {})));
+    await group.nodes[0].submit(['a']);
+    await group.expectEverywhere(['a']);
+    expect(group.nodes.map(({ replica }) => replica.featureLevel)).toEqual([1, 1, 1]);
+  });
+
+  test('the feature level rises once all support it, and then bars an older release', async () => {
+    const group = await startGroup(3, { featureLevel: 1 });
+    const announced = [];
     for (const node of group.nodes) {
       expect(group.running.map(({ replica }) => replica.featureLevel)).toEqual([1, 1, 1]);
       await node.stop();
-      await (await node.start({ featureLevel: 2 })).ready();
+      const { replica } = await node.start({ featureLevel: 2 });
+      replica.on('level', () => announced.push(replica.featureLevel));
+      await node.ready();
     }
     const [node] = group.nodes;
-    await until(() => node.replica.featureLevel).toBe(2);
+    await until(() => announced).toEqual([2, 2, 2]);
+    expect(node.replica.machine.renumberings).toEqual([]);
     await node.submit(['new']);
     const { index, featureLevel } = node.replica.machine.stamp;
     expect(featureLevel).toBe(2);
