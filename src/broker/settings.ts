@@ -105,7 +105,7 @@ export function completeBinding(given: Binding): Binding {
   checkText('key', binding.key, LIMITS.keyBytes);
   checkText('mark', binding.mark, LIMITS.markBytes);
   if (binding.filter) checkPredicate(binding.filter);
-  checkSize('binding', Binding.encode(binding).len);
+  checkSize('binding', Binding.encode(binding).len, LIMITS.bindingBytes);
   return binding;
 }
 
@@ -224,7 +224,6 @@ function checkDurations<Field extends string>(
   for (const field of fields) checkWhole(field, holder[field], 0, LIMITS.durationMs);
 }
 
-function checkSize(resource: string, bytes: number): void {
-  if (bytes > LIMITS.resourceBytes)
-    throw tooLarge(resource, `The ${resource}`, bytes, LIMITS.resourceBytes);
+function checkSize(resource: string, bytes: number, limit: number = LIMITS.resourceBytes): void {
+  if (bytes > limit) throw tooLarge(resource, `The ${resource}`, bytes, limit);
 }

@@ -214,7 +214,8 @@ export interface QueueBroker {
       readonly scopes?: readonly Ref[];
     },
   ): Promise<Redrive>;
-  cancelRedrive(subscription: Ref): Promise<Redrive>;
+  /** With an id, fails with PRECONDITION if another redrive is the one that runs. */
+  cancelRedrive(subscription: Ref, options?: { readonly id?: number }): Promise<Redrive>;
 
   createSnapshot(snapshot: Snapshot, options?: CreateOptions): Promise<Created<Snapshot>>;
   getSnapshot(snapshot: Ref): Promise<Snapshot>;

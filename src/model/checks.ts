@@ -1,3 +1,4 @@
+import type { TenantLimits } from '#gen/api';
 import { WherryError } from './errors.js';
 
 export function invalid(field: string, problem: string): WherryError {
@@ -32,9 +33,9 @@ export function checkWhole(
   throw invalid(field, `${value} is not a whole number from ${min} to ${max}`);
 }
 
-export function checkRate(field: string, value: number): void {
-  if (value !== 0 && !(value >= 0.001 && value <= 1e9))
-    throw invalid(field, `${value} is not a rate from 0.001 to 1000000000`);
+export function checkRate(field: string, value: number, max = 1e9): void {
+  if (value !== 0 && !(value >= 0.001 && value <= max))
+    throw invalid(field, `${value} is not a rate from 0.001 to ${max}`);
 }
 
 export function checkEnum(field: string, value: number, values: Record<number, string>): void {
@@ -46,4 +47,11 @@ export function checkText(field: string, text: string, maxBytes: number): void {
   if (text.length * 3 <= maxBytes) return;
   const bytes = Buffer.byteLength(text);
   if (bytes > maxBytes) throw tooLarge(field, `The ${field}`, bytes, maxBytes);
+}
+
+export function checkLimits(limits: TenantLimits): void {
+  checkWhole('limits.maxConnections', limits.maxConnections, 0, 2 ** 32 - 1);
+  checkWhole('limits.maxSubscriptions', limits.maxSubscriptions, 0, 2 ** 32 - 1);
+  checkRate('limits.maxMessagesPerSecond', limits.maxMessagesPerSecond);
+  checkRate('limits.maxBytesPerSecond', limits.maxBytesPerSecond, 1e12);
 }

@@ -24,12 +24,14 @@ export const LIMITS = {
   durationMs: 100 * 365 * DAY_MS,
   leaseMs: 7 * DAY_MS,
   nameBytes: 512,
-  /** A topic, subscription, binding or snapshot, encoded. */
+  /** A topic, subscription or snapshot, encoded. */
   resourceBytes: 256 * KIB,
+  /** It may hold a filter twice: compiled, and as its door spells it. */
+  bindingBytes: 1536 * KIB,
   documentBytes: MIB,
   /** Tables, filters and schemas. */
   nesting: 32,
-  filterTerms: 2000,
+  filterTerms: 40_000,
   namespaces: 10_000,
   topicsPerNamespace: 50_000,
   subscriptionsPerNamespace: 50_000,

@@ -16,6 +16,11 @@ export interface Publish {
   readonly keepPartial?: boolean;
   /** For a call with one answer: if a message is refused, it fails as an atomic batch does. */
   readonly allOrNothing?: boolean;
+  /**
+   * For a door that sends again what a quota has refused, in order, under a new chain. Such a message
+   * is stored nowhere, and all later ones of its chain are refused too. From feature level 2.
+   */
+  readonly chain?: string;
   /** For a client that sends batches again, perhaps through another node. */
   readonly publisher?: PublisherSequence;
 }
@@ -105,7 +110,7 @@ export interface PullOptions extends LeaseOptions {
   readonly maxMessages: number;
   /** Counts whole messages. The first is given whatever its size. Default: 16 MiB. */
   readonly maxBytes?: number;
-  /** How long to wait for a first message. */
+  /** How long to wait for a first message. Default: the subscription's `pullWaitMs`. */
   readonly waitMs?: number;
   /** A repeat within 5 minutes gets the same deliveries, with fresh deadlines, if all are still leased. */
   readonly requestId?: string;

@@ -99,7 +99,7 @@ export class Backlog {
     slot.state = state;
     this.tally(slot, 1);
     if (state >= RETAINED) this.tree.retire(slot);
-    if (left & WITH_BODY && !slot.isIn(WITH_BODY)) this.pager.pin(slot.entry, -1);
+    if (left & WITH_BODY && !slot.isIn(WITH_BODY)) this.pager.release(slot);
     return slot.key !== '' && !slot.isIn(IN_LINE) ? this.unlink(slot) : undefined;
   }
 
@@ -107,9 +107,18 @@ export class Backlog {
   remove(slot: Slot): Slot | undefined {
     this.tree.delete(slot);
     this.tally(slot, -1);
-    if (slot.isIn(WITH_BODY)) this.pager.pin(slot.entry, -1);
+    if (slot.isIn(WITH_BODY)) this.pager.release(slot);
     slot.state = 0;
     return slot.key === '' ? undefined : this.unlink(slot);
+  }
+
+  /** For a slot with a body, whose bytes have been copied to another place in the log. */
+  repoint(slot: Slot, entry: number, offset: number): void {
+    this.tree.change(slot);
+    this.pager.pin(slot.entry, -1);
+    slot.entry = entry;
+    slot.offset = offset;
+    this.pager.pin(entry, 1);
   }
 
   toRow(): BacklogRow {

@@ -3,6 +3,7 @@ import type { Rows } from '../../store/rows.js';
 import { ROW } from '../row-keys.js';
 import { KeyTails } from './key-tails.js';
 import { decodePage, encodePage, type Slots } from './page-codec.js';
+import type { Slot } from './slot.js';
 import { decodeSummaries, encodeSummaries, Summary } from './summary.js';
 
 /** A page of slots, or a chapter of pages: one row, loaded on demand. */
@@ -40,6 +41,8 @@ export class Chapter extends Part<Page[]> {}
 /** Moves the parts of all backlogs between memory and their rows, and bounds what is in memory. */
 export class Pager {
   readonly keys: KeyTails;
+  /** What slots have let go of in the entries up to `lastEntry`. Local to a node: apply never reads it. */
+  readonly released = { lastEntry: 0, slots: 0, bytes: 0 };
   private readonly loaded = new Set<Page | Chapter>();
   private readonly dirty = new Set<Page | Chapter>();
   private readonly deleted = new Set<string>();
@@ -103,6 +106,13 @@ export class Pager {
       this.pinnedEntry = entry;
     }
     this.pinCount += count;
+  }
+
+  release({ entry, length }: Slot): void {
+    this.pin(entry, -1);
+    if (entry > this.released.lastEntry) return;
+    this.released.slots++;
+    this.released.bytes += length;
   }
 
   settlePins(): void {
