@@ -33,6 +33,7 @@ export interface DiskFile {
   read(position: number, length: number): Promise<Buffer>;
   /** Writes all of it, or rejects. */
   write(position: number, buffers: readonly Buffer[]): Promise<void>;
+  writeSync(position: number, bytes: Buffer): void;
   resize(size: number): void;
   sync(): Promise<void>;
   /** No other call may be under way. */
@@ -48,6 +49,8 @@ export interface Database {
   write(changes: ReadonlyMap<string, Buffer | null>): Promise<void>;
   /** The rows whose keys start with `prefix`, in key order, as they are at this call. */
   cursor(prefix: string): Cursor;
+  /** Gives back the space of rows that were replaced or deleted. */
+  compact(): Promise<void>;
   close(): Promise<void>;
 }
 

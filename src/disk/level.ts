@@ -1,13 +1,15 @@
 import { join } from 'node:path';
-import { rm } from 'node:fs/promises';
+import { realpath, rm } from 'node:fs/promises';
 import { Level } from 'level';
-import type { Cursor, Database } from './disk.js';
-import { DamageError, hasErrorCode } from './errors.js';
+import { releaseSpare, withSpare } from './descriptors.js';
+import type { Cursor, Database, DiskFile } from './disk.js';
+import { DamageError, hasErrorCode, isOutOfDescriptors } from './errors.js';
 
 const MIB = 1024 * 1024;
 const CURSOR_ROWS = 1000;
 const KEY_BYTES_MAX = 64 * 1024;
-const LAST_CHARACTER = '\u{10ffff}';
+/** No UTF-8 text sorts after this byte. */
+const AFTER_ALL_KEYS = Buffer.of(0xff);
 
 const OPTIONS = {
   valueEncoding: 'buffer',
@@ -28,28 +30,40 @@ function explain(error: unknown, path: string): unknown {
   const cause = causeOf(error);
   if (!(cause instanceof Error)) return cause;
   if (/No space left|quota exceeded/.test(cause.message)) Object.assign(cause, { code: 'ENOSPC' });
+  if (/Too many open files|No file descriptors/.test(cause.message)) {
+    return Object.assign(cause, { code: 'EMFILE' });
+  }
   const damaged =
     hasErrorCode(cause, 'LEVEL_CORRUPTION') ||
     /No such file|does not exist|Invalid argument/.test(cause.message);
   return damaged ? new DamageError(`${path}: ${cause.message}`) : cause;
 }
 
+/** What `level` adds under Node, and leaves out of its types. */
+interface Compacting {
+  compactRange(start: Buffer, end: Buffer, options: { keyEncoding: 'buffer' }): Promise<void>;
+}
+
 class LevelDatabase implements Database {
   readonly #level: Level<string, Buffer>;
+  #directory: DiskFile | undefined;
 
-  constructor(level: Level<string, Buffer>) {
+  constructor(level: Level<string, Buffer>, directory: DiskFile) {
     this.#level = level;
+    this.#directory = directory;
     // getSync cuts a key short when a wide character straddles the end of its buffer for keys.
     // That buffer never shrinks, so this makes it longer than any key.
     this.get(' '.repeat(KEY_BYTES_MAX));
   }
 
   get(key: string): Buffer | undefined {
-    try {
-      return this.#level.getSync(key);
-    } catch (error) {
-      throw explain(error, this.#level.location);
-    }
+    return withSpare(() => {
+      try {
+        return this.#level.getSync(key);
+      } catch (error) {
+        throw explain(error, this.#level.location);
+      }
+    });
   }
 
   async write(changes: ReadonlyMap<string, Buffer | null>): Promise<void> {
@@ -58,20 +72,38 @@ class LevelDatabase implements Database {
       if (value === null) batch.del(key);
       else batch.put(key, value);
     }
-    await this.#explained(batch.write({ sync: true }));
+    try {
+      await this.#explained(batch.write({ sync: true }));
+    } catch (error) {
+      if (!isOutOfDescriptors(error) || !releaseSpare()) throw error;
+      return this.write(changes);
+    }
+    // The batch may be in a new file, whose name LevelDB does not sync.
+    await this.#directory?.sync();
   }
 
   cursor(prefix: string): Cursor {
-    const options = { gte: prefix, lt: prefix + LAST_CHARACTER, highWaterMarkBytes: MIB / 4 };
-    const iterator = this.#level.iterator(options);
+    const iterator = this.#level.iterator({ gte: prefix, highWaterMarkBytes: MIB / 4 });
     return {
-      next: () => this.#explained(iterator.nextv(CURSOR_ROWS)),
+      next: async () => {
+        const rows = await this.#explained(iterator.nextv(CURSOR_ROWS));
+        return prefix === '' ? rows : rows.filter(([key]) => key.startsWith(prefix));
+      },
       close: () => iterator.close(),
     };
   }
 
-  close(): Promise<void> {
-    return this.#level.close();
+  compact(): Promise<void> {
+    const level = this.#level as unknown as Compacting;
+    return this.#explained(
+      level.compactRange(Buffer.of(0), AFTER_ALL_KEYS, { keyEncoding: 'buffer' }),
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#level.close();
+    this.#directory?.close();
+    this.#directory = undefined;
   }
 
   async #explained<T>(result: Promise<T>): Promise<T> {
@@ -83,30 +115,45 @@ class LevelDatabase implements Database {
   }
 }
 
-export async function openLevel(path: string, createIfMissing: boolean): Promise<Database> {
+export async function openLevel(
+  path: string,
+  createIfMissing: boolean,
+  directory: DiskFile,
+): Promise<Database> {
   const level = new Level<string, Buffer>(path, { ...OPTIONS, createIfMissing });
   try {
     await level.open();
-    return new LevelDatabase(level);
+    // Opening renames a file, and LevelDB does not sync that.
+    await directory.sync();
+    return new LevelDatabase(level, directory);
   } catch (error) {
     await level.close();
+    directory.close();
     throw explain(error, path);
   }
 }
+
+/** Asked for one of these again, LevelDB would close a descriptor of the file, which unlocks it. */
+const heldLocks = new Set<string>();
 
 /**
  * Node cannot lock a file, but LevelDB does, and the kernel lets go when the process dies.
  * Undefined if the lock is held.
  */
 export async function lockWithLevel(path: string): Promise<{ close(): Promise<void> } | undefined> {
-  // Without this file the database starts anew, so no damage to it can keep a node from starting.
-  await rm(join(path, 'CURRENT'), { force: true });
-  const level = new Level(path);
+  const real = await realpath(path);
+  if (heldLocks.has(real)) return undefined;
+  heldLocks.add(real);
   try {
+    // Without this file the database starts anew, so no damage to it can keep a node from starting.
+    await rm(join(real, 'CURRENT'), { force: true });
+    const level = new Level(real);
     await level.open();
-    return level;
+    return { close: () => level.close().finally(() => heldLocks.delete(real)) };
   } catch (error) {
-    if (hasErrorCode(causeOf(error), 'LEVEL_LOCKED')) return undefined;
-    throw causeOf(error);
+    heldLocks.delete(real);
+    const cause = explain(error, path);
+    if (hasErrorCode(cause, 'LEVEL_LOCKED')) return undefined;
+    throw isOutOfDescriptors(cause) ? cause : causeOf(error);
   }
 }

@@ -1,7 +1,8 @@
 import * as fs from 'node:fs';
-import { lstat, mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { lstat, mkdir, rename, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { holdSpares, whenDescriptorsAllow, withSpare } from './descriptors.js';
 import type { Disk, DiskFile } from './disk.js';
 import { DamageError, hasErrorCode } from './errors.js';
 import { lockWithLevel, openLevel } from './level.js';
@@ -11,29 +12,28 @@ const FILE_MODE = 0o600;
 /** Copying this much into the page cache takes less time than a trip through the thread pool. */
 const INLINE_WRITE_BYTES = 128 * 1024;
 
-const open = promisify(fs.open);
 const read = promisify(fs.read);
 const writev = promisify(fs.writev);
 const fsync = promisify(fs.fsync);
 const fdatasync = promisify(fs.fdatasync);
 
 class NodeFile implements DiskFile {
-  readonly #fd: number;
+  protected readonly fd: number;
   readonly #path: string;
 
   constructor(fd: number, path: string) {
-    this.#fd = fd;
+    this.fd = fd;
     this.#path = path;
   }
 
   size(): number {
-    return fs.fstatSync(this.#fd).size;
+    return fs.fstatSync(this.fd).size;
   }
 
   readSync(position: number, length: number): Buffer {
     const buffer = Buffer.allocUnsafe(length);
     try {
-      return buffer.subarray(0, fs.readSync(this.#fd, buffer, 0, length, position));
+      return buffer.subarray(0, fs.readSync(this.fd, buffer, 0, length, position));
     } catch (error) {
       throw asDamage(error, this.#path);
     }
@@ -42,7 +42,7 @@ class NodeFile implements DiskFile {
   async read(position: number, length: number): Promise<Buffer> {
     const buffer = Buffer.allocUnsafe(length);
     try {
-      return buffer.subarray(0, (await read(this.#fd, buffer, 0, length, position)).bytesRead);
+      return buffer.subarray(0, (await read(this.fd, buffer, 0, length, position)).bytesRead);
     } catch (error) {
       throw asDamage(error, this.#path);
     }
@@ -53,24 +53,37 @@ class NodeFile implements DiskFile {
     for (const buffer of buffers) length += buffer.length;
     const written =
       length <= INLINE_WRITE_BYTES
-        ? fs.writevSync(this.#fd, buffers, position)
-        : (await writev(this.#fd, buffers, position)).bytesWritten;
+        ? fs.writevSync(this.fd, buffers, position)
+        : (await writev(this.fd, buffers, position)).bytesWritten;
     // A disk that fills up gives a short count, and names the error only at the next write.
     if (written < length) {
       await this.write(position + written, [Buffer.concat(buffers).subarray(written)]);
     }
   }
 
+  writeSync(position: number, bytes: Buffer): void {
+    for (let done = 0; done < bytes.length;) {
+      done += fs.writeSync(this.fd, bytes, done, bytes.length - done, position + done);
+    }
+  }
+
   resize(size: number): void {
-    fs.ftruncateSync(this.#fd, size);
+    fs.ftruncateSync(this.fd, size);
   }
 
   sync(): Promise<void> {
-    return fdatasync(this.#fd);
+    return fdatasync(this.fd);
   }
 
   close(): void {
-    fs.closeSync(this.#fd);
+    fs.closeSync(this.fd);
+    holdSpares();
+  }
+}
+
+class NodeDirectory extends NodeFile {
+  override sync(): Promise<void> {
+    return fsync(this.fd);
   }
 }
 
@@ -79,12 +92,20 @@ function asDamage(error: unknown, path: string): unknown {
   return hasErrorCode(error, 'EIO') ? new DamageError(`${path} cannot be read`) : error;
 }
 
-async function syncDirectory(path: string): Promise<void> {
-  const fd = await open(path, 'r');
+function openDirectory(path: string): DiskFile {
   try {
-    await fsync(fd);
+    return new NodeDirectory(fs.openSync(path, 'r'), path);
+  } catch (error) {
+    throw asDamage(error, path);
+  }
+}
+
+async function syncDirectory(path: string): Promise<void> {
+  const directory = await whenDescriptorsAllow(() => openDirectory(path));
+  try {
+    await directory.sync();
   } finally {
-    fs.closeSync(fd);
+    directory.close();
   }
 }
 
@@ -106,7 +127,10 @@ async function orIfMissing<T>(result: Promise<T>, fallback: T): Promise<T> {
 }
 
 function list(directory: string): Promise<string[]> {
-  return orIfMissing(readdir(directory), []);
+  return orIfMissing(
+    whenDescriptorsAllow(() => fs.readdirSync(directory)),
+    [],
+  );
 }
 
 async function usage(path: string): Promise<number> {
@@ -121,7 +145,7 @@ export const nodeDisk: Disk = {
   async lock(directory) {
     const path = join(directory, 'lock');
     await makeDirectory(path);
-    const lock = await lockWithLevel(path);
+    const lock = await whenDescriptorsAllow(() => lockWithLevel(path));
     if (lock) return lock;
     throw new Error(
       `The data directory ${directory} is in use by another process. Stop that one, or choose another --data-dir.`,
@@ -132,14 +156,18 @@ export const nodeDisk: Disk = {
   list,
   open(path) {
     try {
-      return new NodeFile(fs.openSync(path, 'r+'), path);
+      return new NodeFile(
+        withSpare(() => fs.openSync(path, 'r+')),
+        path,
+      );
     } catch (error) {
       throw asDamage(error, path);
     }
   },
-  create: async (path) => new NodeFile(await open(path, 'w+', FILE_MODE), path),
+  create: (path) =>
+    whenDescriptorsAllow(() => new NodeFile(fs.openSync(path, 'w+', FILE_MODE), path)),
   rename,
-  remove: (path) => rm(path, { recursive: true, force: true }),
+  remove: (path) => whenDescriptorsAllow(() => rm(path, { recursive: true, force: true })),
   space(directory) {
     const { bavail, blocks, bsize } = fs.statfsSync(directory);
     return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
@@ -148,9 +176,6 @@ export const nodeDisk: Disk = {
   async openDatabase(path, create) {
     // LevelDB chooses the modes of its own files, so it is their directory that keeps them private.
     if (create) await makeDirectory(path);
-    const database = await openLevel(path, create);
-    // Opening renames a file, and LevelDB does not sync that.
-    await syncDirectory(path);
-    return database;
+    return whenDescriptorsAllow(() => openLevel(path, create, openDirectory(path)));
   },
 };

@@ -9,7 +9,7 @@ import { totalBytes } from './record.js';
 import { SegmentWriter } from './segment-writer.js';
 import { Segment } from './segment.js';
 
-const OPEN_FILES_MAX = 64;
+const OPEN_FILES_MAX = 16;
 const BATCH_ENTRIES = 1000;
 /** Overwriting a file allocates neither disk blocks nor page cache, so a few freed ones are kept. */
 const SPARES_MAX = 2;

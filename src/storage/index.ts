@@ -1,5 +1,10 @@
 export type { Disk } from '../disk/disk.js';
-export { DamageError } from '../disk/errors.js';
+export {
+  DamagedEntryError,
+  DamageError,
+  InvariantError,
+  isOutOfDescriptors,
+} from '../disk/errors.js';
 export type { Entry, Position } from '../log/entry.js';
 export { DEFAULT_STORAGE_TUNING, type StorageOptions, type StorageTuning } from './options.js';
 export type * from './storage.js';

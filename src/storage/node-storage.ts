@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { IdentityRecord, Phase } from '#gen/storage';
+import { DamagedEntryError } from '../disk/errors.js';
 import type { Entry, Position } from '../log/entry.js';
 import { Log } from '../log/log.js';
 import type { Save } from '../store/row-store.js';
@@ -17,6 +18,7 @@ import type {
   Identity,
   IncomingSnapshot,
   OutgoingSnapshot,
+  Pinned,
   Storage,
   StorageFigures,
   Vote,
@@ -122,6 +124,15 @@ export class NodeStorage implements Storage {
     return this.#log.entries(first, last, maxBytes);
   }
 
+  intactEntries(first: number, last: number, maxBytes: number): Entry[] {
+    try {
+      return this.entries(first, last, maxBytes);
+    } catch (error) {
+      if (error instanceof DamagedEntryError) return [];
+      throw error;
+    }
+  }
+
   readEntry(index: number): Buffer {
     return this.#log.read(index);
   }
@@ -185,6 +196,16 @@ export class NodeStorage implements Storage {
 
   backup(): AsyncIterable<Buffer> {
     return backupOf(() => this.openSnapshot());
+  }
+
+  get pinned(): Pinned {
+    const { chain, store, reserve } = this.#parts;
+    return {
+      bytes: chain.segments.reduce((bytes, segment) => bytes + segment.liveBytes, 0),
+      sizes: () => store.pinnedSizes(),
+      freeBytes: reserve.availableBytes,
+      reserveBytes: reserve.targetBytes,
+    };
   }
 
   get spaceLow(): boolean {

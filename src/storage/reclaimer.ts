@@ -109,7 +109,9 @@ export class Reclaimer {
     const changes: (readonly LiveChange[])[] = (this.#changesDuringRewrite = []);
     let copies: Segment[];
     try {
-      for await (const entries of chain.files.scan(group, tuning.chunkBytes, store.savedPins())) {
+      const sizeOf = store.pinnedSizes();
+      const isPinned = (index: number): boolean => sizeOf(index) > 0;
+      for await (const entries of chain.files.scan(group, tuning.chunkBytes, isPinned)) {
         for (const { index } of entries) copied.add(index);
         await copier.add(entries);
       }

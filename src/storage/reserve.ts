@@ -33,12 +33,17 @@ export class Reserve {
     return Math.ceil(this.targetBytes / 4);
   }
 
+  /** What is free, or would be without the reserve. */
+  get availableBytes(): number {
+    return this.freeBytes + this.#heldBytes;
+  }
+
   /** Looks at the disk, and makes room for a write of `bytes` if it can. */
   check(bytes = 0): void {
     this.freeBytes = this.#disk.space(this.#directory).freeBytes;
     this.freeBytes += this.#release(this.#headroomBytes + bytes - this.freeBytes);
     const needed = 2 * this.targetBytes + (this.spaceLow ? this.#headroomBytes : 0);
-    const spaceLow = this.freeBytes + this.#heldBytes < needed;
+    const spaceLow = this.availableBytes < needed;
     if (spaceLow === this.spaceLow) return;
     this.spaceLow = spaceLow;
     this.onChange?.();

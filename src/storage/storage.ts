@@ -45,6 +45,17 @@ export interface IncomingSnapshot {
   abort(): Promise<void>;
 }
 
+/** What the last checkpoint holds on to. */
+export interface Pinned {
+  /** The records of all pinned entries. */
+  readonly bytes: number;
+  /** Gives the size of an entry's record, or 0 if it is not pinned. Good until the next checkpoint. */
+  sizes(): (index: number) => number;
+  /** As of the last look at the disk, counting what the reserve holds. */
+  readonly freeBytes: number;
+  readonly reserveBytes: number;
+}
+
 export interface StorageFigures {
   /** As of a recent `maintain`. */
   diskBytes: number;
@@ -83,6 +94,8 @@ export interface Storage {
   termAt(index: number): number | undefined;
   /** Entries from `first` (above the floor) to at most `last`: at least one, then up to `maxBytes`. */
   entries(first: number, last: number, maxBytes: number): Entry[];
+  /** Like `entries`, but none while one of them is damaged and being mended. */
+  intactEntries(first: number, last: number, maxBytes: number): Entry[];
   /** The data of an entry that is above the floor or pinned. */
   readEntry(index: number): Buffer;
   /** They must follow `lastIndex`. Writing starts at once; what comes meanwhile shares one sync. */
@@ -111,6 +124,7 @@ export interface Storage {
   /** The bytes of a file for `wherry restore`, as of `saved`. */
   backup(): AsyncIterable<Buffer>;
 
+  readonly pinned: Pinned;
   readonly spaceLow: boolean;
   /** Call about once a second: watches space, rewrites sparse segments, scrubs. Never rejects. */
   maintain(): Promise<void>;

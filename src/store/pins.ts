@@ -1,6 +1,6 @@
-import assert from 'node:assert/strict';
 import { PinPage } from '#gen/storage';
 import type { Row } from '../disk/disk.js';
+import { InvariantError } from '../disk/errors.js';
 import type { Rows } from './rows.js';
 import { valueOf } from './sealed-row.js';
 
@@ -28,17 +28,17 @@ export function* pinsIn(rows: readonly Row[]): Generator<LiveChange> {
   }
 }
 
-/** Tells whether an entry is pinned. It is quick when asked about neighbours in turn. */
-export function pinTester(get: (key: string) => Buffer | undefined): (index: number) => boolean {
-  let page = -1;
-  let slots: Uint8Array | undefined;
+/** Gives the size of an entry's record, or 0 if it is not pinned. It is quick for neighbours in turn. */
+export function pinnedSizes(rows: Pick<Rows, 'get'>): (index: number) => number {
+  let number = -1;
+  let page: PinPage | undefined;
   return (index) => {
-    if (pageOf(index) !== page) {
-      page = pageOf(index);
-      const value = get(pageKey(page));
-      slots = value && PinPage.decode(value).slots;
+    if (pageOf(index) !== number) {
+      number = pageOf(index);
+      const value = rows.get(pageKey(number));
+      page = value && PinPage.decode(value);
     }
-    return slots?.includes(index % PAGE_ENTRIES) ?? false;
+    return page?.sizes[page.slots.indexOf(index % PAGE_ENTRIES)] ?? 0;
   };
 }
 
@@ -101,7 +101,7 @@ export class PinChanges {
       while (at < slots.length && slots[at]! < slot) at++;
       const isNew = slots[at] !== slot;
       const count = (isNew ? 0 : counts[at]!) + this.#counts.get(index)!;
-      assert(count >= 0, `entry ${index} was unpinned more often than pinned`);
+      if (count < 0) throw new InvariantError(`entry ${index} was unpinned more often than pinned`);
       if (isNew) {
         slots.splice(at, 0, slot);
         counts.splice(at, 0, count);

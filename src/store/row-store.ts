@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { CheckpointRecord } from '#gen/storage';
 import type { Database, Row } from '../disk/disk.js';
+import { InvariantError } from '../disk/errors.js';
 import type { Fuse } from '../disk/fuse.js';
-import { type LiveChange, PinChanges, pinTester } from './pins.js';
+import { type LiveChange, PinChanges, pinnedSizes } from './pins.js';
 import type { Rows } from './rows.js';
 import {
   addToDigest,
@@ -88,20 +89,17 @@ export class RowStore implements Rows {
     this.#pins.add(index, count);
   }
 
-  /** By what is on disk, which is all that a crash would leave. */
-  savedPins(): (index: number) => boolean {
-    return pinTester((key) => {
-      const sealed = this.#stored(key);
-      return sealed && valueOf(sealed);
-    });
+  /** As of the last `cut`. Wait for that to be saved before dropping an entry on its word. */
+  pinnedSizes(): (index: number) => number {
+    return pinnedSizes(this);
   }
 
   /** Ends the changes of one checkpoint. Results go to `write` in the same order. */
   cut(index: number, term: number, sizeOf: (index: number) => number): Save {
     assert(index > this.#lastCut, 'checkpoints must move forward');
     const live = this.#pins.flush(this, (pinned) => {
-      assert(pinned > this.#lastCut, `entry ${pinned} was pinned after it had been let go`);
-      return sizeOf(pinned);
+      if (pinned > this.#lastCut) return sizeOf(pinned);
+      throw new InvariantError(`entry ${pinned} was pinned after it had been let go`);
     });
     const checkpoint = new CheckpointRecord({ index, term, digest: this.#digest });
     const changes = this.#layers.at(-1)!.set(CHECKPOINT_KEY, sealCheckpoint(checkpoint));

@@ -133,6 +133,12 @@ export class FakeDisk {
       if (!open) throw systemError('EBADF');
       return file;
     };
+    const write = (position: number, data: Buffer) => {
+      const growth = position + data.length - opened().usedBytes;
+      const lacking = growth > 0 && this.foreignBytes > 0 ? growth - this.freeBytes : 0;
+      file.change(position, lacking > 0 ? data.subarray(0, -lacking) : data);
+      if (lacking > 0) throw systemError('ENOSPC');
+    };
     return {
       size: () => opened().visible.size,
       readSync: (position, length) => opened().visible.read(position, length),
@@ -140,13 +146,8 @@ export class FakeDisk {
         if (this.#random.chance(0.2)) await pause();
         return opened().visible.read(position, length);
       },
-      write: async (position, buffers) => {
-        const data = Buffer.concat(buffers);
-        const growth = position + data.length - opened().usedBytes;
-        const lacking = growth > 0 && this.foreignBytes > 0 ? growth - this.freeBytes : 0;
-        file.change(position, lacking > 0 ? data.subarray(0, -lacking) : data);
-        if (lacking > 0) throw systemError('ENOSPC');
-      },
+      write: async (position, buffers) => write(position, Buffer.concat(buffers)),
+      writeSync: (position, bytes) => write(position, Buffer.from(bytes)),
       resize: (size) => opened().change(size, undefined),
       sync: async () => {
         const end = opened().beginSync();
@@ -194,6 +195,7 @@ export class FakeDisk {
           close: async () => void (ended = true),
         };
       },
+      compact: async () => void opened(),
       close: async () => {
         if (open) this.openHandles--;
         open = false;

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import {
   cpSync,
   mkdtempSync,
@@ -123,6 +124,58 @@ test('a directory in use, or of a newer format, is refused and is not taken for 
     name: 'Error',
     message: expect.stringMatching(/format 2.*newer release/),
   });
+});
+
+/** Runs a module in another process, with the built storage at hand as `storage`. */
+function runElsewhere(source: string, descriptors = 1024) {
+  const built = new URL('../../dist/src/storage/index.js', import.meta.url).href;
+  const module = `import * as storage from '${built}'; ${source}`;
+  const script = `ulimit -n ${descriptors}; exec "$0" --input-type=module -e "$1"`;
+  return execFileSync('sh', ['-c', script, process.execPath, module], { encoding: 'utf8' }).trim();
+}
+
+test('a second attempt to lock a directory does not let another process in', async () => {
+  const directory = newDirectory();
+  await open(directory);
+  await expect(open(directory)).rejects.toThrow(/in use/);
+  const lock = `storage.nodeDisk.lock('${directory}')`;
+  expect(runElsewhere(`console.log(await ${lock}.catch(String))`)).toMatch(/in use/);
+});
+
+test('files are made, read and freed while every other descriptor is taken', () => {
+  const outcome = runElsewhere(
+    `import { openSync } from 'node:fs';
+    const node = await storage.openStorage({
+      disk: storage.nodeDisk, directory: '${newDirectory()}', random: Math.random,
+      tuning: ${JSON.stringify(SMALL)}, onFailure: console.log,
+    });
+    const takeAll = () => { try { for (;;) openSync('/dev/null') } catch {} };
+    for (let index = 1; index <= 60; index++) {
+      takeAll();
+      node.append([{ index, term: 1, data: Buffer.alloc(40_000) }]);
+      if (index <= 30) node.rows.pin(index, 1);
+      await node.checkpoint({ index, term: 1 }).durable;
+      takeAll();
+      await node.saveVote({ term: index, votedFor: '' });
+      await node.maintain();
+      takeAll();
+      node.readEntry(Math.ceil(index / 2));
+    }
+    console.log(node.figures().segmentsFreed > 0);`,
+    128,
+  );
+  expect(outcome).toBe('true');
+});
+
+test('a scan finds keys that go on with the last character of Unicode', async () => {
+  const storage = await open(newDirectory());
+  const keys = ['g/a', 'g/\u{10ffff}', 'g/\u{10ffff}\u{10ffff}z'];
+  for (const key of ['f', ...keys, 'g0', '\u{10ffff}']) storage.rows.put(key, Buffer.of(1));
+  await fill(storage, 1);
+  const scanned = [];
+  for await (const [key] of storage.rows.scan('g/')) scanned.push(key);
+  expect(scanned).toEqual(keys);
+  await storage.verify();
 });
 
 test('one old entry keeps only itself', async () => {
