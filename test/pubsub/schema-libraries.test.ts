@@ -1,8 +1,8 @@
 import avsc from 'avsc';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Encoding, Schema } from '#gen/google';
-import { compileSchema, mismatchOf } from '../../src/doors/pubsub/schema/compile.js';
+import { Schema } from '#gen/google';
+import { compileSchema, mismatchOf } from '../../src/doors/schema/compile.js';
 
 const { AVRO, PROTOCOL_BUFFER } = Schema.Type;
 const avro = (schema) => compileSchema(AVRO, JSON.stringify(schema));
@@ -11,8 +11,8 @@ const record = (fields, name = 'Row') => ({
   name,
   fields: Object.entries(fields).map(([field, type]) => ({ name: field, type })),
 });
-const binary = (schema, bytes) => mismatchOf(schema, Encoding.BINARY, Buffer.from(bytes));
-const json = (schema, text) => mismatchOf(schema, Encoding.JSON, Buffer.from(text));
+const binary = (schema, bytes) => mismatchOf(schema, { binary: true }, Buffer.from(bytes));
+const json = (schema, text) => mismatchOf(schema, { binary: false }, Buffer.from(text));
 
 describe('Avro', () => {
   const definition = record({

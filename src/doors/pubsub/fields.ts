@@ -1,5 +1,5 @@
 // Checks and conversions for the kinds of field that several resources have.
-import { Duration, type FieldMask, Timestamp } from '#gen/google';
+import { Duration, Timestamp } from '#gen/google';
 import { invalid, quoted } from './errors.js';
 import { GOOGLE_LIMITS, type Range } from './limits.js';
 
@@ -56,20 +56,4 @@ function holdsSomething(value: unknown): boolean {
 export function refuseCloudField(field: string, value: unknown): void {
   if (!holdsSomething(value)) return;
   throw invalid(`${field} needs Google's cloud, and Wherry does not support it. Leave it unset.`);
-}
-
-/** By mask path: how to copy that field of a request into a draft. An absent field resets it. */
-export type Setters<Wanted, Draft> = Record<string, (wanted: Wanted, draft: Draft) => void>;
-
-/** The setters that a mask names. */
-export function masked<Wanted, Draft>(
-  setters: Setters<Wanted, Draft>,
-  mask: FieldMask | null,
-): Setters<Wanted, Draft>[string][] {
-  if (!mask?.paths.length) throw invalid('update_mask must name at least one field.');
-  return [...new Set(mask.paths)].map((path) => {
-    const setter = Object.hasOwn(setters, path) ? setters[path] : undefined;
-    if (setter) return setter;
-    throw invalid(`Invalid update_mask: ${quoted(path)} is not a field that can be updated.`);
-  });
 }

@@ -1,18 +1,19 @@
-// IAM policies are stored and returned, and grant nothing. Each lives inside its resource, and so
-// goes when the resource does, through whichever door.
+// IAM policies grant nothing and deny nothing, so a cluster that has users takes only an empty one.
+// Each lives inside its resource, and so goes when the resource does, through whichever door.
 import { randomBytes } from 'node:crypto';
 import { status } from '@grpc/grpc-js';
 import { Snapshot, Subscription, Topic } from '#gen/api';
 import * as google from '#gen/google';
 import { SchemaRecord } from '#gen/pubsub';
 import type { Broker, Change } from '../../model/broker.js';
+import { changeSchema, readSchema } from '../schema/store.js';
 import type { Handlers } from './calls.js';
 import { ifVisible, invalid, PubSubError, quoted } from './errors.js';
 import { Extra, type HasExtras } from './extras.js';
-import { masked, required, type Setters } from './fields.js';
+import { required } from './fields.js';
 import { GOOGLE_LIMITS } from './limits.js';
+import { Mask, type Setters } from './masks.js';
 import { collectionOf, parseName } from './names.js';
-import { changeSchema, readSchema } from './schema/store.js';
 
 const POLICY_EXTRA = new Extra<google.Policy>('pubsub.policy', google.Policy);
 const UNTOUCHED_ETAG = Buffer.from('ACAB', 'base64');
@@ -92,6 +93,13 @@ function etagOf({ etag }: google.Policy): Uint8Array {
   return etag.length > 0 ? etag : UNTOUCHED_ETAG;
 }
 
+function refuseProtection({ bindings, auditConfigs }: google.Policy): void {
+  if (bindings.length + auditConfigs.length === 0) return;
+  throw invalid(
+    "This cluster enforces its users' rights, and would not enforce the policy's bindings or audit_configs. Grant rights with `wherry user` instead.",
+  );
+}
+
 export const iamHandlers: Handlers<'GetIamPolicy' | 'SetIamPolicy' | 'TestIamPermissions'> = {
   async GetIamPolicy({ resource }, { broker }) {
     const policy = await holderOf(broker, resource).read();
@@ -100,7 +108,7 @@ export const iamHandlers: Handlers<'GetIamPolicy' | 'SetIamPolicy' | 'TestIamPer
 
   SetIamPolicy({ resource, policy, updateMask }, { broker }) {
     const wanted = required('policy', policy);
-    const setters = masked(SETTERS, updateMask?.paths.length ? updateMask : DEFAULT_MASK);
+    const mask = new Mask(SETTERS, updateMask?.paths.length ? updateMask : DEFAULT_MASK);
     return holderOf(broker, resource).change((draft) => {
       if (wanted.etag.length > 0 && Buffer.compare(wanted.etag, etagOf(draft)) !== 0) {
         throw new PubSubError(
@@ -108,7 +116,8 @@ export const iamHandlers: Handlers<'GetIamPolicy' | 'SetIamPolicy' | 'TestIamPer
           'The policy has changed since it was read. Read it again.',
         );
       }
-      for (const set of setters) set(wanted, draft);
+      mask.apply(wanted, draft);
+      if (broker.user !== '') refuseProtection(mask.merge(wanted, new google.Policy()));
       draft.version = draft.bindings.some((binding) => binding.condition) ? 3 : 1;
       draft.etag = randomBytes(8);
       if (google.Policy.encode(draft).finish().length > GOOGLE_LIMITS.policyBytes) {

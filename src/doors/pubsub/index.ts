@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Door, DoorContext } from '../door.js';
+import { TopicSchemas } from '../schema/topic-schemas.js';
 import { Dispatcher } from './dispatcher.js';
 import { registerServices } from './grpc.js';
 import { iamHandlers } from './iam.js';
@@ -9,8 +10,7 @@ import { PUSH_FORMAT } from './push/config.js';
 import { createPushFormat } from './push/format.js';
 import { TokenIssuer } from './push/tokens.js';
 import { HttpApi } from './rest/http.js';
-import { schemaHandlers } from './schema/handlers.js';
-import { TopicSchemas } from './schema/topic-schemas.js';
+import { schemaHandlers } from './schemas.js';
 import { settleHandlers } from './settle.js';
 import { snapshotHandlers } from './snapshots.js';
 import { subscriptionHandlers } from './subscriptions.js';
@@ -24,7 +24,7 @@ export function createPubSubDoor(context: DoorContext): Door {
   const schemas = new TopicSchemas(context.system);
   const issuer = new TokenIssuer(context.system);
   const dispatcher = new Dispatcher(context, {
-    ...topicHandlers(schemas),
+    ...topicHandlers(context.system),
     ...publishHandler(schemas),
     ...subscriptionHandlers,
     ...pullHandler,

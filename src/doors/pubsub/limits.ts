@@ -22,7 +22,6 @@ export const GOOGLE_LIMITS = {
   filterBytes: 256,
   pullMessages: 1000,
   pullWaitMs: 20_000,
-  schemaBytes: 300 * KIB,
   schemaRevisions: 20,
   policyBytes: 64 * KIB,
   pageSize: { min: 0, max: 1000 },
@@ -45,6 +44,4 @@ export const DOOR_LIMITS = {
   verdictBytes: 5 * KIB,
   /** Enough for the 1,000 ack IDs that Java's client sends at once. */
   javaVerdictBytes: 60 * KIB,
-  /** Definitions whose compiled form is kept. */
-  compiledSchemaBytes: 4 * MIB,
 } as const;

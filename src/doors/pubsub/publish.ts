@@ -1,12 +1,12 @@
 import { Message, PublishOutcome, type PublishResult } from '#gen/api';
 import * as google from '#gen/google';
 import { WherryError } from '../../model/errors.js';
+import type { TopicSchemas } from '../schema/topic-schemas.js';
 import type { Handlers } from './calls.js';
 import { invalid, precondition, quoted } from './errors.js';
 import { inRange } from './fields.js';
 import { DOOR_LIMITS, GOOGLE_LIMITS } from './limits.js';
 import { parseName } from './names.js';
-import type { TopicSchemas } from './schema/topic-schemas.js';
 
 const BATCH_SIZE = { min: 1, max: GOOGLE_LIMITS.publishMessages };
 /** Google's own clients put their tracing context under `googclient_`. */
@@ -21,11 +21,11 @@ export function publishHandler(schemas: TopicSchemas): Handlers<'Publish'> {
       if (unconfirmedBytes + bytes > DOOR_LIMITS.unconfirmedBytes) {
         throw new WherryError('REFUSED', 'This node has too many publishes under way. Try again.');
       }
-      const messages = request.messages.map(toMessage);
+      let messages = request.messages.map(toMessage);
       unconfirmedBytes += bytes;
       try {
         const topic = await broker.getTopic(destination, { cached: true });
-        if (schemas.isLinked(topic)) await schemas.enforce(topic, messages);
+        if (topic.schema) messages = await schemas.enforce(topic, messages);
         const result = await broker.publish({ to: 'topic', destination, messages });
         return new google.PublishResponse({ messageIds: idsOf(result, messages.length) });
       } finally {

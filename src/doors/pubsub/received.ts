@@ -2,6 +2,7 @@ import type protobuf from 'protobufjs/minimal.js';
 import type { Subscription } from '#gen/api';
 import { PubsubMessage } from '#gen/google';
 import { formatAckId } from '../../model/ack-id.js';
+import { sourceAttributes } from '../../model/death-attributes.js';
 import { varintBytes } from '../../model/encoded-message.js';
 import type { Delivery } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
@@ -29,14 +30,7 @@ export function attributesOf(
   // One that was redriven to where it failed is a dead letter no more.
   if (!death || (death.subscription === name && death.namespace === namespace))
     return message.attributes;
-  const publishTime = new Date(death.publishTime).toISOString().replace('Z', '+00:00');
-  return {
-    ...message.attributes,
-    CloudPubSubDeadLetterSourceDeliveryCount: String(death.attempts),
-    CloudPubSubDeadLetterSourceSubscription: death.subscription,
-    CloudPubSubDeadLetterSourceSubscriptionProject: death.namespace,
-    CloudPubSubDeadLetterSourceTopicPublishTime: publishTime,
-  };
+  return { ...message.attributes, ...sourceAttributes(death) };
 }
 
 /** Google counts attempts only under a dead-letter policy. */

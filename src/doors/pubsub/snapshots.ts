@@ -7,16 +7,9 @@ import type { Ref } from '../../model/names.js';
 import type { Handlers } from './calls.js';
 import { alreadyExists, invalid, precondition } from './errors.js';
 import { Extra } from './extras.js';
-import {
-  checkedLabels,
-  masked,
-  refuseCloudField,
-  required,
-  type Setters,
-  toMs,
-  toTimestamp,
-} from './fields.js';
+import { checkedLabels, refuseCloudField, required, toMs, toTimestamp } from './fields.js';
 import { DAY_MS } from './limits.js';
+import { Mask, type Setters } from './masks.js';
 import { DELETED_TOPIC, formatName, parseName, parseNewName, parseProject } from './names.js';
 import { pageOfNames, pageOptions, tokenOf } from './paging.js';
 import { checkAttached } from './subscription-settings.js';
@@ -59,10 +52,10 @@ export const snapshotHandlers: Handlers<
 
   async UpdateSnapshot({ snapshot, updateMask }, { broker }) {
     const wanted = required('snapshot', snapshot);
-    const setters = masked(SETTERS, updateMask);
+    const mask = new Mask(SETTERS, updateMask);
     const updated = await broker.updateSnapshot(parseName('snapshots', wanted.name), (current) => {
       const draft = new Snapshot({ ...current });
-      for (const set of setters) set(wanted, draft);
+      mask.apply(wanted, draft);
       return draft;
     });
     return describe(broker, updated);

@@ -3,6 +3,7 @@
 import { DeadLetterPolicy, Guarantee, PushPolicy, RetryPolicy, Subscription } from '#gen/api';
 import * as google from '#gen/google';
 import type { Ref } from '../../model/names.js';
+import { sameMessage } from '../../model/same-message.js';
 import { invalid, precondition } from './errors.js';
 import { Extra } from './extras.js';
 import {
@@ -10,18 +11,22 @@ import {
   durationInRange,
   inRange,
   refuseCloudField,
-  type Setters,
   toDuration,
   toMs,
 } from './fields.js';
 import { DAY_MS, GOOGLE_LIMITS } from './limits.js';
+import type { Setters } from './masks.js';
 import { formatName, parseName } from './names.js';
 import { checkedPushConfig, PUSH_FORMAT } from './push/config.js';
 
-/** Holds what the model has no word for: labels, the filter's text, push details and detachment. */
+/**
+ * Holds labels, the options of this door's push format, and how the filter, the retry policy and a
+ * detached subscription's topic were spelt. A spelling shows only while the model agrees with it.
+ */
 export const SUBSCRIPTION_EXTRA = new Extra<google.Subscription>('pubsub', google.Subscription);
 
 const DEFAULT_RETENTION_MS = 7 * DAY_MS;
+const DEFAULT_ATTEMPTS = 5;
 const DEFAULT_BACKOFF = { minBackoffMs: 10_000, maxBackoffMs: 600_000 };
 /** Google slows a failing push down whatever the retry policy says. */
 const PUSH_BACKOFF = { minBackoffMs: 100, maxBackoffMs: 60_000 };
@@ -31,14 +36,12 @@ export interface Draft {
   readonly extra: google.Subscription;
 }
 
-type Setter = (wanted: google.Subscription, draft: Draft) => void;
-
 export function isExactlyOnce({ guarantee }: Subscription): boolean {
   return guarantee === Guarantee.GUARANTEE_EXACTLY_ONCE;
 }
 
 export function checkAttached(subscription: Subscription): void {
-  if (!SUBSCRIPTION_EXTRA.read(subscription).detached) return;
+  if (!subscription.detached) return;
   throw precondition(`Subscription "${subscription.name}" is detached from its topic.`);
 }
 
@@ -60,11 +63,13 @@ function toRetryPolicy({ minBackoffMs, maxBackoffMs }: typeof DEFAULT_BACKOFF): 
   });
 }
 
-/** The policy as it was given here, unless another door has set the back-off since. */
-function retryPolicyOf({ model: { retry, push }, extra }: Draft): google.RetryPolicy | null {
-  const { minBackoffMs, maxBackoffMs } = backoffOf(extra.retryPolicy, Boolean(push));
-  const unchanged = retry?.minBackoffMs === minBackoffMs && retry.maxBackoffMs === maxBackoffMs;
-  return unchanged || !retry ? extra.retryPolicy : toRetryPolicy(retry);
+/** The model's back-off, as it was spelt here if that comes to the same. */
+function retryPolicyOf({ model, extra }: Draft): google.RetryPolicy | null {
+  const retry = model.retry ?? new RetryPolicy();
+  const spelling = [extra.retryPolicy, null].find((policy) =>
+    sameMessage(RetryPolicy, retry, backoffOf(policy, Boolean(model.push))),
+  );
+  return spelling === undefined ? toRetryPolicy(retry) : spelling;
 }
 
 function checkedRetryPolicy(policy: google.RetryPolicy): google.RetryPolicy {
@@ -97,6 +102,26 @@ export function deadLetterTopicOf({ deadLetterPolicy }: google.Subscription): Re
   return topic ? parseName('topics', topic) : undefined;
 }
 
+function setDeadLetterTopic(wanted: google.Subscription, { model }: Draft): void {
+  const topic = deadLetterTopicOf(wanted);
+  const maxAttempts = model.deadLetter?.maxAttempts || DEFAULT_ATTEMPTS;
+  model.deadLetter = topic
+    ? new DeadLetterPolicy({ namespace: topic.namespace, topic: topic.name, maxAttempts })
+    : null;
+}
+
+/** The target may be one that only another door can name. */
+function setMaxAttempts({ deadLetterPolicy }: google.Subscription, { model }: Draft): void {
+  const attempts = deadLetterPolicy?.maxDeliveryAttempts ?? 0;
+  if (model.deadLetter) {
+    const { deliveryAttempts: range } = GOOGLE_LIMITS;
+    const maxAttempts = inRange('max_delivery_attempts', attempts || DEFAULT_ATTEMPTS, range);
+    model.deadLetter = new DeadLetterPolicy({ ...model.deadLetter, maxAttempts });
+  } else if (attempts !== 0) {
+    throw invalid('dead_letter_policy needs a dead_letter_topic.');
+  }
+}
+
 /** In the order in which a new subscription needs them. */
 export const SETTERS = {
   labels(wanted, { extra }) {
@@ -126,15 +151,9 @@ export const SETTERS = {
       ? durationInRange('expiration_policy.ttl', policy.ttl, GOOGLE_LIMITS.expiryMs)
       : 0;
   },
-  dead_letter_policy(wanted, { model }) {
-    const topic = deadLetterTopicOf(wanted);
-    const attempts = wanted.deadLetterPolicy?.maxDeliveryAttempts ?? 0;
-    if (!topic && attempts !== 0) throw invalid('dead_letter_policy needs a dead_letter_topic.');
-    const { deliveryAttempts } = GOOGLE_LIMITS;
-    const maxAttempts = inRange('max_delivery_attempts', attempts || 5, deliveryAttempts);
-    model.deadLetter = topic
-      ? new DeadLetterPolicy({ namespace: topic.namespace, topic: topic.name, maxAttempts })
-      : null;
+  dead_letter_policy(wanted, draft) {
+    setDeadLetterTopic(wanted, draft);
+    setMaxAttempts(wanted, draft);
   },
   retry_policy({ retryPolicy }, { model, extra }) {
     extra.retryPolicy = retryPolicy && checkedRetryPolicy(retryPolicy);
@@ -149,21 +168,10 @@ export const SETTERS = {
     refuseCloudField('message_transforms', wanted.messageTransforms.length),
 } satisfies Setters<google.Subscription, Draft>;
 
-function pushPart(field: keyof google.PushConfig): Setter {
-  return ({ pushConfig }, draft) => {
-    const config = new google.PushConfig({ ...pushConfigOf(draft), [field]: pushConfig?.[field] });
-    if (field === 'pubsubWrapper' && config.pubsubWrapper) config.noWrapper = null;
-    setPush(config, draft);
-  };
-}
-
 export const UPDATE_SETTERS: Setters<google.Subscription, Draft> = {
   ...SETTERS,
-  'push_config.push_endpoint': pushPart('pushEndpoint'),
-  'push_config.attributes': pushPart('attributes'),
-  'push_config.oidc_token': pushPart('oidcToken'),
-  'push_config.no_wrapper': pushPart('noWrapper'),
-  'push_config.pubsub_wrapper': pushPart('pubsubWrapper'),
+  'dead_letter_policy.dead_letter_topic': setDeadLetterTopic,
+  'dead_letter_policy.max_delivery_attempts': setMaxAttempts,
 };
 
 /** A copy of `current`, changed by `change`. */
@@ -193,6 +201,7 @@ export function toGoogleSubscription(model: Subscription): google.Subscription {
   return new google.Subscription({
     ...extra,
     name: formatName('subscriptions', model),
+    detached: model.detached,
     state: google.Subscription.State.ACTIVE,
     pushConfig: pushConfigOf({ model, extra }),
     retryPolicy: retryPolicyOf({ model, extra }),

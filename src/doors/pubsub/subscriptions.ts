@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { Binding, Subscription, TopicKind } from '#gen/api';
+import { Binding, Predicate, Subscription, TopicKind } from '#gen/api';
 import * as google from '#gen/google';
 import type { Broker } from '../../model/broker.js';
 import type { Ref } from '../../model/names.js';
+import { sameMessage } from '../../model/same-message.js';
 import type { Handlers } from './calls.js';
 import { alreadyExists, ifVisible, invalid } from './errors.js';
-import { masked, refuseCloudField, required, toDuration } from './fields.js';
+import { refuseCloudField, required, toDuration } from './fields.js';
 import { compileFilter } from './filter.js';
+import { Mask } from './masks.js';
 import { DELETED_TOPIC, formatName, parseName, parseNewName, parseProject } from './names.js';
 import { pageOptions, tokenOf } from './paging.js';
 import {
@@ -37,11 +39,11 @@ export const subscriptionHandlers: Handlers<
   async UpdateSubscription({ subscription, updateMask }, { broker }) {
     const wanted = required('subscription', subscription);
     const ref = parseName('subscriptions', wanted.name);
-    const setters = masked(UPDATE_SETTERS, updateMask);
-    if (updateMask?.paths.includes('dead_letter_policy'))
-      await checkDeadLetterTopic(broker, wanted);
+    const mask = new Mask(UPDATE_SETTERS, updateMask);
+    if (mask.touches('dead_letter_policy'))
+      await checkDeadLetterTopic(broker, mask.merge(wanted, new google.Subscription()));
     const updated = await broker.updateSubscription(ref, (current) =>
-      revised(current, (draft) => setters.forEach((set) => set(wanted, draft))),
+      revised(current, (draft) => mask.apply(wanted, draft, toGoogleSubscription(current))),
     );
     return describe(broker, updated);
   },
@@ -75,17 +77,21 @@ export const subscriptionHandlers: Handlers<
   // Each step can be repeated, so a retry finishes a detach that was cut short.
   async DetachSubscription(request, { broker }) {
     const subscription = parseName('subscriptions', request.subscription);
-    const bindings = await broker.listBindings({ subscription });
+    const [first] = await broker.listBindings({ subscription });
     await broker.updateSubscription(subscription, (current) =>
       revised(current, (draft) => {
         SETTERS.push_config(new google.Subscription(), draft);
-        draft.extra.detached = true;
+        draft.model.detached = true;
         draft.model.retainAcked = false;
-        if (bindings[0]) draft.extra.topic = formatName('topics', sourceOf(bindings[0]));
+        if (first) draft.extra.topic = formatName('topics', sourceOf(first));
       }),
     );
-    await Promise.all(bindings.map((binding) => broker.unbind(binding)));
-    await broker.purge(subscription);
+    const bindings = await broker.listBindings({ subscription });
+    // One that has taken its name meanwhile must keep its bindings and its messages.
+    if ((await broker.getSubscription(subscription)).detached) {
+      const unbinding = bindings.map((binding) => broker.unbind(binding));
+      await Promise.all([...unbinding, broker.purge(subscription)]);
+    }
     return new google.DetachSubscriptionResponse();
   },
 };
@@ -94,10 +100,14 @@ function sourceOf({ namespace, topic }: Binding): Ref {
   return { namespace, name: topic };
 }
 
-/** The first topic that it is bound to, as of the last read through this node. */
+/** As of the last read through this node. */
+async function firstBinding(broker: Broker, subscription: Ref): Promise<Binding | undefined> {
+  return (await ifVisible(broker.listBindings({ subscription }, { cached: true })))?.[0];
+}
+
 export async function topicOf(broker: Broker, subscription: Ref): Promise<Ref | undefined> {
-  const bindings = await ifVisible(broker.listBindings({ subscription }, { cached: true }));
-  return bindings?.[0] && sourceOf(bindings[0]);
+  const binding = await firstBinding(broker, subscription);
+  return binding && sourceOf(binding);
 }
 
 async function checkDeadLetterTopic(broker: Broker, wanted: google.Subscription): Promise<void> {
@@ -141,11 +151,14 @@ async function create(broker: Broker, wanted: google.Subscription): Promise<Subs
 
 async function describe(broker: Broker, model: Subscription): Promise<google.Subscription> {
   const described = toGoogleSubscription(model);
-  const source = await topicOf(broker, model);
-  if (!source) {
-    described.topic ||= DELETED_TOPIC;
+  const binding = await firstBinding(broker, model);
+  if (!binding) {
+    described.topic = (model.detached && described.topic) || DELETED_TOPIC;
     return described;
   }
+  const spelt = compileFilter(described.filter);
+  if (spelt && !sameMessage(Predicate, spelt, binding.filter)) described.filter = '';
+  const source = sourceOf(binding);
   described.topic = formatName('topics', source);
   const topic = await ifVisible(broker.getTopic(source, { cached: true }));
   if (topic?.retentionMs) described.topicMessageRetentionDuration = toDuration(topic.retentionMs);

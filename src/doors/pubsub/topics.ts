@@ -1,26 +1,29 @@
-import { Topic } from '#gen/api';
+import { Topic, type TopicSchema } from '#gen/api';
 import * as google from '#gen/google';
-import type { SchemaLink } from '#gen/pubsub';
 import type { Broker } from '../../model/broker.js';
+import { WherryError } from '../../model/errors.js';
+import { sameMessage } from '../../model/same-message.js';
+import { readSchema } from '../schema/store.js';
 import type { Handlers } from './calls.js';
-import { alreadyExists } from './errors.js';
+import { alreadyExists, invalid } from './errors.js';
 import { Extra } from './extras.js';
 import {
   checkedLabels,
   durationInRange,
-  masked,
   refuseCloudField,
   required,
-  type Setters,
   toDuration,
 } from './fields.js';
 import { GOOGLE_LIMITS } from './limits.js';
+import { Mask, type Setters } from './masks.js';
 import { formatName, parseName, parseNewName, parseProject } from './names.js';
 import { pageOfNames, pageOptions, tokenOf } from './paging.js';
-import { LINK_EXTRA, type TopicSchemas } from './schema/topic-schemas.js';
+import { describeSchema, toSchemaSettings, toTopicSchema } from './schema-settings.js';
 
 /** Holds the labels. */
 const TOPIC_EXTRA = new Extra<google.Topic>('pubsub', google.Topic);
+const OVERTAKEN = new WherryError('UNAVAILABLE', 'The topic changed meanwhile. Try again.');
+const UPDATE_ATTEMPTS = 5;
 
 const SETTERS: Setters<google.Topic, Topic> = {
   labels(wanted, draft) {
@@ -32,6 +35,8 @@ const SETTERS: Setters<google.Topic, Topic> = {
       ? durationInRange('message_retention_duration', duration, GOOGLE_LIMITS.retentionMs)
       : 0;
   },
+  // It needs the schema's record, and so is set apart.
+  schema_settings: () => {},
   kms_key_name: (wanted) => refuseCloudField('kms_key_name', wanted.kmsKeyName),
   message_storage_policy: (wanted) =>
     refuseCloudField('message_storage_policy', wanted.messageStoragePolicy),
@@ -41,14 +46,6 @@ const SETTERS: Setters<google.Topic, Topic> = {
     refuseCloudField('message_transforms', wanted.messageTransforms.length),
 };
 
-const SCHEMA_PATHS = new Map<string, (keyof google.SchemaSettings)[]>([
-  ['schema_settings', ['schema', 'encoding', 'firstRevisionId', 'lastRevisionId']],
-  ['schema_settings.schema', ['schema']],
-  ['schema_settings.encoding', ['encoding']],
-  ['schema_settings.first_revision_id', ['firstRevisionId']],
-  ['schema_settings.last_revision_id', ['lastRevisionId']],
-]);
-
 type TopicRpcs =
   | 'CreateTopic'
   | 'GetTopic'
@@ -57,24 +54,24 @@ type TopicRpcs =
   | 'ListTopics'
   | 'ListTopicSubscriptions';
 
-export function topicHandlers(schemas: TopicSchemas): Handlers<TopicRpcs> {
+export function topicHandlers(system: Broker): Handlers<TopicRpcs> {
   return {
     async CreateTopic(wanted, { broker }) {
       const draft = new Topic(parseNewName('topics', wanted.name));
       refuseCloudField('tags', Object.keys(wanted.tags).length);
       for (const set of Object.values(SETTERS)) set(wanted, draft);
-      draft.extras = LINK_EXTRA.write(draft, await schemas.link(broker, wanted.schemaSettings));
+      draft.schema = await linked(broker, wanted.schemaSettings);
       const { resource, created } = await broker.createTopic(draft, { ifExists: 'keep' });
       if (!created) throw alreadyExists(wanted.name);
-      return describe(resource, schemas);
+      return describe(resource, system);
     },
 
     async GetTopic({ topic }, { broker }) {
-      return describe(await broker.getTopic(parseName('topics', topic)), schemas);
+      return describe(await broker.getTopic(parseName('topics', topic)), system);
     },
 
     async UpdateTopic(request, { broker }) {
-      return describe(await update(broker, request, schemas), schemas);
+      return describe(await update(broker, request), system);
     },
 
     async DeleteTopic({ topic }, { broker }) {
@@ -84,7 +81,7 @@ export function topicHandlers(schemas: TopicSchemas): Handlers<TopicRpcs> {
 
     async ListTopics(request, { broker }) {
       const page = await broker.listTopics(parseProject(request.project), pageOptions(request));
-      const topics = await Promise.all(page.items.map((topic) => describe(topic, schemas)));
+      const topics = await Promise.all(page.items.map((topic) => describe(topic, system)));
       return new google.ListTopicsResponse({ topics, nextPageToken: tokenOf(page.next) });
     },
 
@@ -105,39 +102,53 @@ export function topicHandlers(schemas: TopicSchemas): Handlers<TopicRpcs> {
   };
 }
 
-async function update(
+/** Checks the settings with the caller's rights. */
+async function linked(
   broker: Broker,
-  request: google.UpdateTopicRequest,
-  schemas: TopicSchemas,
-): Promise<Topic> {
-  const wanted = required('topic', request.topic);
-  const ref = parseName('topics', wanted.name);
-  const paths = request.updateMask?.paths ?? [];
-  const schemaFields = paths.flatMap((path) => SCHEMA_PATHS.get(path) ?? []);
-  const otherPaths = paths.filter((path) => !SCHEMA_PATHS.has(path));
-  const onlySchema = schemaFields.length > 0 && otherPaths.length === 0;
-  const setters = onlySchema ? [] : masked(SETTERS, new google.FieldMask({ paths: otherPaths }));
-
-  let link: SchemaLink | undefined;
-  if (schemaFields.length > 0) {
-    const current = await schemas.settingsOf(await broker.getTopic(ref));
-    const from = wanted.schemaSettings ?? new google.SchemaSettings();
-    const changes = Object.fromEntries(schemaFields.map((field) => [field, from[field]]));
-    link = await schemas.link(broker, new google.SchemaSettings({ ...current, ...changes }));
-  }
-  return broker.updateTopic(ref, (current) => {
-    const draft = new Topic({ ...current });
-    if (link) draft.extras = LINK_EXTRA.write(draft, link);
-    for (const set of setters) set(wanted, draft);
-    return draft;
-  });
+  settings: google.SchemaSettings | null,
+): Promise<TopicSchema | null> {
+  if (settings?.schema)
+    return toTopicSchema(settings, await readSchema(broker, parseName('schemas', settings.schema)));
+  if (settings?.encoding || settings?.firstRevisionId || settings?.lastRevisionId)
+    throw invalid('schema_settings needs a schema.');
+  return null;
 }
 
-async function describe(topic: Topic, schemas: TopicSchemas): Promise<google.Topic> {
+async function update(broker: Broker, request: google.UpdateTopicRequest): Promise<Topic> {
+  const wanted = required('topic', request.topic);
+  const ref = parseName('topics', wanted.name);
+  const mask = new Mask(SETTERS, request.updateMask);
+  const revised = (current: Topic, schema = current.schema): Topic => {
+    const draft = new Topic({ ...current });
+    draft.schema = schema;
+    mask.apply(wanted, draft);
+    return draft;
+  };
+  if (!mask.touches('schema_settings'))
+    return broker.updateTopic(ref, (current) => revised(current));
+
+  const settingsFor = (topic: Topic): google.SchemaSettings =>
+    mask.merge(wanted, new google.Topic({ schemaSettings: toSchemaSettings(topic) }))
+      .schemaSettings ?? new google.SchemaSettings();
+  for (let attempt = 1; ; attempt++) {
+    const checked = settingsFor(await broker.getTopic(ref));
+    const schema = await linked(broker, checked);
+    try {
+      return await broker.updateTopic(ref, (current) => {
+        if (!sameMessage(google.SchemaSettings, checked, settingsFor(current))) throw OVERTAKEN;
+        return revised(current, schema);
+      });
+    } catch (error) {
+      if (error !== OVERTAKEN || attempt === UPDATE_ATTEMPTS) throw error;
+    }
+  }
+}
+
+async function describe(topic: Topic, system: Broker): Promise<google.Topic> {
   return new google.Topic({
     name: formatName('topics', topic),
     labels: TOPIC_EXTRA.read(topic).labels,
-    schemaSettings: await schemas.settingsOf(topic),
+    schemaSettings: await describeSchema(system, topic),
     messageRetentionDuration: topic.retentionMs > 0 ? toDuration(topic.retentionMs) : null,
   });
 }

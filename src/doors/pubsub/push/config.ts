@@ -25,8 +25,11 @@ export function checkedPushConfig(
   if (wanted.oidcToken?.serviceAccountEmail === '') {
     throw invalid('oidc_token needs a service_account_email.');
   }
+  // A mask may add one wrapper beside the other, which it then replaces.
+  const both = wanted.pubsubWrapper && wanted.noWrapper;
   return new PushConfig({
     ...wanted,
+    ...(both && (earlier?.noWrapper ? { noWrapper: null } : { pubsubWrapper: null })),
     attributes: attributes.length > 0 ? wanted.attributes : earlier?.attributes,
   });
 }

@@ -8,7 +8,7 @@ import type { Caller } from '../calls.js';
 import type { Dispatcher } from '../dispatcher.js';
 import { checkJsonSize } from '../../decoding.js';
 import { invalid, quoted } from '../errors.js';
-import { reasonOf } from '../schema/compile.js';
+import { reasonOf } from '../../schema/compile.js';
 import { createRoutes, type Route } from './routes.js';
 
 type Json = Record<string, unknown>;

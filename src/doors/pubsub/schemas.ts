@@ -2,16 +2,16 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { status } from '@grpc/grpc-js';
 import * as google from '#gen/google';
 import { SchemaRecord, type SchemaRevision } from '#gen/pubsub';
-import type { Broker } from '../../../model/broker.js';
-import { WherryError } from '../../../model/errors.js';
-import { notFound, type Ref } from '../../../model/names.js';
-import type { Handlers } from '../calls.js';
-import { alreadyExists, invalid, precondition, PubSubError } from '../errors.js';
-import { required, toTimestamp } from '../fields.js';
-import { GOOGLE_LIMITS } from '../limits.js';
-import { formatName, parseName, parseNewName, parseProject } from '../names.js';
-import { pageOptions, tokenOf } from '../paging.js';
-import { checkedEncoding, compileSchema, mismatchOf, reasonOf } from './compile.js';
+import type { Broker } from '../../model/broker.js';
+import { WherryError } from '../../model/errors.js';
+import { notFound, type Ref } from '../../model/names.js';
+import type { Handlers } from './calls.js';
+import { alreadyExists, invalid, precondition, PubSubError } from './errors.js';
+import { required, toTimestamp } from './fields.js';
+import { GOOGLE_LIMITS } from './limits.js';
+import { formatName, parseName, parseNewName, parseProject } from './names.js';
+import { pageOptions, tokenOf } from './paging.js';
+import { compileSchema, mismatchOf, reasonOf } from '../schema/compile.js';
 import {
   addRevision,
   changeSchema,
@@ -21,7 +21,8 @@ import {
   replaceSchema,
   revisionOf,
   SCHEMA_KIND,
-} from './store.js';
+} from '../schema/store.js';
+import { isBinary } from './schema-settings.js';
 
 const { FULL } = google.SchemaView;
 
@@ -137,7 +138,7 @@ export const schemaHandlers: Handlers<
       ? await get(broker, name, FULL)
       : required('name or schema', schema);
     const compiled = await compileSchema(type, definition);
-    const mismatch = mismatchOf(compiled, checkedEncoding(encoding), message);
+    const mismatch = mismatchOf(compiled, { binary: isBinary(encoding) }, message);
     if (mismatch !== undefined) throw invalid(`The message failed schema validation: ${mismatch}`);
     return new google.ValidateMessageResponse();
   },

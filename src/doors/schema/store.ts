@@ -1,9 +1,9 @@
 // A schema is one document for its record, and one for the definition of each revision.
 import { randomUUID } from 'node:crypto';
 import { SchemaRecord, SchemaRevision } from '#gen/pubsub';
-import type { Broker, Change, DocumentRef, ReadOptions } from '../../../model/broker.js';
-import { hasCode } from '../../../model/errors.js';
-import { notFound, type Ref } from '../../../model/names.js';
+import type { Broker, Change, DocumentRef, ReadOptions } from '../../model/broker.js';
+import { hasCode } from '../../model/errors.js';
+import { notFound, type Ref } from '../../model/names.js';
 
 export const SCHEMA_KIND = 'pubsub.schema';
 
