@@ -1,19 +1,13 @@
 import type { ServerHttp2Stream } from 'node:http2';
 import { promisify } from 'node:util';
 import { gunzip, inflate } from 'node:zlib';
-import {
-  ServerInterceptingCall,
-  type ServerInterceptingCallInterface,
-  type ServerInterceptor,
-} from '@grpc/grpc-js';
-import type { DoorContext } from '../doors/door.js';
-import { toServiceError } from '../doors/grpc/calls.js';
+import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
 import { CHUNK_BYTES, type Claim } from '../doors/intake.js';
-import { WherryError } from '../model/errors.js';
-import { LIMITS } from '../model/limits.js';
+import { messageOf, WherryError } from '../model/errors.js';
 import { MAX_FRAME_BYTES } from '../model/native.js';
 import { GrpcFrames, PREFIX_BYTES } from './grpc-frames.js';
-import { Turnstile } from './turnstile.js';
+import { takeInput } from './grpc-internals.js';
+import type { Turnstile } from './turnstile.js';
 
 /** A call that has not yet made its first request may be a stranger's, and counts as this much. */
 const CALL_BYTES = 16 * 1024;
@@ -21,159 +15,137 @@ const CALL_BYTES = 16 * 1024;
 const PUBLIC_REQUEST_BYTES = 32 * 1024;
 /** A smaller request, such as an ack, does not wait for a congested node. */
 const SMALL_BYTES = 4096;
-/** Time for a status to get out before its stream is cut. */
-const REFUSAL_MS = 20;
-const LINGER_MS = 1000;
 const INFLATERS = new Map([
   ['gzip', promisify(gunzip)],
   ['deflate', promisify(inflate)],
 ]);
 
-/**
- * What grpc-js gives the first interceptor. It has no public way to see a message before it is whole.
- * test/security/grpc-intake.test.ts fails if a release of grpc-js stops using one of these.
- */
-interface WireCall extends ServerInterceptingCallInterface {
-  readonly stream: ServerHttp2Stream;
-  decoder: Pick<GrpcFrames, 'write'>;
-  decompressMessage(message: Buffer, encoding: string): Buffer | Promise<Buffer>;
+/** One at a time: a few kilobytes can become a whole frame, and the log's syncs share these threads. */
+let inflating: Promise<unknown> = Promise.resolve();
+
+export interface RequestSink {
+  readonly path: string;
+  readonly requestStream: boolean;
+  readonly encoding: string;
+  /** Undefined follows the last request. */
+  deliver(request: Buffer | undefined): void;
+  fail(reason: StatusObject): void;
 }
 
-/** Counts every gRPC call's input against the node's intake, from its first byte until a door has it. */
+/** Reads one call's requests, and counts each against the node's intake from its first byte until a door has it. */
 export class GrpcIntake {
-  readonly #turnstile: Turnstile;
-  #calls = 0;
-  #inflating: Promise<unknown> = Promise.resolve();
+  readonly #frames = new GrpcFrames();
+  readonly #whole: Buffer[] = [];
+  readonly #isPublic: boolean;
+  readonly #requestBytes: number;
+  #callBytes = CALL_BYTES;
+  /** What the next read gives back: a door asks for a request only once it has taken the last. */
+  #takenBytes = 0;
+  #wanted = false;
+  #held = false;
 
-  constructor(private readonly context: Pick<DoorContext, 'intake' | 'system'>) {
-    this.#turnstile = new Turnstile(context.system);
+  constructor(
+    private readonly stream: ServerHttp2Stream,
+    private readonly claim: Claim,
+    private readonly turnstile: Turnstile,
+    private readonly sink: RequestSink,
+  ) {
+    this.#isPublic = sink.path.startsWith('/grpc.');
+    this.#requestBytes = this.#isPublic ? PUBLIC_REQUEST_BYTES : CHUNK_BYTES;
+    const count = (chunk: Buffer): boolean => {
+      claim.add(chunk.length + CHUNK_BYTES);
+      return !claim.closed;
+    };
+    takeInput(stream, count, (chunk) => this.#cut(chunk));
+    stream.once('end', this.#advance);
   }
 
-  readonly intercept: ServerInterceptor = (method, next) => {
-    const call = next as WireCall;
-    const { stream } = call;
-    const frames = new GrpcFrames();
-    let delivered = false;
-    const forget = (): void => {
-      frames.drop();
-      this.#turnstile.leave(claim);
-    };
-    const refuse = (reason: WherryError): void => {
-      forget();
-      const unsure = delivered && reason.code === 'UNAVAILABLE';
-      call.sendStatus(toServiceError(unsure ? new WherryError('UNKNOWN', reason.message) : reason));
-      setTimeout(() => stream.destroy(), REFUSAL_MS);
-    };
-    // A status alone leaves the client free to keep its half of the stream for ever.
-    stream.once('finish', () => {
-      if (!stream.readableEnded) setTimeout(() => stream.close(), LINGER_MS).unref();
-    });
-    const claim = this.context.intake.open(refuse);
-    stream.once('close', () => {
-      this.#calls--;
-      claim.close();
-      forget();
-    });
-    if (++this.#calls > LIMITS.calls) {
-      claim.refuse(
-        new WherryError('UNAVAILABLE', `This node has ${LIMITS.calls} calls under way. Try again.`),
-      );
+  open(): void {
+    this.claim.add(this.#callBytes);
+  }
+
+  /** Delivers one request, and never before it returns: grpc-js would then read sixteen ahead. */
+  read(): void {
+    this.#wanted = true;
+    process.nextTick(this.#advance);
+  }
+
+  hold(held: boolean): void {
+    if (this.#held && !held) process.nextTick(this.#advance);
+    this.#held = held;
+  }
+
+  close(): void {
+    this.claim.close();
+    this.#frames.drop();
+    this.#whole.length = 0;
+    this.turnstile.leave(this);
+  }
+
+  #cut(chunk: Buffer): void {
+    if (this.claim.closed) return;
+    let bytes = -(this.#frames.bytes + chunk.length + CHUNK_BYTES);
+    try {
+      for (const frame of this.#frames.write(chunk)) {
+        this.#whole.push(frame);
+        bytes += frame.length - PREFIX_BYTES + this.#requestBytes;
+      }
+    } catch (error) {
+      return this.#fail(status.RESOURCE_EXHAUSTED, messageOf(error));
     }
-    countUnframed(call, claim, frames);
-    return this.#metered(call, claim, method, () => (delivered = true));
+    this.claim.add(bytes + this.#frames.bytes);
+    if (!this.#wanted || this.#held) this.stream.pause();
+    this.#advance();
+  }
+
+  readonly #advance = (): void => {
+    const { stream, claim, sink } = this;
+    // Unread data would keep a stream that is over from closing.
+    if (claim.closed || stream.closed) return void stream.resume();
+    if (!this.#wanted || this.#held) return;
+    claim.add(-this.#takenBytes);
+    this.#takenBytes = 0;
+    const frame = this.#whole.shift();
+    if (!frame && !stream.readableEnded) return void stream.resume();
+    this.#wanted = false;
+    if (!frame) sink.deliver(undefined);
+    else if (frame[0] === 1 && sink.encoding !== 'identity') this.#inflate(frame);
+    else this.#admit(frame.subarray(PREFIX_BYTES));
   };
 
-  #metered(
-    call: WireCall,
-    claim: Claim,
-    { path, requestStream }: Parameters<ServerInterceptor>[0],
-    onDelivery: () => void,
-  ): ServerInterceptingCall {
-    const isPublic = path.startsWith('/grpc.');
-    const turnstile = this.#turnstile;
-    /** Of each whole message that no door has had. */
-    const costs: { bytes: number }[] = [];
-    /** What the next read gives back. */
-    let owed = 0;
-    let overhead = CALL_BYTES;
-    claim.add(overhead);
-    call.decompressMessage = (message, encoding) => {
-      const extra = isPublic ? PUBLIC_REQUEST_BYTES : CHUNK_BYTES;
-      const cost = { bytes: message.length + extra };
-      costs.push(cost);
-      claim.add(cost.bytes);
-      const body = message.subarray(PREFIX_BYTES);
-      return encoding === 'identity' ? body : this.#inflate(body, encoding, claim, cost);
+  #admit(request: Buffer): void {
+    const isSmall = request.length <= SMALL_BYTES;
+    const enter = (): void => {
+      // A large unary request stays in memory until it is answered.
+      if (!this.#isPublic && (isSmall || this.sink.requestStream))
+        this.#takenBytes = request.length + this.#requestBytes + this.#callBytes;
+      this.#callBytes = 0;
+      this.sink.deliver(request);
     };
-    const metered = new ServerInterceptingCall(call, {
-      start: (start) =>
-        start({
-          onReceiveMessage(message: unknown, deliver) {
-            const cost = costs.shift()!;
-            const size = message instanceof Buffer ? message.length : 0;
-            const enter = (): void => {
-              // A large unary request stays in memory until it is answered.
-              if (!isPublic && (requestStream || size <= SMALL_BYTES))
-                owed += cost.bytes + overhead;
-              onDelivery();
-              overhead = 0;
-              deliver(message);
-            };
-            if (claim.closed) return;
-            if (size <= SMALL_BYTES) enter();
-            else turnstile.pass(claim, size, enter);
-          },
-        }),
-    });
-    // A door asks for the next message only once it has taken the last.
-    metered.startRead = (): void => {
-      claim.add(-owed);
-      owed = 0;
-      call.startRead();
-    };
-    return metered;
+    if (isSmall) enter();
+    else this.turnstile.pass(this, request.length, enter);
   }
 
-  /** One at a time: a few kilobytes can become a whole frame, and the log's syncs share these threads. */
-  #inflate(body: Buffer, encoding: string, claim: Claim, cost: { bytes: number }): Promise<Buffer> {
-    const result = this.#inflating.then(async () => {
-      const inflater = claim.closed ? undefined : INFLATERS.get(encoding);
-      const message = await inflater?.(body, { maxOutputLength: MAX_FRAME_BYTES }).catch(() => {});
-      if (message) {
-        cost.bytes += message.length - body.length;
-        claim.add(message.length - body.length);
-      } else {
+  #inflate(frame: Buffer): void {
+    const { claim } = this;
+    const inflater = INFLATERS.get(this.sink.encoding);
+    if (!inflater)
+      return this.#fail(status.UNIMPLEMENTED, 'The grpc-encoding must be gzip or deflate.');
+    const body = frame.subarray(PREFIX_BYTES);
+    inflating = inflating.then(async () => {
+      if (claim.closed) return;
+      const request = await inflater(body, { maxOutputLength: MAX_FRAME_BYTES }).catch(() => {
         const problem = `The request is not gzip or deflate, or inflates past ${MAX_FRAME_BYTES} bytes.`;
         claim.refuse(new WherryError('INVALID', problem));
-      }
-      return message && !claim.closed ? message : Buffer.alloc(0);
+      });
+      if (request) claim.add(request.length - body.length);
+      if (request && !claim.closed) this.#admit(request);
     });
-    this.#inflating = result.then(() => {});
-    return result;
   }
-}
 
-/** Counts the chunks that a paused stream holds, and the frame that is being put together. */
-function countUnframed(call: WireCall, claim: Claim, frames: GrpcFrames): void {
-  const push = call.stream.push.bind(call.stream);
-  call.stream.push = (chunk: Buffer | null): boolean => {
-    if (!chunk) return push(chunk);
-    claim.add(chunk.length + CHUNK_BYTES);
-    return claim.closed || push(chunk);
-  };
-  call.decoder = {
-    write(chunk) {
-      if (claim.closed) return [];
-      const before = frames.bytes + chunk.length + CHUNK_BYTES;
-      try {
-        const whole = frames.write(chunk);
-        claim.add(frames.bytes - before);
-        return whole;
-      } catch (error) {
-        // grpc-js sends the status, but would go on feeding the decoder.
-        claim.close();
-        throw error;
-      }
-    },
-  };
+  #fail(code: status, details: string): void {
+    const metadata = new Metadata();
+    metadata.set('grpc-accept-encoding', ['identity', ...INFLATERS.keys()].join());
+    this.sink.fail({ code, details, metadata });
+  }
 }

@@ -1,25 +1,69 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { type ConnectionInjector, type Server, ServerCredentials } from '@grpc/grpc-js';
+import {
+  type ConnectionInjector,
+  Server,
+  type ServerInterceptor,
+  type ServerOptions,
+} from '@grpc/grpc-js';
+import { FairShare } from '../access/index.js';
 import type { Door, DoorContext } from '../doors/door.js';
-import { createGrpcServer } from '../doors/grpc/server.js';
+import { credentialsOf } from '../doors/grpc/calls.js';
+import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
-import { GrpcIntake } from './grpc-intake.js';
-import { meterOutput } from './grpc-outflow.js';
+import { BoundedCall, type CallContext } from './grpc-call.js';
+import { GrpcConnections } from './grpc-connections.js';
+import { createInjector } from './grpc-internals.js';
+import { Turnstile } from './turnstile.js';
 
 const HTTP2_PREFACE_START = 'PRI';
+const OPTIONS: ServerOptions = {
+  'grpc.enable_channelz': 0,
+  'grpc.max_concurrent_streams': LIMITS.callsPerConnection,
+  // A client that vanishes would otherwise keep its consumers and exclusive subscriptions.
+  'grpc.keepalive_time_ms': 10_000,
+  'grpc.keepalive_timeout_ms': 50_000,
+};
 
 /** The doors' gRPC services. It listens on no port of its own. */
 export class GrpcServer {
   readonly #server: Server;
   readonly #injector: ConnectionInjector;
+  readonly #context: CallContext;
+  readonly #calls: FairShare<BoundedCall>;
+  readonly #crowded: WherryError;
+  /** The stream for which grpc-js is about to call the interceptor. */
+  #opening: [ServerHttp2Stream, IncomingHttpHeaders] | undefined;
 
-  constructor(doors: readonly Door[], context: DoorContext) {
-    this.#server = createGrpcServer({ interceptors: [new GrpcIntake(context).intercept] });
-    meterOutput(this.#server, context.outflow);
+  constructor(doors: readonly Door[], context: DoorContext, callsMax: number = LIMITS.calls) {
+    const connections = new GrpcConnections();
+    this.#context = { ...context, connections, turnstile: new Turnstile(context.system) };
+    const problem = `This node has ${callsMax} calls under way, and this client its share. Try again.`;
+    this.#crowded = new WherryError('UNAVAILABLE', problem);
+    this.#calls = new FairShare(callsMax, (call) => call.refuse(this.#crowded));
+    this.#server = new Server({ ...OPTIONS, interceptors: [this.#intercept] });
     for (const door of doors) door.registerGrpc?.(this.#server);
-    this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    const [injector, http2] = createInjector(this.#server);
+    this.#injector = injector;
+    http2.on('session', (session) => connections.add(session));
+    http2.prependListener('stream', (stream, headers) => (this.#opening = [stream, headers]));
+    http2.on('stream', () => (this.#opening = undefined));
   }
+
+  readonly #intercept: ServerInterceptor = (method, next) => {
+    const [stream, headers] = this.#opening!;
+    const encoding = String(headers['grpc-encoding'] ?? 'identity');
+    const call = new BoundedCall(next, method, stream, encoding, this.#context);
+    // A call with a made-up token ends at its first request, and counts against the intake till then.
+    const credentials = credentialsOf(headers.authorization);
+    const { remoteAddress = '', remotePort } = next.getConnectionInfo();
+    const party = credentials.kind === 'token' ? credentials.token : '';
+    if (this.#calls.add([party, remoteAddress, String(remotePort)], call))
+      stream.once('close', () => this.#calls.delete(call));
+    else call.refuse(this.#crowded);
+    return call;
+  };
 
   /**
    * Serves a connection that opens as HTTP/2, and passes any other on. Only the first bytes are

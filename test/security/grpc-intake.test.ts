@@ -1,12 +1,17 @@
+import { once } from 'node:events';
 import http2 from 'node:http2';
+import { type AddressInfo, createServer } from 'node:net';
 import { gzipSync } from 'node:zlib';
-import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { Server, status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { TRANSPORTS } from '../../src/doors/grpc/stream.js';
 import { Intake } from '../../src/doors/intake.js';
+import { Outflow } from '../../src/doors/outflow.js';
 import { deferred } from '../../src/model/deferred.js';
 import { GrpcFrames } from '../../src/server/grpc-frames.js';
-import { GrpcIntake } from '../../src/server/grpc-intake.js';
+import { createInjector } from '../../src/server/grpc-internals.js';
+import { GrpcServer } from '../../src/server/grpc-server.js';
 import { Turnstile } from '../../src/server/turnstile.js';
 import { framed, MIB } from './pressure.js';
 import { WAIT } from './support.js';
@@ -48,34 +53,48 @@ test('requests that waited go in a few at a time, and stop when the node is cong
   await expect.poll(() => entered).toEqual([0, 2, 3, 4, 5, 6, 7, 8, 9]);
 });
 
-describe('the private parts of grpc-js that the intake relies on', () => {
-  async function serve() {
-    const intake = new Intake();
+test('a release of grpc-js that has moved its HTTP/2 server is noticed at start', () => {
+  const moved = Object.assign(new Server(), { createConnectionInjector: () => ({}) });
+  expect(() => createInjector(moved)).toThrow(/grpc-js/);
+});
+
+describe('the gRPC server', () => {
+  async function serve(headers = {}, callsMax?: number) {
+    const [intake, outflow] = [new Intake(), new Outflow()];
     const system = { congestion: undefined as Promise<void> | undefined };
-    const server = new Server({
-      'grpc.max_receive_message_length': 1,
-      interceptors: [new GrpcIntake({ intake, system: system as never }).intercept],
-    });
     const received: Buffer[] = [];
+    const calls = [];
     const asIs = (bytes: Buffer) => bytes;
-    const handler = (call) => call.on('data', (bytes) => received.push(bytes));
-    server.register('/test/Stream', handler, asIs, asIs, 'bidi');
-    const port = await new Promise((resolve) =>
-      server.bindAsync('127.0.0.1:0', ServerCredentials.createInsecure(), (_, p) => resolve(p)),
-    );
-    const session = http2.connect(`http://127.0.0.1:${String(port)}`);
-    onTestFinished(() => {
-      session.destroy();
-      server.forceShutdown();
-    });
-    const stream = session.request({
-      ':method': 'POST',
-      ':path': '/test/Stream',
-      'content-type': 'application/grpc',
-      'grpc-encoding': 'gzip',
-    });
-    return { intake, system, received, stream: stream.on('error', () => {}) };
+    const handler = (call) => calls.push(call.on('data', (bytes) => received.push(bytes)));
+    const door = {
+      registerGrpc: (server) => server.register('/test/Stream', handler, asIs, asIs, 'bidi'),
+    };
+    const grpc = new GrpcServer([door as never], { intake, outflow, system } as never, callsMax);
+    const server = createServer((socket) => grpc.accept(socket, () => {}));
+    onTestFinished(() => void server.close());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const dial = () => {
+      const session = http2.connect(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+      onTestFinished(() => session.destroy());
+      return session;
+    };
+    const open = (on, more = {}) => {
+      const stream = on.request({
+        ':method': 'POST',
+        ':path': '/test/Stream',
+        'content-type': 'application/grpc',
+        'grpc-encoding': 'gzip',
+        ...more,
+      });
+      stream.on('response', (fields) => (stream.answer = fields));
+      return stream.on('error', () => {});
+    };
+    const session = dial();
+    const stream = open(session, headers);
+    await expect.poll(() => calls.length, WAIT).toBe(1);
+    return { intake, outflow, system, received, calls, dial, open, session, stream };
   }
+  const transportOf = (call) => TRANSPORTS.get(call.metadata)!;
 
   test('half a request counts until it is taken, and our decoder reads it', async () => {
     const { intake, received, stream } = await serve();
@@ -99,5 +118,71 @@ describe('the private parts of grpc-js that the intake relies on', () => {
     stream.close(http2.constants.NGHTTP2_CANCEL);
     await expect.poll(() => intake.bytes, WAIT).toBe(0);
     expect(received).toEqual([]);
+  });
+
+  test('a call that is held is not read ahead, and all that it has sent counts', async () => {
+    const { intake, received, calls, stream } = await serve();
+    const transport = transportOf(calls[0]);
+    calls[0].once('data', () => transport.hold(true));
+    const bodies = Array.from({ length: 20 }, (_, index) => Buffer.alloc(50_000, index));
+    stream.end(Buffer.concat(bodies.map((body) => framed(body))));
+    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(20 * 50_000);
+    expect(received).toHaveLength(1);
+    transport.hold(false);
+    await once(calls[0], 'end');
+    expect(Buffer.concat(received).equals(Buffer.concat(bodies))).toBe(true);
+    expect(intake.bytes).toBe(0);
+  });
+
+  test('a request in an unknown encoding gets UNIMPLEMENTED, and the known ones', async () => {
+    const { stream } = await serve({ 'grpc-encoding': 'snappy' });
+    stream.write(framed(Buffer.from('abc'), 3, 1));
+    await expect
+      .poll(() => stream.answer, WAIT)
+      .toMatchObject({
+        'grpc-status': String(status.UNIMPLEMENTED),
+        'grpc-accept-encoding': 'identity,gzip,deflate',
+      });
+  });
+
+  test('unread responses count, and their client is not taken for alive until it reads', async () => {
+    const { outflow, calls, session, stream } = await serve();
+    let alive = false;
+    calls[0].write(Buffer.alloc(MIB));
+    calls[0].write(Buffer.alloc(MIB));
+    transportOf(calls[0]).whenAlive(() => (alive = true));
+    await expect.poll(() => stream.answer, WAIT).toBeDefined();
+    for (const _ of [1, 2]) await new Promise((resolve) => session.ping(resolve));
+    expect([outflow.bytes, alive]).toEqual([2 * MIB, false]);
+    stream.resume();
+    await expect.poll(() => [outflow.bytes, alive], WAIT).toEqual([0, true]);
+  });
+
+  test('more calls of a connection than Node allows pings can ask for a sign of life', async () => {
+    const { calls, open, session } = await serve();
+    for (let count = 1; count < 30; count++) open(session);
+    await expect.poll(() => calls.length, WAIT).toBe(30);
+    let pings = 0;
+    session.on('ping', () => pings++);
+    await Promise.all(
+      calls.map((call) => new Promise((done) => transportOf(call).whenAlive(done))),
+    );
+    expect(pings).toBe(1);
+  });
+
+  test.each([
+    ['connection', {}, 1],
+    ['user', { authorization: 'Bearer greedy' }, 8],
+  ])('a %s that has every call gives half to another', async (_, headers, connections) => {
+    const { calls, dial, open, session, stream } = await serve(headers, 8);
+    const greedy = [stream];
+    for (let count = 1; count < 8; count++)
+      greedy.push(open(connections > 1 ? dial() : session, headers));
+    await expect.poll(() => calls.length, WAIT).toBe(8);
+    const other = dial();
+    const modest = Array.from({ length: 6 }, () => open(other));
+    const refused = (streams) =>
+      streams.filter(({ answer }) => answer?.['grpc-status'] === String(status.UNAVAILABLE)).length;
+    await expect.poll(() => [refused(greedy), refused(modest)], WAIT).toEqual([4, 2]);
   });
 });

@@ -5,7 +5,7 @@ import type * as health from 'grpc-health-check';
 import { WherryError } from '../../model/errors.js';
 import type { ClusterControl } from '../../model/cluster.js';
 import { toServiceError } from './calls.js';
-import { addLazily } from './lazy-service.js';
+import { addLazily, type ServiceHost } from './lazy-service.js';
 import { OPERATIONS } from './operations/index.js';
 import type { Sessions } from './sessions.js';
 
@@ -23,7 +23,7 @@ export function addHealth(server: Server, cluster: ClusterControl, sessions: Ses
   addLazily(server, kinds, (loaded) => load(loaded, cluster, sessions));
 }
 
-function load(server: Server, cluster: ClusterControl, sessions: Sessions): void {
+function load(server: ServiceHost, cluster: ClusterControl, sessions: Sessions): void {
   const { service }: typeof health = createRequire(import.meta.url)('grpc-health-check');
   const names = ['', ...Object.keys(OPERATIONS).map((name) => `wherry.v1.${name}`)];
 

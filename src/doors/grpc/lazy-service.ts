@@ -1,26 +1,36 @@
-import { Server } from '@grpc/grpc-js';
+import type { MethodDefinition, Server, UntypedHandleCall } from '@grpc/grpc-js';
 
-type Method = Parameters<Server['register']>;
+export type ServiceHost = Pick<Server, 'addService'>;
+
+interface Method extends MethodDefinition<unknown, unknown> {
+  readonly handle: UntypedHandleCall;
+}
 
 /** Registers methods, given by path and kind, whose code `add` loads only when one is first called. */
 export function addLazily(
   server: Server,
   kinds: Record<string, string>,
-  add: (server: Server) => void,
+  add: (host: ServiceHost) => void,
 ): void {
   const methods = new Map<string, Method>();
+  const host: ServiceHost = {
+    addService(service, handlers) {
+      for (const [name, method] of Object.entries(service)) {
+        const handle = handlers[name] ?? handlers[method.originalName ?? ''];
+        if (handle) methods.set(method.path, { ...method, handle });
+      }
+    },
+  };
   const methodAt = (path: string): Method => {
-    const register = (...method: Method): boolean => Boolean(methods.set(method[0], method));
-    if (methods.size === 0)
-      add(Object.assign(new Server({ 'grpc.enable_channelz': 0 }), { register }));
+    if (methods.size === 0) add(host);
     return methods.get(path)!;
   };
   for (const [path, kind] of Object.entries(kinds)) {
     server.register(
       path,
-      (...args: unknown[]): void => Reflect.apply(methodAt(path)[1], undefined, args),
-      (response: unknown) => methodAt(path)[2](response),
-      (request) => methodAt(path)[3](request),
+      (...args: unknown[]): void => Reflect.apply(methodAt(path).handle, undefined, args),
+      (response: unknown) => methodAt(path).responseSerialize(response),
+      (request) => methodAt(path).requestDeserialize(request),
       kind,
     );
   }

@@ -5,7 +5,7 @@ import type { Server } from '@grpc/grpc-js';
 import type { MessageTypeDefinition } from '@grpc/proto-loader';
 import type * as reflection from '@grpc/reflection';
 import protobuf from 'protobufjs/minimal.js';
-import { addLazily } from './lazy-service.js';
+import { addLazily, type ServiceHost } from './lazy-service.js';
 
 export function addReflection(server: Server): void {
   const kinds = {
@@ -16,7 +16,7 @@ export function addReflection(server: Server): void {
 }
 
 /** Serves buf's descriptors as they are: proto-loader would rebuild them, and not faithfully. */
-function load(server: Server): void {
+function load(server: ServiceHost): void {
   const require = createRequire(import.meta.url);
   const { ReflectionService }: typeof reflection = require('@grpc/reflection');
   const generated = pathToFileURL(require.resolve('#gen/api'));

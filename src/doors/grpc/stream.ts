@@ -1,4 +1,4 @@
-import type { ServerDuplexStream } from '@grpc/grpc-js';
+import type { Metadata, ServerDuplexStream } from '@grpc/grpc-js';
 import type { Broker } from '../../model/broker.js';
 import { LIMITS } from '../../model/limits.js';
 import { toServiceError } from './calls.js';
@@ -7,14 +7,24 @@ export type DuplexCall = ServerDuplexStream<Buffer, Buffer>;
 
 /** Requests that may wait for their answers before the stream is no longer read. */
 const MAX_UNANSWERED = 1024;
-/** One on the wire and one behind it keep a socket busy. */
-const MAX_UNWRITTEN = 2;
+
+/** What the server can do for a two-way call, and grpc-js cannot. */
+export interface Transport {
+  /** While held, no request is read. A paused call would read sixteen ahead, whatever their size. */
+  hold(held: boolean): void;
+  /** Calls back once the client has taken all that it was sent, and has answered a ping. */
+  whenAlive(callback: () => void): void;
+}
+
+/** By a call's metadata, which an interceptor and a handler both see. */
+export const TRANSPORTS = new WeakMap<Metadata, Transport>();
 
 /** A two-way stream that answers requests in order, and reads no faster than it can answer. */
 export abstract class AnsweringStream<Answer> {
+  protected readonly transport: Transport;
   private readonly owed: { answer: Answer | undefined; bytes: number }[] = [];
   private owedBytes = 0;
-  private unwritten = 0;
+  private writing = false;
   private holds = 0;
   private flushing = false;
   private ending: { error: unknown } | undefined;
@@ -24,8 +34,7 @@ export abstract class AnsweringStream<Answer> {
     private readonly call: DuplexCall,
     protected readonly broker: Broker,
   ) {
-    // Otherwise a paused stream would read sixteen requests ahead, whatever their size.
-    Object.assign(Reflect.get(call, '_readableState'), { highWaterMark: 0 });
+    this.transport = TRANSPORTS.get(call.metadata)!;
   }
 
   /** Takes a request. Throwing ends the stream. */
@@ -104,18 +113,18 @@ export abstract class AnsweringStream<Answer> {
     this.flushing = false;
     if (this.finish === undefined) return;
     try {
-      while (this.unwritten < MAX_UNWRITTEN && this.writeNext());
+      if (!this.writing) this.writeNext();
     } catch (error) {
       this.end(error);
     }
     this.throttle();
-    if (this.ending === undefined || this.owed.length + this.holds + this.unwritten > 0) return;
+    if (this.ending === undefined || this.writing || this.owed.length + this.holds > 0) return;
     if (this.ending.error === undefined) this.call.end();
     else this.call.emit('error', toServiceError(this.ending.error));
     this.finish();
   }
 
-  private writeNext(): boolean {
+  private writeNext(): void {
     const answers: Answer[] = [];
     for (const { answer, bytes } of this.owed) {
       if (answer === undefined) break;
@@ -124,19 +133,17 @@ export abstract class AnsweringStream<Answer> {
     }
     this.owed.splice(0, answers.length);
     const response = this.respond(answers);
-    if (response === undefined) return false;
-    this.unwritten++;
+    if (response === undefined) return;
+    this.writing = true;
     this.call.write(response, () => {
-      this.unwritten--;
+      this.writing = false;
       this.flushSoon();
     });
-    return true;
   }
 
   /** An ending stream is read on, into nothing: unread data would keep its connection open. */
   private throttle(): void {
     const full = this.owed.length >= MAX_UNANSWERED || this.owedBytes >= LIMITS.unconfirmedBytes;
-    if (!this.isEnding && (full || this.holds > 0)) this.call.pause();
-    else this.call.resume();
+    this.transport.hold(!this.isEnding && (full || this.holds > 0));
   }
 }
