@@ -4,6 +4,7 @@ import type { Message } from '../../client/types/messages.js';
 import type { SubscriptionOptions } from '../../client/types/settings.js';
 import { WherryError } from '../../model/errors.js';
 import { duration, wholeNumber } from '../../server/input/values.js';
+import { BATCH_MAX, MessagePrinter } from '../message-printer.js';
 import { messageLines } from '../messages.js';
 import { option } from '../options.js';
 import { note, write } from '../output.js';
@@ -11,11 +12,12 @@ import { clientAction, type Session } from '../session.js';
 import { interruption, whenAborted } from '../signals.js';
 import { addMatchOptions, matchFrom, type MatchOptions } from './binding.js';
 
-const BATCH = 1000;
+/** Renewed for as long as the reader takes. */
+const LEASE_MS = 30_000;
 const OUTPUT_HELP = `
 Each message is one line: its exact bytes in a pipe or file, escaped text on a terminal, or with
---json an object. It is acked only after it has been written. To look without acking, use
-"wherry subscription peek".`;
+--json an object. It is acked once it has been written or, in a pipe, once the reader has taken it;
+the rest is handed back. To look without acking, use "wherry subscription peek".`;
 
 /** Whoever watches must never hold up the topic's publishers, or leave a backlog behind. */
 const WATCHER: SubscriptionOptions = {
@@ -56,36 +58,61 @@ export function addReceiveCommands(program: Command): void {
 async function pull({ client, options }: Session<PullOptions>, name: string): Promise<void> {
   const signal = interruption();
   const max = options.all ? Infinity : options.max;
+  const printer = new MessagePrinter(options.json, signal);
   let pulled = 0;
   while (pulled < max && !signal.aborted) {
-    const maxMessages = Math.min(BATCH, max - pulled);
+    const maxMessages = Math.min(printer.batchSize, max - pulled);
     const waitMs = pulled === 0 || options.all ? options.wait : 0;
-    const messages = await client.pull(name, { maxMessages, waitMs, signal }).catch((error) => {
+    const terms = { maxMessages, maxPerKey: maxMessages, leaseMs: LEASE_MS };
+    const messages = await client.pull(name, { ...terms, waitMs, signal }).catch((error) => {
       if (signal.aborted) return [];
       throw error;
     });
     if (messages.length === 0) break;
-    await writeOut(messages, options.json);
-    await Promise.all(messages.map((message) => message.ack()));
+    await whileLeased(messages, printer.print(messages)).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    });
     pulled += messages.length;
   }
   if (signal.aborted) process.exitCode = signal.reason as number;
   else if (pulled === 0) note('No messages.');
 }
 
+async function whileLeased(messages: readonly Message[], work: Promise<void>): Promise<void> {
+  const renew = (): unknown => Promise.allSettled(messages.map((message) => message.extend()));
+  const timer = setInterval(renew, LEASE_MS / 3);
+  await work.finally(() => clearInterval(timer));
+}
+
 async function tail(session: Session<TailOptions>, subscription?: string): Promise<void> {
   const { client, options } = session;
-  const interrupted = whenAborted(interruption());
+  const signal = interruption();
+  const interrupted = whenAborted(signal);
   if ((subscription === undefined) === (options.topic === undefined)) {
     throw new WherryError('INVALID', 'Name either a subscription, or a topic with --topic.');
   }
   const create = await watcherOf(session);
   let onFailure: (error: unknown) => void;
   const failed = new Promise<never>((_, reject) => (onFailure = reject));
+  const printer = new MessagePrinter(options.json, signal);
+  const take = async (messages: Message[]): Promise<void> => {
+    const { batchSize } = printer;
+    await printer.print(messages, onFailure);
+    if (printer.batchSize !== batchSize) consumer.setMaxInFlight(2 * printer.batchSize);
+  };
+  // A watcher's messages are copies of its own, so nothing is lost with those that go unread.
+  const watch = (messages: Message[]): Promise<void> =>
+    write(messageLines(messages, options.json)).catch(onFailure);
   const consumer = client.consumeBatches(
     subscription ?? `tail-${randomUUID()}`,
-    (messages) => writeOut(messages, options.json, onFailure),
-    { maxInFlight: 2 * BATCH, maxBatchSize: BATCH, create, onError: () => {} },
+    create ? watch : take,
+    {
+      maxInFlight: 2 * (create ? BATCH_MAX : printer.batchSize),
+      maxBatchSize: BATCH_MAX,
+      maxExtensionMs: Infinity,
+      create,
+      onError: () => {},
+    },
   );
   try {
     await Promise.race([consumer.ready, interrupted]);
@@ -111,19 +138,4 @@ async function watcherOf({
     throw new WherryError('INVALID', `${topic} is a direct topic: name a routing key with --key.`);
   }
   return { ...WATCHER, topic, key: key ?? (kind === 'pattern' ? '#' : undefined), filter };
-}
-
-/** What cannot be written is handed back, and costs no attempt. */
-async function writeOut(
-  messages: Message[],
-  json?: boolean,
-  onFailure?: (error: unknown) => void,
-): Promise<void> {
-  try {
-    await write(messageLines(messages, json));
-  } catch (error) {
-    onFailure?.(error);
-    await Promise.allSettled(messages.map((message) => message.release()));
-    throw error;
-  }
 }
