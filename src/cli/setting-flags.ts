@@ -1,10 +1,12 @@
 import { type Command, Option } from 'commander';
+import type { TenantLimits } from '../client/types/settings.js';
 import { WherryError } from '../model/errors.js';
 import { kebabCase, oneOf } from '../server/input/values.js';
 import {
   asTyped,
   type Field,
   type Fields,
+  LIMIT_FIELDS,
   typedName,
   type Values,
 } from '../server/manifest/fields.js';
@@ -35,6 +37,7 @@ export function addSettingFlags(command: Command, fields: Fields): Command {
       command.option(`--${name}`, help).addOption(new Option(`--no-${name}`).hideHelp());
     }
   }
+  if (flagsOf(fields).every(({ field }) => field.value)) return command;
   return command.addHelpText('after', '\nA switch is turned off by its --no- form.');
 }
 
@@ -79,7 +82,22 @@ export function settingRows(settings: object, prefix = ''): [string, string][] {
   return Object.entries(asTyped(settings)).flatMap(([key, value]): [string, string][] => {
     const name = prefix + kebabCase(key);
     if (key === 'extras') return [[name, Object.keys(value as object).join(', ')]];
+    if (Array.isArray(value)) return [[name, value.join(', ') || '(none)']];
     if (typeof value === 'object' && value) return settingRows(value, `${name}-`);
     return value === undefined ? [] : [[name, `${value as string}`]];
   });
+}
+
+/** The limits that flags gave, over the current ones. Undefined if there were no such flags. */
+export function limitsFrom(options: object, current?: TenantLimits): TenantLimits | undefined {
+  const given = settingsFrom(options, LIMIT_FIELDS);
+  return Object.keys(given).length > 0 ? { ...current, ...given } : undefined;
+}
+
+export function describeLimits(limits: TenantLimits = {}): string {
+  return (
+    settingRows(limits)
+      .map((row) => row.join('='))
+      .join(' ') || '-'
+  );
 }

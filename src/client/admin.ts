@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Namespace, Snapshot } from '#gen/api';
+import { Snapshot } from '#gen/api';
 import { invalid } from '../model/checks.js';
 import { peekedOf } from './consume/content.js';
 import {
@@ -12,6 +12,7 @@ import {
 } from './info.js';
 import { bindingSettingsOf, toBinding } from './settings/binding.js';
 import { splitChanges } from './settings/changes.js';
+import { namespaceInfo, toNamespace } from './settings/limits.js';
 import {
   CALL_OPTIONS,
   callOptions,
@@ -56,6 +57,7 @@ const SEEK = z.union(
 );
 const REDRIVE = only({
   targetSubscription: text,
+  everything: flag,
   maxPerSecond: z.number().min(0).optional(),
   ...callOptions,
 });
@@ -65,7 +67,6 @@ const SNAPSHOT = only({
   subscriptionNamespace: text,
   ...SNAPSHOT_CHANGES.shape,
 });
-const NAMESPACE = only({ maxBytes: z.int().min(0) });
 
 /** The admin service, in one namespace. */
 class Service {
@@ -325,17 +326,10 @@ function namespaces(service: Service): Part<`${string}Namespace${string}`> {
   return {
     async listNamespaces(given) {
       const response = await service.call('ListNamespaces', 'read', {}, plain(given));
-      return response.namespaces.map(({ name, maxBytes, usedBytes }) => ({
-        name,
-        maxBytes,
-        usedBytes,
-      }));
+      return response.namespaces.map(namespaceInfo);
     },
     async setNamespace(name, settings, given) {
-      const namespace = new Namespace({
-        ...parse(NAMESPACE, settings, `Namespace "${name}"`),
-        name: checkIsName(name),
-      });
+      const namespace = toNamespace(checkIsName(name), settings);
       await service.call('SetNamespace', 'repeatable', { namespace }, plain(given));
     },
   };

@@ -4,6 +4,7 @@ import { checkNamespace } from '../model/names.js';
 import { checkIsName, createAdmin } from './admin.js';
 import { clusterAdmin } from './cluster-admin.js';
 import { DRAIN_MS, LAST_WORD_MS, StreamConsumer } from './consume/consumer.js';
+import { CLOSE_OPTIONS } from './consume/options.js';
 import { pull } from './consume/pull.js';
 import type { Context } from './context.js';
 import type { Route } from './publish/batch.js';
@@ -114,9 +115,16 @@ class Session {
       consumeBatches: (name, handler, options) =>
         this.consume(context, name, handler, options, true),
       pull: async (name, options) => pull(context, checkIsName(name), options),
-      close: ({ timeoutMs = DRAIN_MS } = {}) => (this.closing ??= this.drain(timeoutMs)),
+      close: async (options) => {
+        const { timeoutMs = DRAIN_MS } = parse(CLOSE_OPTIONS, options, 'close');
+        return (this.closing ??= this.drain(timeoutMs));
+      },
     };
-    const requester = new Requester(client, context);
+    const requester = new Requester(
+      client,
+      context,
+      this.publishBy({ namespace, unroutableIfMissing: false, needsConsumer: true }),
+    );
     this.views.set(namespace, { client, requester });
     return client;
   }

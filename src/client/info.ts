@@ -78,17 +78,19 @@ export function subscriptionDescription(
   response: api.DescribeSubscriptionResponse,
 ): SubscriptionDescription {
   const summary = subscriptionSummary(response);
-  const { consumers, stuckKeys, errors, redrives } = response.diagnosis!;
+  const { consumers, stuckKeys, errors, redrives, deadLetterTargetMissing } = response.diagnosis!;
   return {
     ...summary,
     bindings: response.bindings.map((binding) => bindingSettingsOf(binding, summary.namespace)),
-    consumers: consumers.map(({ name, node, leased, maxMessages, active }) => ({
+    consumers: consumers.map(({ name, node, leased, maxMessages, active, silent }) => ({
       name,
       node,
       leased,
       maxMessages,
       active,
+      silent,
     })),
+    deadLetterTargetMissing,
     stuckKeys: stuckKeys.map(({ key, messageId, attempts, publishTime }) => ({
       key,
       messageId: `${messageId}`,

@@ -1,19 +1,30 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid } from '../model/checks.js';
 import { deferred } from '../model/deferred.js';
-import { WherryError } from '../model/errors.js';
+import { hasCode, WherryError } from '../model/errors.js';
 import { ownerMark, PRIVATE_PREFIXES } from '../model/private-names.js';
 import { StreamConsumer } from './consume/consumer.js';
 import type { Context } from './context.js';
+import { errorIn, REQUEST_MARK } from './failed-request.js';
 import { checkMessage } from './publish/encoding.js';
+import { flag, parse } from './settings/schema.js';
 import { cancelledBy, setDeadline, waitAtMost } from './transport/deadline.js';
 import { closedError, givenUp } from './transport/failures.js';
 import type { Client } from './types/client.js';
-import type { Body, Destination, MessageContent, PublishOptions } from './types/messages.js';
+import type {
+  Body,
+  Destination,
+  MessageContent,
+  PublishReceipt,
+  RequestOptions,
+} from './types/messages.js';
 
 /** Outlasts a failover, which an exclusive subscription would not, and soon goes after a crash. */
 const INBOX = { idleExpiryMs: 10_000, transient: true };
 const DELETE_MS = 1000;
+/** A responder that is just connecting, or moving to another node, gets these pauses to show up. */
+const ABSENCE_WAITS_MS = [10, 40, 100, 250];
 
 interface Inbox {
   readonly name: string;
@@ -23,6 +34,8 @@ interface Inbox {
 interface Waiter {
   onReply(reply: MessageContent): void;
   onEnd(reason: WherryError): void;
+  /** Whether the request may be stored. */
+  sent: boolean;
 }
 
 /** Matches replies to requests, through one subscription that it makes on first use. */
@@ -36,36 +49,49 @@ export class Requester {
   constructor(
     private readonly client: Client,
     private readonly context: Context,
+    private readonly publishToConsumer: Client['publish'],
   ) {}
 
   async request(
     to: Destination,
     data: Body,
-    options: PublishOptions = {},
+    options: RequestOptions = {},
   ): Promise<MessageContent> {
-    const { timeoutMs = this.context.caller.timeoutMs, signal, ...rest } = options;
-    checkMessage(data, options);
+    const {
+      timeoutMs = this.context.caller.timeoutMs,
+      signal,
+      waitForResponder,
+      ...rest
+    } = options;
+    checkMessage(data, { ...rest, timeoutMs, signal });
+    if (waitForResponder !== undefined) parse(flag, waitForResponder, 'waitForResponder');
     if (rest.replyTo ?? rest.correlationId)
       throw invalid('request', 'it sets replyTo and correlationId itself');
     if (this.isClosed) throw closedError();
     if (signal?.aborted) throw givenUp(cancelledBy(signal), false);
-    const correlationId = `${++this.count}`;
+    const correlationId = `${REQUEST_MARK}${++this.count}`;
     const reply = deferred<MessageContent>();
-    let sent = false;
-    const onEnd = (reason: WherryError): void => reply.reject(givenUp(reason, sent));
-    const clear = setDeadline(timeoutMs, signal, onEnd);
-    this.waiters.set(correlationId, { onReply: reply.resolve, onEnd });
+    const waiter: Waiter = {
+      sent: false,
+      onReply(answer) {
+        const error = errorIn(answer);
+        if (error) reply.reject(error);
+        else reply.resolve(answer);
+      },
+      onEnd: (reason) => reply.reject(givenUp(reason, waiter.sent)),
+    };
+    const clear = setDeadline(timeoutMs, signal, (reason) => waiter.onEnd(reason));
+    this.waiters.set(correlationId, waiter);
+    const publish = waitForResponder
+      ? this.client.publish.bind(this.client)
+      : this.publishToConsumer;
     // A request that nobody waits for any longer is not worth handling.
     const ttlMs = Number.isFinite(timeoutMs) ? timeoutMs : undefined;
     this.readyInbox()
       .then(async (replyTo) => {
-        if (!(sent = this.waiters.has(correlationId))) return;
-        const { outcome } = await this.client.publish(to, data, {
-          ttlMs,
-          ...rest,
-          replyTo,
-          correlationId,
-        });
+        const outcome = await this.send(correlationId, () =>
+          publish(to, data, { ttlMs, ...rest, replyTo, correlationId }),
+        );
         if (outcome === 'unroutable')
           throw new WherryError('NOT_FOUND', 'No subscription took the request.', {
             resource: 'subscription',
@@ -89,6 +115,26 @@ export class Requester {
     const { name, consumer } = this.inbox;
     await consumer.close({ timeoutMs: 0 });
     await waitAtMost(DELETE_MS, this.client.deleteSubscription(name, { timeoutMs: DELETE_MS }));
+  }
+
+  /** Gives nothing if the caller has stopped waiting. */
+  private async send(
+    correlationId: string,
+    publish: () => Promise<PublishReceipt>,
+  ): Promise<PublishReceipt['outcome'] | undefined> {
+    for (let tries = 0; ; tries++) {
+      const waiter = this.waiters.get(correlationId);
+      if (waiter === undefined) return undefined;
+      try {
+        waiter.sent = true;
+        return (await publish()).outcome;
+      } catch (error) {
+        const isAbsent = hasCode(error, 'NOT_FOUND') && error.resource === 'consumer';
+        if (!isAbsent || tries === ABSENCE_WAITS_MS.length) throw error;
+        waiter.sent = false;
+        await sleep(ABSENCE_WAITS_MS[tries]);
+      }
+    }
   }
 
   /** Its name carries the user's mark, so that it takes no right to make it. */

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import * as api from '#gen/api';
 import { type NewCredential, RIGHTS, type UserControl } from '../model/users.js';
 import { checkIsName } from './admin.js';
-import { only, parse, text } from './settings/schema.js';
+import { limitsOf, TENANT_LIMITS } from './settings/limits.js';
+import { CALL_OPTIONS, only, parse, text } from './settings/schema.js';
 import type { Caller } from './transport/caller.js';
 import type { CallOptions } from './types/messages.js';
 import type { CredentialInfo, CredentialSettings, UserAdmin, UserInfo } from './types/users.js';
@@ -15,6 +16,7 @@ const USER = only({
   permissions: z
     .array(only({ namespace: z.string(), name: text, rights: z.array(z.enum(RIGHTS)) }))
     .default([]),
+  limits: TENANT_LIMITS,
 });
 // An empty secret is a mistake, and must not pass for the wish to have one made.
 const CREDENTIAL = only({
@@ -27,10 +29,11 @@ const CREDENTIAL = only({
 export function userAdmin(control: (options?: CallOptions) => UserControl): UserAdmin {
   return {
     async set(name, settings, options) {
-      const { homeNamespace, permissions } = parse(USER, settings ?? {}, 'user');
+      const { homeNamespace, permissions, limits } = parse(USER, settings ?? {}, 'user');
       const user = new api.User({
         name: checkIsName(name),
         homeNamespace,
+        limits,
         permissions: permissions.map(
           (each) =>
             new api.Permission({
@@ -57,7 +60,8 @@ export function userAdmin(control: (options?: CallOptions) => UserControl): User
   };
 }
 
-export function remoteUsers(caller: Caller, options?: CallOptions): UserControl {
+export function remoteUsers(caller: Caller, given?: CallOptions): UserControl {
+  const options = parse(CALL_OPTIONS, given, 'Options');
   const service = 'UserService';
   return {
     set: async (user) =>
@@ -66,19 +70,19 @@ export function remoteUsers(caller: Caller, options?: CallOptions): UserControl 
     async delete(name) {
       await caller.call([service, 'DeleteUser', 'once'], { name }, options);
     },
-    async addCredential(user, given) {
-      const effect = given.secret === '' ? 'once' : 'repeatable';
+    async addCredential(user, credential) {
+      const effect = credential.secret === '' ? 'once' : 'repeatable';
       const added = await caller.call(
         [service, 'AddCredential', effect],
-        { user, ...given },
+        { user, ...credential },
         options,
       );
       return { credential: added.credential!, secret: added.secret };
     },
-    async findCredential(user, given) {
+    async findCredential(user, credential) {
       const found = await caller.call(
         [service, 'FindCredential', 'read'],
-        { user, ...given },
+        { user, ...credential },
         options,
       );
       return found.credential ?? undefined;
@@ -94,7 +98,7 @@ function toCredential(given: CredentialSettings = {}): NewCredential {
   return { kind: KINDS.indexOf(kind) + 1, secret, id };
 }
 
-function userInfo({ name, homeNamespace, permissions, credentials }: api.User): UserInfo {
+function userInfo({ name, homeNamespace, permissions, limits, credentials }: api.User): UserInfo {
   return {
     name,
     homeNamespace,
@@ -103,6 +107,7 @@ function userInfo({ name, homeNamespace, permissions, credentials }: api.User): 
       name: each.name,
       rights: each.rights.map((right) => RIGHTS[right - 1]!),
     })),
+    ...limitsOf(limits),
     credentials: credentials.map(credentialInfo),
   };
 }

@@ -1,9 +1,11 @@
 import { type Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
-import type { Change } from '../../server/manifest/manifest.js';
+import type { Client } from '../../client/types/client.js';
+import type { Change, Manifest } from '../../server/manifest/manifest.js';
 import { count, note, print } from '../output.js';
 import { clientAction, type Session } from '../session.js';
+import { warnOfMissingTarget } from '../warnings.js';
 
 interface ApplyOptions {
   readonly dryRun?: boolean;
@@ -35,7 +37,7 @@ export function addApplyCommands(program: Command): void {
   program
     .command('export')
     .description('print topics, subscriptions and bindings as a file for "wherry apply"')
-    .option('--all-namespaces', 'one document for each namespace, with its name and quota')
+    .option('--all-namespaces', 'one document for each namespace, with its name, quota and limits')
     .action(clientAction(exportAll));
 }
 
@@ -61,8 +63,19 @@ async function apply(
   };
   if (dryRun) for (const change of changes) await report(change);
   else await runChanges(changes, report);
+  if (!dryRun) await warnOfMissingTargets(client, manifest);
   const summary = `${dryRun ? 'Would make' : 'Made'} ${count(changes.length, 'change')}.`;
   await show({ dryRun, changes }, changes.length > 0 ? summary : 'Nothing to change.');
+}
+
+async function warnOfMissingTargets(client: Client, { namespaces }: Manifest): Promise<void> {
+  for (const [namespace, { topics, subscriptions }] of namespaces) {
+    for (const [name, settings] of subscriptions) {
+      const { topic = '', subscription = '', namespace: other } = settings.deadLetter ?? {};
+      const isDeclared = !other && (topics.has(topic) || subscriptions.has(subscription));
+      if (!isDeclared) await warnOfMissingTarget(client.inNamespace(namespace), name, settings);
+    }
+  }
 }
 
 function describeChange({ action, namespace, name, detail }: Change): string {
@@ -82,9 +95,9 @@ async function exportAll({
     return show(document, toYaml(document));
   }
   const documents: object[] = [];
-  for (const { name, maxBytes } of await client.listNamespaces()) {
+  for (const { name, maxBytes, limits } of await client.listNamespaces()) {
     const content = await exportNamespace(client.inNamespace(name));
-    documents.push({ namespace: name, quota: maxBytes || undefined, ...content });
+    documents.push({ namespace: name, quota: maxBytes || undefined, limits, ...content });
   }
   await show(documents, documents.map(toYaml).join('\n---\n'));
 }

@@ -27,6 +27,7 @@ interface SeekOptions {
 
 interface RedriveOptions {
   readonly to?: string;
+  readonly everything?: boolean;
   readonly rate?: number;
   readonly wait: boolean;
   readonly cancel?: boolean;
@@ -56,10 +57,13 @@ export function addBacklogCommands(subscription: Command): void {
   subscription
     .command('redrive <name>')
     .description('move its parked messages and dead letters back to where they failed')
-    .option('--to <subscription>', 'move everything there instead')
+    .option('--to <subscription>', 'move them there instead')
+    .option('--everything', 'with --to, move the messages that have not failed too')
     .addOption(option('--rate <per-second>', 'move no more than this', decimal))
     .option('--no-wait', 'return once it has started')
-    .addOption(new Option('--cancel', 'stop the one under way').conflicts(['to', 'rate']))
+    .addOption(
+      new Option('--cancel', 'stop the one under way').conflicts(['to', 'everything', 'rate']),
+    )
     .action(clientAction(redrive));
   subscription
     .command('pause <name>')
@@ -113,7 +117,11 @@ async function redrive(
 ): Promise<void> {
   let run = options.cancel
     ? await client.cancelRedrive(name)
-    : await client.redrive(name, { targetSubscription: options.to, maxPerSecond: options.rate });
+    : await client.redrive(name, {
+        targetSubscription: options.to,
+        everything: options.everything,
+        maxPerSecond: options.rate,
+      });
   const progress = new Progress();
   while (options.wait && run.state === 'running') {
     progress.update(() => describeRedrive(run));

@@ -1,30 +1,39 @@
 import type { Command } from 'commander';
+import { WherryError } from '../../model/errors.js';
 import { byteSize } from '../../server/input/values.js';
+import { LIMIT_FIELDS } from '../../server/manifest/fields.js';
 import { asArgument } from '../options.js';
 import { formatBytes, table } from '../output.js';
 import { clientAction, type Session } from '../session.js';
+import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 export function addNamespaceCommands(program: Command): void {
   const namespace = program
     .command('namespace')
-    .description('list namespaces and set their quotas; one exists once it holds something');
+    .description(
+      'list namespaces and set their quotas and limits; one exists once it holds something',
+    );
   namespace.command('list').description('list namespaces').action(clientAction(list));
   namespace
     .command('quota')
-    .description('refuse publishes while its backlogs hold this much')
+    .description('refuse publishes while it stores this much')
     .argument('<name>')
     .argument('<size>', 'such as 10GiB, or 0 for no quota', asArgument(byteSize))
     .action(clientAction(setQuota));
+  addSettingFlags(namespace.command('limit <name>'), LIMIT_FIELDS)
+    .description('change its limits; those that are not named stay')
+    .action(clientAction(setLimits));
 }
 
 async function list({ client, show }: Session<object>): Promise<void> {
   const namespaces = await client.listNamespaces();
-  const rows = namespaces.map(({ name, usedBytes, maxBytes }) => [
+  const rows = namespaces.map(({ name, usedBytes, maxBytes, limits }) => [
     name,
     formatBytes(usedBytes),
     maxBytes > 0 ? formatBytes(maxBytes) : '-',
+    describeLimits(limits),
   ]);
-  const header = ['NAMESPACE', 'USED', 'QUOTA'];
+  const header = ['NAMESPACE', 'USED', 'QUOTA', 'LIMITS'];
   await show(namespaces, rows.length > 0 ? table(header, rows) : 'No namespaces.');
 }
 
@@ -36,4 +45,12 @@ async function setQuota(
   await client.setNamespace(name, { maxBytes });
   const quota = maxBytes > 0 ? `a quota of ${formatBytes(maxBytes)}` : 'no quota';
   await show({ name, maxBytes }, `Namespace ${name} now has ${quota}.`);
+}
+
+async function setLimits({ client, options, show }: Session<object>, name: string): Promise<void> {
+  const current = (await client.listNamespaces()).find((each) => each.name === name);
+  const limits = limitsFrom(options, current?.limits);
+  if (!limits) throw new WherryError('INVALID', 'Name a limit to change. --help lists them.');
+  await client.setNamespace(name, { limits });
+  await show({ name, limits }, `Namespace ${name} now has the limits ${describeLimits(limits)}.`);
 }

@@ -60,6 +60,9 @@ async function publish(session: Publishing, name: string, given?: string): Promi
   if (message !== undefined && options.file !== undefined) {
     throw new WherryError('INVALID', 'Give a message or --file, not both.');
   }
+  if (message !== undefined && options.encoding !== undefined) {
+    throw new WherryError('INVALID', '--encoding is for a file or standard input.');
+  }
   if (message === undefined && options.file === undefined && process.stdin.isTTY) {
     note('Reading from the terminal. Ctrl-D ends the input.');
   }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ListSubscriptionsOptions } from '../../client/types/client.js';
-import type { SubscriptionDescription } from '../../client/types/info.js';
+import type { ConsumerInfo, SubscriptionDescription } from '../../client/types/info.js';
 import { WherryError } from '../../model/errors.js';
 import { SUBSCRIPTION_FIELDS as FIELDS } from '../../server/manifest/fields.js';
 import { addListOptions, option, timeOrBeginning } from '../options.js';
@@ -13,6 +13,7 @@ import {
   settingRows,
   settingsFrom,
 } from '../setting-flags.js';
+import { missingTargetWarning, warnOfMissingTarget } from '../warnings.js';
 import { addBacklogCommands } from './backlog.js';
 import {
   addMatchOptions,
@@ -72,6 +73,7 @@ async function create(
   const text = info.created
     ? `Created subscription ${name}.`
     : `Subscription ${name} already exists.`;
+  await warnOfMissingTarget(client, name, info.settings);
   await show(info, text);
 }
 
@@ -97,6 +99,7 @@ async function describe({ client, show }: Session<object>, name: string): Promis
   await show(
     info,
     `Subscription ${name} in namespace ${info.namespace}, created ${info.createTime.toISOString()}` +
+      (info.deadLetterTargetMissing ? `\n\n${missingTargetWarning(info)}` : '') +
       describeBacklog(info) +
       section('Settings', [], settingRows(info.settings)) +
       section('Bindings', BINDING_HEADER, info.bindings.map(bindingRow)) +
@@ -135,7 +138,7 @@ function describeDiagnosis(info: SubscriptionDescription): string {
     section(
       'Consumers',
       ['NAME', 'NODE', 'LEASED', 'LIMIT', 'ACTIVE'],
-      info.consumers.map((c) => [c.name, c.node, c.leased, c.maxMessages, c.active ? 'yes' : 'no']),
+      info.consumers.map((c) => [c.name, c.node, c.leased, c.maxMessages, activityOf(c)]),
     ),
     section(
       'Stuck keys',
@@ -155,12 +158,18 @@ function describeDiagnosis(info: SubscriptionDescription): string {
   ].join('');
 }
 
+function activityOf({ active, silent }: ConsumerInfo): string {
+  if (silent) return 'silent: it let a lease run out';
+  return active ? 'yes' : 'no';
+}
+
 async function update(
   { client, options, show }: Session<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
   const { settings } = await client.getSubscription(name);
   const info = await client.updateSubscription(name, changesFrom(options, FIELDS, settings));
+  await warnOfMissingTarget(client, name, info.settings);
   await show(info, `Updated subscription ${name}.`);
 }
 

@@ -66,7 +66,10 @@ async function update(
   { client, options, show }: Session<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
-  const topic = await client.updateTopic(name, changesFrom(options, TOPIC_FIELDS, {}));
+  const { settings } = await client.getTopic(name);
+  // The id is that of the schema that it has now.
+  if ('schemaName' in options || 'schemaNamespace' in options) delete settings.schema?.id;
+  const topic = await client.updateTopic(name, changesFrom(options, TOPIC_FIELDS, settings));
   await show(topic, `Updated topic ${name}.`);
 }
 

@@ -10,9 +10,11 @@ import { WherryError } from '../../model/errors.js';
 import { RIGHTS } from '../../model/users.js';
 import { readSecret } from '../../server/input/text-file.js';
 import { expected, listOf, oneOf } from '../../server/input/values.js';
+import { LIMIT_FIELDS } from '../../server/manifest/fields.js';
 import { repeated } from '../options.js';
 import { note, table } from '../output.js';
 import { clientAction, type Session } from '../session.js';
+import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 interface UserOptions {
   readonly allow?: Permission[];
@@ -38,9 +40,9 @@ export function addUserCommands(program: Command): void {
   withCredential(
     withRights(command('create', 'make a user, and print its first credential')),
   ).action(clientAction(create));
-  withRights(command('update', "replace a user's rights or home namespace")).action(
-    clientAction(update),
-  );
+  withRights(
+    command('update', "replace a user's rights or home namespace, or change its limits"),
+  ).action(clientAction(update));
   command('delete', 'delete a user, and end its connections').action(clientAction(remove));
   withCredential(command('add-credential', 'add one; a user can hold two of each kind')).action(
     clientAction(addCredential),
@@ -51,7 +53,7 @@ export function addUserCommands(program: Command): void {
 }
 
 function withRights(command: Command): Command {
-  return command
+  return addSettingFlags(command, LIMIT_FIELDS)
     .addOption(repeated('--allow <rights:namespace[/name]>', ALLOW_HELP, permission))
     .option('--home <namespace>', 'for requests that name none (default: default)');
 }
@@ -82,15 +84,18 @@ async function find(client: Client, name: string): Promise<UserInfo | undefined>
 
 async function list({ client, show }: Session<object>): Promise<void> {
   const users = await client.users.list();
-  const rows = users.map(({ name, homeNamespace, permissions, credentials }) => [
+  const rows = users.map(({ name, homeNamespace, permissions, credentials, limits }) => [
     name,
     homeNamespace,
     permissions.map((each) => `${each.rights.join()}:${each.namespace}/${each.name}`).join(' '),
     credentials.map(({ kind, id }) => `${kind}:${id}`).join(' '),
+    describeLimits(limits),
   ]);
   await show(
     users,
-    rows.length > 0 ? table(['USER', 'HOME', 'RIGHTS', 'CREDENTIALS'], rows) : 'No users.',
+    rows.length > 0
+      ? table(['USER', 'HOME', 'RIGHTS', 'CREDENTIALS', 'LIMITS'], rows)
+      : 'No users.',
   );
 }
 
@@ -108,7 +113,8 @@ async function create(
   // This refuses a secret that is too short while there is still nothing to undo.
   if (credential.secret)
     await client.users.findCredential(name, { ...credential, secret: credential.secret });
-  await client.users.set(name, { homeNamespace: options.home, permissions: options.allow });
+  const { home: homeNamespace, allow: permissions } = options;
+  await client.users.set(name, { homeNamespace, permissions, limits: limitsFrom(options) });
   await add(session, name, credential);
 }
 
@@ -121,6 +127,7 @@ async function update(
   const user = await client.users.set(name, {
     homeNamespace: options.home ?? current.homeNamespace,
     permissions: options.allow ?? current.permissions,
+    limits: limitsFrom(options, current.limits),
   });
   await show(user, `Updated user ${name}.`);
 }
@@ -153,8 +160,8 @@ async function add(
   given: CredentialSettings,
 ): Promise<void> {
   const { secret, ...credential } = await client.users.addCredential(name, given);
-  const text = `User ${name} has the ${credential.kind} ${credential.id}.`;
-  if (given.secret) return show(credential, text);
+  const text = `User ${name} has a credential of the kind ${credential.kind}, with the id ${credential.id}.`;
+  if (given.secret) return show(credential, `${text} Its secret is the one that you gave.`);
   note(`${text} Its secret is shown only this once:`);
   await show({ ...credential, secret }, secret);
 }

@@ -4,6 +4,7 @@ import { invalid } from '../../model/checks.js';
 import { messageOf, WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Context } from '../context.js';
+import { awaitsErrors } from '../failed-request.js';
 import { parse } from '../settings/schema.js';
 import { toCreation } from '../settings/subscription.js';
 import { isTracing, traceHandler } from '../tracing.js';
@@ -14,7 +15,7 @@ import type { Work } from './dispatcher.js';
 import { Feed } from './feed.js';
 import { ACK, failure, LeasedMessage } from './leased-message.js';
 import type { Lessor, Verb } from './leased-message.js';
-import { BATCH_CONSUME_OPTIONS, CONSUME_OPTIONS, MAX_IN_FLIGHT } from './options.js';
+import { BATCH_CONSUME_OPTIONS, CLOSE_OPTIONS, CONSUME_OPTIONS, MAX_IN_FLIGHT } from './options.js';
 import { Settler } from './settler.js';
 
 export const DRAIN_MS = 30_000;
@@ -40,6 +41,7 @@ export class StreamConsumer implements Consumer, Lessor {
   private readonly work: Work;
   private readonly dispatcher: Dispatcher;
   private upkeep: NodeJS.Timeout | undefined;
+  private keepsFailures = false;
   private renewing = false;
   private largestBytes = 0;
   private closing: Promise<void> | undefined;
@@ -82,6 +84,7 @@ export class StreamConsumer implements Consumer, Lessor {
       concurrency: options.concurrency ?? (batched ? 1 : options.maxInFlight),
       post: (message, verb) => void this.settler.post(message, verb),
       onError: (error, message) => this.report(error, message),
+      onThrow: (message, nack) => this.failRequest(message, nack),
     };
     this.dispatcher = new Dispatcher(this.work);
     this.feeding = this.feed.run().catch((error: unknown) => {
@@ -101,7 +104,8 @@ export class StreamConsumer implements Consumer, Lessor {
     this.dispatcher.pump();
   }
 
-  close({ timeoutMs = DRAIN_MS } = {}): Promise<void> {
+  async close(options?: { timeoutMs?: number }): Promise<void> {
+    const { timeoutMs = DRAIN_MS } = parse(CLOSE_OPTIONS, options, 'close');
     return (this.closing ??= this.drain(timeoutMs));
   }
 
@@ -123,12 +127,20 @@ export class StreamConsumer implements Consumer, Lessor {
 
   private begin({ leaseMs, subscription }: ConsumeStarted): void {
     this.leaseMs = leaseMs;
+    this.keepsFailures = Boolean(subscription?.deadLetter);
     this.dispatcher.ordered ||= subscription?.ordered === true;
     clearInterval(this.upkeep);
     const periodMs = Math.min(leaseMs / 3, this.options.maxExtensionMs / 4, MAX_TIMER_MS);
     this.upkeep = setInterval(() => this.keepUp(), Math.max(10, periodMs));
     this.keepUp();
     this.started.resolve();
+  }
+
+  /** The error is the request's answer, so it does not come again. */
+  private failRequest(message: LeasedMessage, { error }: Verb): Verb | undefined {
+    if (!awaitsErrors(message)) return undefined;
+    message.replyWithError(error).catch((cause: unknown) => this.report(cause, message));
+    return this.keepsFailures ? { action: Action.ACTION_REJECT, error } : ACK;
   }
 
   private take(runs: readonly DeliveryRun[]): void {

@@ -10,6 +10,8 @@ export interface Work {
   concurrency: number;
   post(message: LeasedMessage, verb: Verb): void;
   onError(error: unknown, message: LeasedMessage): void;
+  /** A handler threw. Gives what to do with its message, if not to nack it. */
+  onThrow(message: LeasedMessage, nack: Verb): Verb | undefined;
 }
 
 /** Runs the handler on a consumer's messages: so many calls at once, and one at a time for a key. */
@@ -71,7 +73,7 @@ export class Dispatcher {
   abandon(startedBefore: number, reason: string): void {
     const error = new WherryError('CANCELLED', reason, { resource: 'handler' });
     const overdue = this.held.filter(({ startedAt }) => startedAt > 0 && startedAt < startedBefore);
-    if (overdue.length > 0) this.fail(overdue, error);
+    if (overdue.length > 0) this.fail(overdue, error, false);
   }
 
   /** The lease is lost, so a message that has not started is somebody else's now. */
@@ -123,11 +125,12 @@ export class Dispatcher {
     );
   }
 
-  private fail(messages: readonly LeasedMessage[], error: unknown): void {
+  private fail(messages: readonly LeasedMessage[], error: unknown, thrown = true): void {
     const nack = failure(Action.ACTION_NACK, error);
     for (const message of messages) {
       if (message.holdsCall) this.work.onError(error, message);
-      this.finish(message, nack);
+      const isOpen = thrown && message.settled === undefined;
+      this.finish(message, (isOpen && this.work.onThrow(message, nack)) || nack);
     }
     this.pump();
   }

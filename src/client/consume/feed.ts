@@ -3,7 +3,7 @@ import { ConsumeAdjustment, ConsumeRequest, ConsumeResponse, ConsumeResume } fro
 import type { ConsumeStart, ConsumeStarted, DeliveryRun, SettleRequest } from '#gen/api';
 import { deferred } from '../../model/deferred.js';
 import type { Deferred } from '../../model/deferred.js';
-import { WherryError } from '../../model/errors.js';
+import { hasCode, WherryError } from '../../model/errors.js';
 import { methodPath, written } from '../../model/native.js';
 import type { Context } from '../context.js';
 import { backoffMs, isPassing } from '../transport/failures.js';
@@ -50,8 +50,8 @@ export class Feed {
       if (!link || link.closed || signal.aborted) continue;
       const error = await this.follow(link);
       if (error === undefined || signal.aborted || isPassing(error)) continue;
-      // What locks us out on our return may be our own last stream, which the broker has yet to miss.
-      if (error.code !== 'LOCKED' || this.start.resume === null) throw error;
+      // What locks us out on our return, or fills a limit, may be our own last stream, not yet missed.
+      if (!hasCode(error, 'LOCKED', 'REFUSED') || this.start.resume === null) throw error;
     }
   }
 

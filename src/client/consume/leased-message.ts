@@ -4,6 +4,7 @@ import type { DeliveryRun, Message as StoredMessage } from '#gen/api';
 import { formatAckId } from '../../model/ack-id.js';
 import { messageOf, WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
+import { awaitsErrors, ERROR_TYPE } from '../failed-request.js';
 import { duration } from '../publish/encoding.js';
 import { only, parse } from '../settings/schema.js';
 import type { Body, Message, PublishOptions, PublishReceipt } from '../types/messages.js';
@@ -74,8 +75,10 @@ export class LeasedMessage extends Content implements Message {
     return this.lessor.settle(this, failure(Action.ACTION_NACK, error, waitMs));
   }
 
-  reject(reason?: string): Promise<void> {
-    return this.lessor.settle(this, failure(Action.ACTION_REJECT, reason));
+  async reject(reason?: string): Promise<void> {
+    const verb = failure(Action.ACTION_REJECT, reason);
+    await this.lessor.settle(this, verb);
+    if (awaitsErrors(this)) await this.replyWithError(verb.error);
   }
 
   release(): Promise<void> {
@@ -92,6 +95,10 @@ export class LeasedMessage extends Content implements Message {
     const { replyTo, correlationId } = this;
     if (replyTo !== '') return this.lessor.reply(replyTo, data, { correlationId, ...options });
     throw new WherryError('PRECONDITION', 'This message is not a request: it has no replyTo.');
+  }
+
+  replyWithError(error: string | undefined): Promise<PublishReceipt> {
+    return this.reply(error || 'The responder gave no reason.', { contentType: ERROR_TYPE });
   }
 
   settleBy(committed: Promise<unknown>): void {

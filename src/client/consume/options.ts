@@ -11,10 +11,14 @@ const lease = {
 
 export const MAX_IN_FLIGHT = z.int().min(1);
 
+export const CLOSE_OPTIONS = only({
+  timeoutMs: z.union([z.number(), z.literal(Infinity)], 'expected a number').optional(),
+});
+
 export const PULL_OPTIONS = only({
   maxMessages: z.int().min(1).max(LIMITS.pullMessages).default(1),
   maxBytes: positive.default(LIMITS.messageBytes),
-  waitMs: z.number().min(0).max(LIMITS.pullWaitMs).default(0),
+  waitMs: z.number().min(0).max(LIMITS.pullWaitMs).optional(),
   ...lease,
   ...callOptions,
 });

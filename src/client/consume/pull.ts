@@ -17,13 +17,14 @@ export async function pull(
   const { caller, namespace, unfinished, reply } = context;
   const { waitMs, name, timeoutMs, signal, ...terms } = parse(PULL_OPTIONS, given, 'pull');
   const source = { namespace, subscription };
-  const until = performance.now() + waitMs;
+  const until = performance.now() + (waitMs ?? 0);
+  const waitLeft = (): number => Math.max(0, Math.ceil(until - performance.now()));
   // The id gets us the same messages again if the answer is lost.
   const request = { ...source, ...terms, consumerName: name, requestId: randomUUID() };
   const { messages } = await caller.call(
-    ['BrokerService', 'Pull', waitMs > 0 ? 'poll' : 'read'],
-    () => ({ ...request, waitMs: Math.max(0, Math.ceil(until - performance.now())) }),
-    { timeoutMs: timeoutMs ?? waitMs + caller.timeoutMs, signal },
+    ['BrokerService', 'Pull', waitMs ? 'poll' : 'read'],
+    () => ({ ...request, waitMs: waitMs === undefined ? null : waitLeft() }),
+    { timeoutMs: timeoutMs ?? (waitMs ?? 0) + caller.timeoutMs, signal },
   );
   const settler = new Settler((settle) => settleByCall(caller, source, settle), unfinished);
   const lessor: Lessor = {

@@ -23,6 +23,8 @@ export abstract class Batch {
   weight = 0;
   sends = 0;
   unknowns = 0;
+  /** A try whose answer never came may have been carried out, or may be yet. */
+  mayBeDone = false;
   clearDeadline: (() => void) | undefined;
   protected abstract readonly kind: keyof typeof TAGS;
 
@@ -43,6 +45,7 @@ export abstract class Batch {
 export interface Route {
   readonly namespace: string;
   readonly unroutableIfMissing: boolean;
+  readonly needsConsumer?: boolean;
 }
 
 /** Neighbouring messages that share a destination and a deadline. */
@@ -73,6 +76,8 @@ export class MessageBatch extends Batch {
   takes(route: Route, to: Destination, options: PublishOptions | undefined): boolean {
     return (
       route === this.route &&
+      // A topic may have a consumer for one message and none for the next, and a batch fails whole.
+      !(route.needsConsumer && typeof to === 'string') &&
       (typeof to === 'string' ? to === this.topic : to.subscription === this.subscription) &&
       options?.timeoutMs === this.timeoutMs &&
       options?.signal === this.signal &&

@@ -16,6 +16,8 @@ import type { Publisher } from './publisher.js';
 /** The tag of `CommitRequest.publishes`. */
 const PUBLISHES_TAG = (2 << 3) | 2;
 
+const CALL_ONLY = ['keepPartial', 'timeoutMs', 'signal'];
+
 const BATCH = only({
   ack: z.array(z.unknown()).max(LIMITS.settleMessages).optional(),
   publish: z.array(z.looseObject({})).max(LIMITS.batchMessages).optional(),
@@ -57,6 +59,8 @@ function encode(
   const writer = CommitRequest.encode({ settles: [...settles.values()] });
   for (const { to, data, ...options } of publishes) {
     checkDestination(to);
+    const misplaced = CALL_ONLY.find((name) => Reflect.get(options, name) !== undefined);
+    if (misplaced) throw invalid(misplaced, 'one message of a commit cannot have it');
     PublishRequest.encode(
       { namespace, ...destinationFields(to) },
       writer.uint32(PUBLISHES_TAG).fork(),

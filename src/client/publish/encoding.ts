@@ -41,7 +41,9 @@ const OPTIONS = new Map<string, Translate>(
     signal(_, value: unknown, name) {
       if (!(value instanceof AbortSignal)) throw invalid(name, 'it must be an AbortSignal');
     },
-    keepPartial: () => undefined,
+    keepPartial(_, value: unknown, name) {
+      if (typeof value !== 'boolean') throw invalid(name, 'it must be true or false');
+    },
   } satisfies Record<keyof PublishOptions, Translate>),
 );
 

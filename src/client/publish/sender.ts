@@ -5,7 +5,7 @@ import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { methodPath, presizedWriter, written } from '../../model/native.js';
 import type { Connection } from '../transport/connection.js';
-import { backoffMs, givenUp, isPassing } from '../transport/failures.js';
+import { backoffMs, givenUp, isPassing, isTurnedAway } from '../transport/failures.js';
 import type { Link, Stream } from '../transport/link.js';
 import type { Batch } from './batch.js';
 
@@ -31,6 +31,10 @@ export class Sender {
   private streamed = 0;
   private id = '';
   private confirmed = 0;
+  /** The last that succeeded. A failure may not have used its number, nor made us known to the broker. */
+  private succeeded = 0;
+  /** The number of the first batch on the present stream, which no earlier one can have been behind. */
+  private firstStreamed = 0;
   private confirmedAt = 0;
   private line: { link: Link; stream: Stream } | undefined;
   private retries = 0;
@@ -81,7 +85,7 @@ export class Sender {
   }
 
   private nextFrame(): Buffer {
-    const { id, confirmed, numbered, streamed: first } = this;
+    const { id, confirmed, succeeded, numbered, streamed: first } = this;
     let bytes = 0;
     while (this.streamed < numbered.length && bytes < BATCH_BYTES) {
       const { body } = numbered[this.streamed]!;
@@ -92,12 +96,13 @@ export class Sender {
     const writer = presizedWriter(bytes);
     for (let index = first; index < this.streamed; index++) {
       numbered[index]!.sends++;
-      numbered[index]!.write(writer, { id, sequence: confirmed + 1 + index, confirmed });
+      numbered[index]!.write(writer, { id, sequence: confirmed + 1 + index, confirmed: succeeded });
     }
     return written(writer);
   }
 
   private open(link: Link): { link: Link; stream: Stream } {
+    this.firstStreamed = this.confirmed + 1;
     const stream = link.stream(PATH, {
       onFrame: (frame) => {
         for (const outcome of PublishStreamResponse.decode(frame).outcomes) {
@@ -117,14 +122,18 @@ export class Sender {
   private receive({ results, failure }: BatchOutcome): void {
     if (results !== null) return this.confirm(results.publishes);
     const error = WherryError.fromFailure(failure!);
+    const batch = this.numbered[0]!;
     if (error.code === 'OUT_OF_SEQUENCE') {
-      // Every earlier batch has its outcome, so one of them failed before it could use its number.
-      this.renumber();
-      return this.hangUp();
+      // An earlier batch failed without using its number, or was overtaken. New numbers get past
+      // both, but in the second case a try that is still under way could make a duplicate.
+      const isSafe = !batch.mayBeDone || this.firstStreamed === this.confirmed + 1;
+      this.hangUp();
+      if (isSafe) this.renumber();
+      return;
     }
+    if (batch.mayBeDone && isTurnedAway(error)) return this.confirm(givenUp(error, true));
     if (!isPassing(error)) return this.confirm(error);
-    if (error.code !== 'UNKNOWN' || ++this.numbered[0]!.unknowns < MAX_UNKNOWNS)
-      return this.interrupt(error);
+    if (error.code !== 'UNKNOWN' || ++batch.unknowns < MAX_UNKNOWNS) return this.interrupt(error);
     this.abandon(error);
   }
 
@@ -133,6 +142,7 @@ export class Sender {
     this.numberedBytes -= batch.body.length;
     this.streamed--;
     this.confirmed++;
+    if (!(outcome instanceof WherryError)) this.succeeded = this.confirmed;
     this.confirmedAt = Date.now();
     this.retries = 0;
     this.answer(batch, outcome);
@@ -145,7 +155,7 @@ export class Sender {
       this.connection.drop(link, error);
     } else {
       // Such as a revoked token. The stream answered all that it took, but an earlier one may not have.
-      const resent = this.numbered.some(({ sends }) => sends > 1);
+      const resent = this.numbered.some(({ mayBeDone }) => mayBeDone);
       this.abandon(resent ? givenUp(error, true) : error);
     }
     const waitMs = backoffMs(this.retries++);
@@ -165,13 +175,15 @@ export class Sender {
 
   private renumber(): void {
     this.id = randomBytes(12).toString('base64url');
-    this.confirmed = 0;
+    this.confirmed = this.succeeded = 0;
+    for (const batch of this.numbered) batch.mayBeDone = false;
     this.confirmedAt = Date.now();
   }
 
   private hangUp(): void {
     const { line } = this;
     this.line = undefined;
+    for (const batch of this.numbered.slice(0, this.streamed)) batch.mayBeDone = true;
     this.streamed = 0;
     line?.stream.cancel(new WherryError('CANCELLED', 'The publisher has moved.'));
   }

@@ -1,5 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 
+/** Other protocols set these by themselves, so a whole set of settings that is silent on one leaves it be. */
+export const KEPT_UNLESS_NAMED = [
+  'extras',
+  'schema',
+  'maxMessageBytes',
+  'consumerTimeoutMs',
+  'detached',
+  'rotateKeys',
+  'retroactiveDelay',
+  'deduplicateByContent',
+  'deduplicatePerKey',
+  'deduplicateRouted',
+  'freeReturns',
+  'pullWaitMs',
+  'deadLetterSources',
+];
+
 /** Splits an update into the settings to parse and the API's names of the fields to change. */
 export function splitChanges(
   changes: object,
@@ -9,7 +26,7 @@ export function splitChanges(
   const given = Object.entries(changes ?? {}).filter(([, value]) => value !== undefined);
   const names = [
     ...given.map(([name]) => name),
-    ...(replace ? known.filter((name) => name !== 'extras') : []),
+    ...(replace ? known.filter((name) => !KEPT_UNLESS_NAMED.includes(name)) : []),
   ];
   const fields = names.map((name) =>
     name === 'exactlyOnce'

@@ -1,5 +1,11 @@
 import { z } from 'zod';
-import { DeadLetterPolicy, PushPolicy, RetryPolicy, Subscription } from '#gen/api';
+import {
+  DeadLetterPolicy,
+  DeadLetterSources,
+  PushPolicy,
+  RetryPolicy,
+  Subscription,
+} from '#gen/api';
 import type { Binding } from '#gen/api';
 import { DEFAULTS } from '../../model/defaults.js';
 import { WherryError } from '../../model/errors.js';
@@ -21,6 +27,9 @@ import {
   whole32,
 } from './schema.js';
 import { GUARANTEES, OVERFLOWS } from './words.js';
+
+/** A pull that does not know of the wait must still end within a call's usual timeout. */
+const PULL_WAIT_MS_MAX = 20_000;
 
 const SETTINGS = only({
   ackDeadlineMs: z.int().min(1).optional(),
@@ -57,6 +66,17 @@ const SETTINGS = only({
   paused: flag,
   maxDeliveriesPerSecond: z.number().min(0).optional(),
   push: only({ url: z.string(), format: text, maxConcurrency: whole32 }).optional(),
+  maxMessageBytes: whole32,
+  consumerTimeoutMs: whole,
+  detached: flag,
+  rotateKeys: flag,
+  retroactiveDelay: flag,
+  deduplicateByContent: flag,
+  deduplicatePerKey: flag,
+  deduplicateRouted: flag,
+  freeReturns: flag,
+  pullWaitMs: z.int().min(0).max(PULL_WAIT_MS_MAX).optional(),
+  deadLetterSources: z.array(z.string()).optional(),
   extras,
 }) satisfies z.ZodType<SubscriptionSettings>;
 
@@ -110,6 +130,9 @@ export function toSubscription(input: unknown, where: string): Subscription {
     overflow: OVERFLOWS.valueFor(settings.overflow),
     retry: retry && toRetry(retry),
     deadLetter: deadLetter && new DeadLetterPolicy(deadLetter),
+    deadLetterSources:
+      settings.deadLetterSources &&
+      new DeadLetterSources({ subscriptions: settings.deadLetterSources }),
     push: push && new PushPolicy(push),
     extras: encodeExtras(settings.extras),
   });
@@ -156,9 +179,20 @@ export function subscriptionSettingsOf(stored: Subscription): SubscriptionSettin
       push: push
         ? compact({ url: push.url, format: push.format, maxConcurrency: push.maxConcurrency })
         : undefined,
+      maxMessageBytes: stored.maxMessageBytes,
+      consumerTimeoutMs: stored.consumerTimeoutMs,
+      detached: stored.detached,
+      rotateKeys: stored.rotateKeys,
+      retroactiveDelay: stored.retroactiveDelay,
+      deduplicateByContent: stored.deduplicateByContent,
+      deduplicatePerKey: stored.deduplicatePerKey,
+      deduplicateRouted: stored.deduplicateRouted,
+      freeReturns: stored.freeReturns,
+      pullWaitMs: stored.pullWaitMs,
       extras: decodeExtras(stored.extras),
     }),
     ...present({ maxPriority, messageTtlMs, isolateLastAttempt, maxMessages, maxBytes }),
+    ...present({ deadLetterSources: stored.deadLetterSources?.subscriptions }),
   };
 }
 

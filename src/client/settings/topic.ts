@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Topic } from '#gen/api';
+import { Topic, TopicSchema } from '#gen/api';
 import { DEFAULTS } from '../../model/defaults.js';
 import type { TopicSettings } from '../types/settings.js';
 import { withoutDefaults } from './changes.js';
@@ -13,6 +13,7 @@ import {
   parse,
   text,
   whole,
+  whole32,
 } from './schema.js';
 import { TOPIC_KINDS } from './words.js';
 
@@ -24,6 +25,17 @@ const TOPIC = only({
   autoDelete: flag,
   transient: flag,
   internal: flag,
+  schema: only({
+    name: z.string().min(1),
+    namespace: text,
+    id: text,
+    binary: flag,
+    firstRevision: text,
+    lastRevision: text,
+  }).optional(),
+  maxMessageBytes: whole32,
+  deduplicateByContent: flag,
+  deduplicatePerKey: flag,
   extras,
 }) satisfies z.ZodType<TopicSettings>;
 
@@ -34,6 +46,7 @@ export function toTopic(input: unknown, where: string): Topic {
   return new Topic({
     ...settings,
     kind: TOPIC_KINDS.valueFor(settings.kind),
+    schema: settings.schema && new TopicSchema(settings.schema),
     extras: encodeExtras(settings.extras),
   });
 }
@@ -49,8 +62,19 @@ export function topicSettingsOf(topic: Topic): TopicSettings {
     autoDelete,
     transient,
     internal,
+    schema: schemaOf(topic),
+    maxMessageBytes: topic.maxMessageBytes,
+    deduplicateByContent: topic.deduplicateByContent,
+    deduplicatePerKey: topic.deduplicatePerKey,
     extras: decodeExtras(topic.extras),
   });
+}
+
+function schemaOf({ schema, namespace: own }: Topic): TopicSettings['schema'] {
+  if (schema === null) return undefined;
+  const { name, id, binary, firstRevision, lastRevision } = schema;
+  const namespace = schema.namespace === own ? '' : schema.namespace;
+  return compact({ name, namespace, id, binary, firstRevision, lastRevision });
 }
 
 /** Checks settings from outside, such as a file. Those that mean the same come out equal. */

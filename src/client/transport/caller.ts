@@ -6,7 +6,7 @@ import type { Codec, ServiceName } from '../../model/native.js';
 import type { CallOptions } from '../types/messages.js';
 import type { Connection } from './connection.js';
 import { cancelledBy, setDeadline, unlessAborted } from './deadline.js';
-import { backoffMs, givenUp, isPassing } from './failures.js';
+import { backoffMs, givenUp, isPassing, isTurnedAway } from './failures.js';
 
 type Api = typeof api;
 type MethodOf<Name> = Name extends `${infer Method}Response` ? Method : never;
@@ -79,6 +79,7 @@ export class Caller {
           const unsure = changes && (mayBeDone || link !== undefined);
           throw givenUp(error, unsure, connection.lastError ?? last);
         }
+        if (changes && mayBeDone && isTurnedAway(error)) throw givenUp(error, true);
         if (link === undefined || !isPassing(error)) throw error;
         connection.drop(link, error);
         mayBeDone ||= error.code === 'UNKNOWN';

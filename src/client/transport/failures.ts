@@ -34,6 +34,11 @@ export function isPassing(error: unknown): boolean {
   return hasCode(error, 'UNAVAILABLE', 'UNKNOWN', 'CLOSED');
 }
 
+/** Whether it may come from before the broker looks at a call, and so says nothing of an earlier try. */
+export function isTurnedAway(error: unknown): boolean {
+  return hasCode(error, 'REFUSED', 'UNAUTHENTICATED', 'FORBIDDEN');
+}
+
 export function closedError(): WherryError {
   return new WherryError('CLOSED', 'The client has been closed.');
 }

@@ -27,10 +27,12 @@ import type {
   PublishOptions,
   PublishReceipt,
   PullOptions,
+  RequestOptions,
 } from './messages.js';
 import type {
   BindingSettings,
   Changes,
+  NamespaceSettings,
   SnapshotSettings,
   SubscriptionOptions,
   SubscriptionSettings,
@@ -77,7 +79,11 @@ export interface CreateOptions extends CallOptions {
 }
 
 export interface UpdateOptions extends CallOptions {
-  /** Also returns every setting that is not named, but for `extras`, to its default. */
+  /**
+   * Also returns the settings that are not named to their defaults, but for those that other protocols
+   * set: `extras`, `schema`, `maxMessageBytes`, `consumerTimeoutMs`, `detached`, `rotateKeys`,
+   * `retroactiveDelay`, `freeReturns`, `pullWaitMs`, `deadLetterSources` and the `deduplicate` switches.
+   */
   replace?: boolean;
 }
 
@@ -90,6 +96,14 @@ export interface ListOptions extends CallOptions {
 export interface ListSubscriptionsOptions extends ListOptions {
   /** Gives only the 1,000 with the most unacknowledged messages, in that order. */
   largestFirst?: boolean;
+}
+
+export interface RedriveOptions extends CallOptions {
+  /** Default: each message returns to where it failed. */
+  targetSubscription?: string;
+  /** With a target: moves all that waits, where the default is only what has failed. */
+  everything?: boolean;
+  maxPerSecond?: number;
 }
 
 /** A connection to a cluster. Every failure is a `WherryError`. */
@@ -108,8 +122,11 @@ export interface Client extends Admin {
   flush(): Promise<void>;
   /** Acks some messages and publishes others in one step. Gives a receipt for each publish. */
   commit(batch: AtomicBatch, options?: CallOptions): Promise<PublishReceipt[]>;
-  /** Publishes a message, and resolves with what its consumer passes to `message.reply`. */
-  request(to: Destination, data: Body, options?: PublishOptions): Promise<MessageContent>;
+  /**
+   * Publishes a message, and resolves with what its consumer passes to `message.reply`. It fails with
+   * NOT_FOUND if there is no consumer, and with INTERNAL, of the "responder", if the handler throws.
+   */
+  request(to: Destination, data: Body, options?: RequestOptions): Promise<MessageContent>;
 
   /** Calls the handler for each message, extending its lease meanwhile, until it is closed. */
   consume(subscription: string, handler: Handler, options?: ConsumeOptions): Consumer;
@@ -184,10 +201,7 @@ export interface Admin {
     options?: CallOptions,
   ): Promise<void>;
   /** Starts moving parked messages and dead letters back to work. `describeSubscription` follows it. */
-  redrive(
-    subscription: string,
-    options?: CallOptions & { targetSubscription?: string; maxPerSecond?: number },
-  ): Promise<RedriveInfo>;
+  redrive(subscription: string, options?: RedriveOptions): Promise<RedriveInfo>;
   cancelRedrive(subscription: string, options?: CallOptions): Promise<RedriveInfo>;
 
   createSnapshot(
@@ -205,8 +219,8 @@ export interface Admin {
   deleteSnapshot(name: string, options?: CallOptions): Promise<void>;
 
   listNamespaces(options?: CallOptions): Promise<NamespaceInfo[]>;
-  /** Publishes are refused while the namespace's backlogs hold `maxBytes`. Zero means no quota. */
-  setNamespace(name: string, settings: { maxBytes: number }, options?: CallOptions): Promise<void>;
+  /** Sets its quota, its limits or both. */
+  setNamespace(name: string, settings: NamespaceSettings, options?: CallOptions): Promise<void>;
 }
 
 export interface ClusterAdmin {

@@ -2,6 +2,7 @@ import type {
   BindingSettings,
   SnapshotSettings,
   SubscriptionSettings,
+  TenantLimits,
   TopicSettings,
 } from './settings.js';
 
@@ -62,13 +63,26 @@ export interface SubscriptionSummary extends SubscriptionInfo {
 export interface SubscriptionDescription extends SubscriptionSummary {
   bindings: BindingSettings[];
   /** Who holds leases, or waits for them. */
-  consumers: { name: string; node: string; leased: number; maxMessages: number; active: boolean }[];
+  consumers: ConsumerInfo[];
+  /** Its dead-letter topic or subscription does not exist, so failed messages are parked. */
+  deadLetterTargetMissing: boolean;
   /** The oldest keys whose first message has failed and holds others up. */
   stuckKeys: { key: string; messageId: string; attempts: number; publishTime: Date }[];
   /** Newest first. */
   errors: { time: Date; messageId: string; error: string }[];
   /** Newest first. */
   redrives: RedriveInfo[];
+}
+
+export interface ConsumerInfo {
+  name: string;
+  node: string;
+  leased: number;
+  maxMessages: number;
+  /** Whether it takes new messages. */
+  active: boolean;
+  /** A lease of its ran out, and it gets no more until it shows life. */
+  silent: boolean;
 }
 
 export interface RedriveInfo {
@@ -91,6 +105,7 @@ export interface NamespaceInfo {
   /** Zero means no quota. */
   maxBytes: number;
   usedBytes: number;
+  limits?: TenantLimits;
 }
 
 /** The cluster as one node sees it. */
@@ -105,6 +120,10 @@ export interface ClusterInfo {
   appliedIndex: number;
   /** Why the node cannot serve a publish. Empty when it can. */
   problem: string;
+  /** What needs an operator, though the cluster serves. */
+  warnings: string[];
+  /** It rises once every member runs a release that supports the next one. */
+  featureLevel: number;
   members: MemberInfo[];
   /** The caller. Empty on a node with no authentication. */
   user: string;

@@ -44,6 +44,11 @@ export interface PublishOptions extends MessageOptions, CallOptions {
   keepPartial?: boolean;
 }
 
+export interface RequestOptions extends PublishOptions {
+  /** Lets the request wait in its subscription while nobody consumes it, where the default is NOT_FOUND. */
+  waitForResponder?: boolean;
+}
+
 export interface PublishReceipt {
   /** Unique in the cluster. For a duplicate, the id of the first message. */
   id: string;
@@ -136,7 +141,7 @@ export interface PullOptions extends LeaseOptions, CallOptions {
   maxMessages?: number;
   /** The first message is given whatever its size. Default: 16 MiB. */
   maxBytes?: number;
-  /** How long to wait for a first message. Default: not at all. */
+  /** How long to wait for a first message. Default: the subscription's `pullWaitMs`, if it has one. */
   waitMs?: number;
 }
 
@@ -168,7 +173,7 @@ export interface BatchConsumeOptions extends ConsumeOptions {
   maxBatchSize?: number;
 }
 
-/** Returning acks the message, and throwing nacks it. */
+/** Returning acks the message, and throwing nacks it. A request's caller gets the error instead. */
 export type Handler = (message: Message) => unknown;
 
 /** Settle single messages with their own verbs. Returning acks the rest, and throwing nacks them. */

@@ -50,7 +50,29 @@ export interface TopicSettings {
   transient?: boolean;
   /** Takes messages from other topics only. */
   internal?: boolean;
+  /** A publish with a message that does not match is refused whole. */
+  schema?: SchemaSettings;
+  /** A publish with a longer body fails. */
+  maxMessageBytes?: number;
+  /** A message with no deduplication id gets the SHA-256 of its body as one. */
+  deduplicateByContent?: boolean;
+  /** Messages are duplicates only if they also share their ordering key. */
+  deduplicatePerKey?: boolean;
   extras?: Extras;
+}
+
+/** Names an Avro or Protocol Buffers schema, which is made through the Pub/Sub API. */
+export interface SchemaSettings {
+  name: string;
+  /** Default: the topic's. */
+  namespace?: string;
+  /** Tells it from a later schema of the same name. Default: whichever has the name. */
+  id?: string;
+  /** Bodies are in the schema's binary encoding, where the default is JSON. */
+  binary?: boolean;
+  /** The range of revisions that are allowed. Default: all. */
+  firstRevision?: string;
+  lastRevision?: string;
 }
 
 export interface SubscriptionSettings {
@@ -105,6 +127,28 @@ export interface SubscriptionSettings {
   maxDeliveriesPerSecond?: number;
   /** Delivers by HTTP POST. A 2xx answer acks; anything else nacks. */
   push?: { url: string; format?: string; maxConcurrency?: number };
+  /** A message with a longer body is refused, however it comes. */
+  maxMessageBytes?: number;
+  /** Ends a lease that would otherwise last as long as its connection, as in AMQP. */
+  consumerTimeoutMs?: number;
+  /** Consumers and pulls are refused. */
+  detached?: boolean;
+  /** A message that comes back waits behind those of other keys that are ready by then. */
+  rotateKeys?: boolean;
+  /** A change of `delayMs` also reaches the waiting messages that have never been delivered. */
+  retroactiveDelay?: boolean;
+  /** A message with no deduplication id gets the SHA-256 of its body as one. */
+  deduplicateByContent?: boolean;
+  /** Messages are duplicates only if they also share their ordering key. */
+  deduplicatePerKey?: boolean;
+  /** Deduplicates what topics deliver too, and not only direct publishes. */
+  deduplicateRouted?: boolean;
+  /** An AMQP requeue does not count as an attempt. Changing `maxAttempts` switches this off. */
+  freeReturns?: boolean;
+  /** How long a pull that does not say so waits for a first message. At most 20 seconds. */
+  pullWaitMs?: number;
+  /** The subscriptions of its namespace that may newly name it as their dead-letter target. Default: any. */
+  deadLetterSources?: string[];
   extras?: Extras;
 }
 
@@ -127,7 +171,7 @@ export interface BindingSource {
   topic: string;
   /** The topic's. Default: the client's. */
   namespace?: string;
-  /** For a direct topic, a routing key. For a pattern topic, words in which `*` is one and `#` any number. */
+  /** For a direct topic, a routing key. For a pattern topic, words in which `*` is one and `#` any number. Other kinds take none. */
   key?: string;
   filter?: Filter;
   /** Binding again under the same name replaces the key and filter in one step. */
@@ -161,6 +205,24 @@ export interface SnapshotSettings {
   /** It is deleted when its oldest message is this old. Default: 7 days. */
   lifetimeMs?: number;
   extras?: Extras;
+}
+
+/** What a namespace or a user may take of a cluster. One that is left out or zero is no limit. */
+export interface TenantLimits {
+  /** On each node. */
+  maxConnections?: number;
+  maxSubscriptions?: number;
+  /** What it may publish through each node. */
+  maxMessagesPerSecond?: number;
+  maxBytesPerSecond?: number;
+}
+
+/** One that is left out stays as it is. */
+export interface NamespaceSettings {
+  /** The most that it may store: messages with their attributes, and settings. Zero means no quota. */
+  maxBytes?: number;
+  /** Replaced whole. */
+  limits?: TenantLimits;
 }
 
 /** The settings to change. `null` returns one to its default. A nested setting is replaced whole. */

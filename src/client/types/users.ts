@@ -1,4 +1,5 @@
 import type { CallOptions } from './messages.js';
+import type { TenantLimits } from './settings.js';
 
 export type Right = 'publish' | 'consume' | 'manage' | 'admin';
 export type CredentialKind = 'token' | 'password' | 'access-key';
@@ -15,6 +16,8 @@ export interface UserSettings {
   /** For a request that names no namespace. Default: `default`. */
   readonly homeNamespace?: string;
   readonly permissions?: readonly Permission[];
+  /** Replaced whole. Left out, they stay as they are. */
+  readonly limits?: TenantLimits;
 }
 
 export interface CredentialInfo {
@@ -28,6 +31,7 @@ export interface UserInfo {
   readonly name: string;
   readonly homeNamespace: string;
   readonly permissions: Required<Permission>[];
+  readonly limits?: TenantLimits;
   readonly credentials: CredentialInfo[];
 }
 

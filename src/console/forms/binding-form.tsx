@@ -10,7 +10,7 @@ export const KEY_FIELD: Field = {
   label: 'Binding key',
   kind: 'text',
   empty: 'none',
-  hint: 'In a pattern, * is one word and # any number.',
+  hint: 'Only for direct and pattern topics. In a pattern, * is one word and # any number.',
 };
 
 const FIELDS: readonly FieldGroup[] = [

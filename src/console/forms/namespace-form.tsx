@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Namespace } from '../api/types.js';
-import { changesOf, type Field } from '../logic/fields.js';
+import { changesOf, type Field, type FieldGroup } from '../logic/fields.js';
 import { BYTE_UNITS } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
 import { useSession } from '../session.js';
@@ -14,16 +14,32 @@ const QUOTA: Field = {
   kind: 'number',
   units: BYTE_UNITS,
   empty: 'none',
-  hint: 'Publishes are refused while its backlogs hold this much.',
+  hint: 'Publishes are refused while it stores this much.',
+};
+const LIMIT = { kind: 'number', empty: 'no limit' } as const;
+const LIMITS: FieldGroup = {
+  title: 'Limits',
+  fields: [
+    { path: 'limits.maxConnections', label: 'Connections to a node', ...LIMIT },
+    { path: 'limits.maxSubscriptions', label: 'Subscriptions', ...LIMIT },
+    { path: 'limits.maxMessagesPerSecond', label: 'Messages a second, through a node', ...LIMIT },
+    {
+      path: 'limits.maxBytesPerSecond',
+      label: 'Bytes a second, through a node',
+      ...LIMIT,
+      units: BYTE_UNITS,
+    },
+  ],
 };
 
 export function QuotaForm({ namespace }: { namespace: Namespace }): VNode {
   const { call } = useSession();
   const { name } = namespace;
-  const groups = [{ title: '', fields: [QUOTA] }];
+  const groups = [{ title: '', fields: [QUOTA] }, LIMITS];
   async function save(form: FormData): Promise<string> {
+    const changes = changesOf(groups, form, namespace);
     await call('AdminService/SetNamespace', {
-      namespace: { ...changesOf(groups, form, {}), name },
+      namespace: { maxBytes: namespace.maxBytes, ...changes, name },
     });
     return `Saved ${name}.`;
   }

@@ -68,6 +68,13 @@ export const SUBSCRIPTION_FIELDS: readonly FieldGroup[] = [
         hasZero: true,
       },
       {
+        path: 'maxMessageBytes',
+        label: 'Largest message',
+        kind: 'number',
+        units: BYTE_UNITS,
+        empty: 'no limit',
+      },
+      {
         path: 'overflow',
         label: 'When full',
         kind: 'choice',

@@ -24,9 +24,17 @@ export function findingsOf(
   return ['bad', 'warn', 'info'].flatMap((tone) => findings.filter((each) => each.tone === tone));
 }
 
-function* ofSettings({ subscription, stats }: Described): Generator<Finding> {
+function* ofSettings({ subscription, stats, diagnosis }: Described): Generator<Finding> {
   const { paused, maxMessages, maxDeliveriesPerSecond, overflow } = subscription!;
   const { ready, delayed, blocked } = stats!;
+  if (diagnosis!.deadLetterTargetMissing)
+    yield {
+      tone: 'bad',
+      title: 'Its dead-letter target does not exist',
+      detail: 'Failed messages are parked here until you create it, or name another.',
+    };
+  if (subscription!.detached)
+    yield { tone: 'bad', title: 'It is detached', detail: 'Consumers and pulls are refused.' };
   if (paused)
     yield {
       tone: 'warn',
@@ -54,6 +62,13 @@ function* ofConsumers(
   samples: readonly Sample[],
 ): Generator<Finding> {
   const { ready, leased, consumers } = stats!;
+  const silent = diagnosis!.consumers.filter((consumer) => consumer.silent).length;
+  if (silent > 0)
+    yield {
+      tone: 'warn',
+      title: `${plural(silent, 'consumer')} gone silent`,
+      detail: 'One that lets a lease run out may be frozen. It gets no more until it shows life.',
+    };
   if (subscription!.paused || ready === 0) return;
   const [arriving = 0, leaving = 0] = [
     recentRate(samples, 'published'),

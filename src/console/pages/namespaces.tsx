@@ -34,7 +34,7 @@ export function NamespacesPage({ namespaces }: { namespaces: Polled<Namespace[]>
                 A namespace appears when something is created in it.
               </Empty>
             ) : (
-              <Table headings={['Name', '#Backlog size', '#Quota', '#']}>
+              <Table headings={['Name', '#Stored', '#Quota', '#']}>
                 {found.slice(pages.token, end).map((each) => (
                   <Row key={each.name} namespace={each} />
                 ))}

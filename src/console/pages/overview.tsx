@@ -5,7 +5,7 @@ import { count } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
 import { useSession } from '../session.js';
 import { Badge, Card, PageHeader, Stat, Table } from '../ui/frames.js';
-import { Loaded } from '../ui/states.js';
+import { Loaded, Notice } from '../ui/states.js';
 import { SubscriptionTable } from './subscription-table.js';
 
 const LARGEST_SHOWN = 8;
@@ -48,6 +48,9 @@ function Cluster({ status }: { status: ClusterStatus }): VNode {
     voters.filter((member) => member.reachable).length - (Math.floor(voters.length / 2) + 1);
   return (
     <>
+      {status.warnings.map((warning) => (
+        <Notice key={warning} tone="warn" title={warning} />
+      ))}
       <div class="stats">
         <Stat title="Leader" value={leader || 'None'}>
           term {count(status.term)}

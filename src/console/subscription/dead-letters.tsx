@@ -21,9 +21,15 @@ export function DeadLetters({ described }: { described: Described }): VNode {
   const isTarget = deaths.some(
     (death) => death.subscription !== name || death.namespace !== namespace,
   );
+  const isMissing = described.diagnosis!.deadLetterTargetMissing;
   return (
     <>
-      {deadLetter?.topic && (
+      {isMissing && (
+        <Notice tone="bad" title="Its dead-letter target does not exist.">
+          Failed messages are parked here until it does.
+        </Notice>
+      )}
+      {!isMissing && deadLetter?.topic && (
         <Notice tone="info" title="Failed messages go to a topic.">
           Look for them in the subscriptions of{' '}
           <ResourceLink
@@ -35,7 +41,7 @@ export function DeadLetters({ described }: { described: Described }): VNode {
           .
         </Notice>
       )}
-      {deadLetter?.subscription && (
+      {!isMissing && deadLetter?.subscription && (
         <Target namespace={deadLetter.namespace} name={deadLetter.subscription} />
       )}
       <Loaded from={oldest}>{() => <Failed described={described} isTarget={isTarget} />}</Loaded>

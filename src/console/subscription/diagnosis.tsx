@@ -44,12 +44,14 @@ export function Consumers({ described }: { described: Described }): VNode {
         </Empty>
       ) : (
         <Table headings={['Name', 'Node', 'State', '#Holding']}>
-          {consumers.map(({ name, node, active, leased, maxMessages }, index) => (
+          {consumers.map(({ name, node, active, silent, leased, maxMessages }, index) => (
             <tr key={index}>
               <td class="name">{name || 'unnamed'}</td>
               <td>{node || '–'}</td>
               <td>
-                <span class={active ? 'key good' : 'key'}>{active ? 'active' : 'inactive'}</span>
+                <span class={active && !silent ? 'key good' : 'key'}>
+                  {silent ? 'silent' : active ? 'active' : 'inactive'}
+                </span>
               </td>
               <td class="number">
                 {count(leased)}

@@ -1,12 +1,13 @@
 import { ConsumeRequest, ConsumeResponse, ConsumeStarted, SettleAnswer } from '#gen/api';
-import type { ConsumeAdjustment, ConsumeStart, SettleRequest, Subscription } from '#gen/api';
+import type { ConsumeAdjustment, ConsumeStart, SettleRequest } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
 import type { Consumer } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
 import { presizedWriter, written } from '../../model/native.js';
 import { decodeRequest } from '../decoding.js';
+import { streamLeaseMs, subscriptionFor } from './consume-start.js';
 import { toRuns } from './deliveries.js';
-import { invalid, located, refOf } from './operation.js';
+import { invalid, refOf } from './operation.js';
 import { checkSettleCount, settle } from './settling.js';
 import { AnsweringStream } from './stream.js';
 
@@ -55,8 +56,8 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
 
   private async start(start: ConsumeStart): Promise<Open> {
     const ref = refOf(this.broker, start.namespace, start.subscription);
-    const subscription = await this.subscriptionOf(ref, start);
-    const leaseMs = start.leaseMs || subscription.ackDeadlineMs;
+    const subscription = await subscriptionFor(this.broker, ref, start);
+    const leaseMs = streamLeaseMs(start, subscription);
     const consumer = await this.broker.consume(ref, {
       maxMessages: start.maxMessages || DEFAULT_CREDIT,
       maxBytes: start.maxBytes,
@@ -77,19 +78,6 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
     this.started = new ConsumeStarted({ consumerId: consumer.id, leaseMs, subscription });
     this.readable = true;
     return (this.open = { subscription: ref, consumer });
-  }
-
-  private async subscriptionOf(
-    ref: Ref,
-    { create, bindings, resume }: ConsumeStart,
-  ): Promise<Subscription> {
-    if (create === null) return this.broker.getSubscription(ref);
-    const { resource } = await this.broker.createSubscription(Object.assign(create, ref), {
-      // Its settings may have been changed since the consumer first came.
-      ifExists: resume === null ? 'match' : 'keep',
-      bindings: bindings.map((binding) => located(binding, 'binding', ref.namespace)),
-    });
-    return resource;
   }
 
   private obey({ subscription, consumer }: Open, request: ConsumeRequest, bytes: number): void {

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import type {
   handleBidiStreamingCall,
   handleServerStreamingCall,
@@ -97,10 +96,15 @@ function serveBackup(sessions: Sessions): handleServerStreamingCall<Buffer, Buff
   return (call) => {
     sessions
       .run(call, async (broker, signal) => {
+        let proceed: (() => void) | undefined;
+        signal.addEventListener('abort', () => proceed?.());
         for await (const chunk of broker.cluster.backup()) {
-          if (!call.write(written(BackupResponse.encode({ chunk })))) {
-            await once(call, 'drain', { signal }).catch(() => undefined);
-          }
+          signal.throwIfAborted();
+          // One at a time, since what waits in the call's own buffer is counted nowhere.
+          await new Promise<void>((resolve) => {
+            proceed = resolve;
+            call.write(written(BackupResponse.encode({ chunk })), resolve);
+          });
           signal.throwIfAborted();
         }
         call.end();

@@ -27,6 +27,8 @@ export function toPublish(broker: Broker, request: PublishFields): Publish {
 
 export function toAtomicBatch(broker: Broker, request: CommitRequest): AtomicBatch {
   checkSettleCount(request.settles);
+  if (request.publishes.some(({ keepPartial }) => keepPartial))
+    throw invalid('keepPartial', 'A commit is done whole or not at all, so it cannot keep a part.');
   return {
     settles: request.settles.map((settle) =>
       toSettle(refOf(broker, settle.namespace, settle.subscription), settle),

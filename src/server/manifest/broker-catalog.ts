@@ -1,5 +1,7 @@
-import { Namespace, Subscription, Topic } from '#gen/api';
+import { Subscription, Topic } from '#gen/api';
 import { bindingSettingsOf, toBinding } from '../../client/settings/binding.js';
+import { namespaceInfo, toNamespace } from '../../client/settings/limits.js';
+import { present } from '../../client/settings/schema.js';
 import { subscriptionSettingsOf, toSubscription } from '../../client/settings/subscription.js';
 import { topicSettingsOf, toTopic } from '../../client/settings/topic.js';
 import { userAdmin } from '../../client/users.js';
@@ -14,8 +16,8 @@ export function brokerCatalog(broker: Broker, namespace: string): Catalog {
     new Subscription({ ...toSubscription(settings, name), namespace, name });
   return {
     users: userAdmin(() => broker.users),
-    listNamespaces: () => broker.listNamespaces(),
-    setNamespace: (name, { maxBytes }) => broker.setNamespace(new Namespace({ name, maxBytes })),
+    listNamespaces: async () => (await broker.listNamespaces()).map(namespaceInfo),
+    setNamespace: (name, settings) => broker.setNamespace(toNamespace(name, settings)),
     async listTopics() {
       const topics = await allPages((after) => broker.listTopics(namespace, { after }));
       return topics.map((topic) => ({ name: topic.name, settings: topicSettingsOf(topic) }));
@@ -32,15 +34,15 @@ export function brokerCatalog(broker: Broker, namespace: string): Catalog {
       return bindings.map((binding) => bindingSettingsOf(binding, namespace));
     },
     createTopic: (name, settings) => broker.createTopic(topicOf(name, settings)),
-    updateTopic: (name, settings) =>
+    updateTopic: (name, changes) =>
       broker.updateTopic({ namespace, name }, (current) =>
-        topicOf(name, { extras: topicSettingsOf(current).extras, ...settings }),
+        topicOf(name, present({ ...topicSettingsOf(current), ...changes })),
       ),
     createSubscription: (name, settings) =>
       broker.createSubscription(subscriptionOf(name, settings)),
-    updateSubscription: (name, settings) =>
+    updateSubscription: (name, changes) =>
       broker.updateSubscription({ namespace, name }, (current) =>
-        subscriptionOf(name, { extras: subscriptionSettingsOf(current).extras, ...settings }),
+        subscriptionOf(name, present({ ...subscriptionSettingsOf(current), ...changes })),
       ),
     bind: (binding) => broker.bind(toBinding(binding, namespace, binding.topic)),
   };

@@ -1,9 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
+import { KEPT_UNLESS_NAMED } from '../../client/settings/changes.js';
 import { present } from '../../client/settings/schema.js';
 import { parseSubscriptionSettings } from '../../client/settings/subscription.js';
 import { parseTopicSettings } from '../../client/settings/topic.js';
 import type {
   BindingSettings,
+  Changes,
+  SchemaSettings,
   SubscriptionSettings,
   TopicSettings,
 } from '../../client/types/settings.js';
@@ -14,8 +17,10 @@ import {
   type Catalog,
   type Change,
   type Declared,
+  ignoresKeys,
   type Listed,
   type Manifest,
+  markedAsAmqp,
   STAGES,
 } from './manifest.js';
 import { planUsers } from './users.js';
@@ -94,7 +99,7 @@ class Planner {
   async plan(): Promise<Change[]> {
     const topics = byName(await this.catalog.listTopics());
     const subscriptions = byName(await this.catalog.listSubscriptions());
-    await this.#planQuota();
+    await this.#planNamespace();
     for (const [name, settings] of this.declared.topics) {
       this.#planTopic(name, settings, topics.get(name));
     }
@@ -107,28 +112,30 @@ class Planner {
       this.#checkKnown('topic', targetTopic, topics, this.declared.topics);
       this.#checkKnown('subscription', subscription, subscriptions, this.declared.subscriptions);
     }
-    this.#planBindings(await this.catalog.listBindings());
+    this.#planBindings(await this.catalog.listBindings(), topics);
     return this.#changes;
   }
 
-  async #planQuota(): Promise<void> {
-    const { namespace, catalog, declared } = this;
-    const maxBytes = declared.quota;
-    if (maxBytes === undefined) return;
+  async #planNamespace(): Promise<void> {
+    const { namespace, catalog } = this;
+    const { quota: maxBytes, limits } = this.declared;
+    if (maxBytes === undefined && limits === undefined) return;
     const current = (await catalog.listNamespaces()).find(({ name }) => name === namespace);
-    if (maxBytes === (current?.maxBytes ?? 0)) return;
-    this.#add('set quota', namespace, () => catalog.setNamespace(namespace, { maxBytes }));
+    if (maxBytes !== undefined && maxBytes !== (current?.maxBytes ?? 0))
+      this.#add('set quota', namespace, () => catalog.setNamespace(namespace, { maxBytes }));
+    if (limits && !isDeepStrictEqual(limits, current?.limits ?? {}))
+      this.#add('set limits', namespace, () => catalog.setNamespace(namespace, { limits }));
   }
 
   #planTopic(name: string, settings: TopicSettings, current: TopicSettings | undefined): void {
     const { catalog } = this;
     if (!current) return this.#add('create topic', name, () => catalog.createTopic(name, settings));
-    const wanted = { extras: current.extras, ...settings };
-    const differing = differences(parseTopicSettings(wanted), parseTopicSettings(current));
-    if (differing.length === 0) return;
-    if (differing.includes('kind')) throw this.#fixed('topic', name, 'kind');
-    const update = (): Promise<unknown> => catalog.updateTopic(name, settings, { replace: true });
-    this.#add('update topic', name, update, differing.join(', '));
+    const wanted = { ...settings };
+    if (settings.schema)
+      wanted.schema = likeStored(settings.schema, current.schema, this.namespace);
+    const changes = changesOf(wanted, current, parseTopicSettings);
+    if ('kind' in changes) throw this.#fixed('topic', name, 'kind');
+    this.#addUpdate('update topic', name, changes, () => catalog.updateTopic(name, changes));
   }
 
   #planSubscription(
@@ -144,29 +151,40 @@ class Planner {
     }
     // An operator's pause outlasts a file that does not speak of it.
     const wanted = { paused: current.paused, ...settings };
-    const differing = differences(
-      parseSubscriptionSettings({ extras: current.extras, ...wanted }),
-      parseSubscriptionSettings(current),
-    );
-    if (differing.length === 0) return;
-    const fixed = differing.find((key) => key === 'ordered' || key === 'exclusive');
+    if (settings.deadLetter?.namespace === this.namespace)
+      wanted.deadLetter = { ...settings.deadLetter, namespace: undefined };
+    const changes = changesOf(wanted, current, parseSubscriptionSettings);
+    const fixed = ['ordered', 'exclusive'].find((key) => key in changes);
     if (fixed) throw this.#fixed('subscription', name, fixed);
-    const update = (): Promise<unknown> =>
-      catalog.updateSubscription(name, wanted, { replace: true });
-    this.#add('update subscription', name, update, differing.join(', '));
+    this.#addUpdate('update subscription', name, changes, () =>
+      catalog.updateSubscription(name, changes),
+    );
   }
 
-  #planBindings(existing: readonly BindingSettings[]): void {
+  #planBindings(existing: readonly BindingSettings[], topics: Map<string, TopicSettings>): void {
     const known = new Map(existing.map((binding) => [bindingIdentity(binding), binding]));
     for (const binding of this.declared.bindings) {
       const identity = bindingIdentity(binding);
       const current = known.get(identity);
+      const topic = this.declared.topics.get(binding.topic) ?? topics.get(binding.topic)!;
       const wanted = { ...present({ extras: current?.extras, mark: current?.mark }), ...binding };
-      if (current && (!binding.name || isDeepStrictEqual(wanted, current))) continue;
+      const isSame = [current, current && markedAsAmqp(current, topic)].some((form) =>
+        isDeepStrictEqual(wanted, form),
+      );
+      if (current && (!binding.name || isSame)) continue;
       known.set(identity, wanted);
       const { name, detail } = bindingLabel(binding);
+      if (wanted.key && ignoresKeys(topic) && wanted.extras?.amqp === undefined) {
+        const message = `The binding ${name} has a key, which a ${topic.kind ?? 'fanout'} topic would ignore. Leave it out, or use a direct or pattern topic. Nothing was changed.`;
+        throw new WherryError('INVALID', message, { field: 'key' });
+      }
       this.#add('add binding', name, () => this.catalog.bind(wanted), detail);
     }
+  }
+
+  #addUpdate(action: Change['action'], name: string, changes: object, run: Change['run']): void {
+    const names = Object.keys(changes).map(typedName);
+    if (names.length > 0) this.#add(action, name, run, names.join(', '));
   }
 
   #add(action: Change['action'], name: string, run: Change['run'], detail?: string): void {
@@ -189,8 +207,30 @@ function byName<Settings>(listed: readonly Listed<Settings>[]): Map<string, Sett
   return new Map(listed.map(({ name, settings }) => [name, settings]));
 }
 
-function differences(a: object, b: object): string[] {
-  return Object.keys({ ...a, ...b })
-    .filter((key) => !isDeepStrictEqual((a as Values)[key], (b as Values)[key]))
-    .map(typedName);
+/** Only what differs, so that an update overwrites nothing else. `parse` leaves defaults out. */
+function changesOf<Settings extends object>(
+  declared: Settings,
+  current: Settings,
+  parse: (settings: object) => Settings,
+): Changes<Settings> {
+  const kept = Object.entries(current).filter(([key]) => KEPT_UNLESS_NAMED.includes(key));
+  const wanted = parse({ ...Object.fromEntries(kept), ...declared }) as Values;
+  const stored = parse(current) as Values;
+  const differing = Object.keys({ ...wanted, ...stored }).filter(
+    (key) => !isDeepStrictEqual(wanted[key], stored[key]),
+  );
+  return Object.fromEntries(
+    differing.map((key) => [key, wanted[key] ?? null]),
+  ) as Changes<Settings>;
+}
+
+/** A file need not know the id of the schema that it names. */
+function likeStored(
+  declared: SchemaSettings,
+  stored: SchemaSettings | undefined,
+  own: string,
+): SchemaSettings {
+  const namespace = declared.namespace === own ? undefined : declared.namespace;
+  const isSame = stored?.name === declared.name && stored.namespace === namespace;
+  return { id: isSame ? stored.id : undefined, ...declared, namespace };
 }

@@ -12,12 +12,13 @@ import { byteSize } from '../input/values.js';
 import { readTextFile } from '../input/text-file.js';
 import { parseYaml, type YamlValue } from '../input/yaml-file.js';
 import { SUBSCRIPTION_FIELDS, TOPIC_FIELDS } from './fields.js';
-import { Manifest } from './manifest.js';
+import { Manifest, markedAsAmqp } from './manifest.js';
 import {
   BINDING_KEYS,
   type Given,
   keysOf,
   readBinding,
+  readLimits,
   readSettings,
   SOURCE_KEYS,
 } from './read-settings.js';
@@ -26,6 +27,7 @@ import { readUser } from './users.js';
 const DOCUMENT_KEYS = [
   'namespace',
   'quota',
+  'limits',
   'topics',
   'subscriptions',
   'bindings',
@@ -87,7 +89,9 @@ function fromRabbit(document: unknown, namespace: string): Manifest {
     manifest.in(each.namespace).subscriptions.set(each.name, subscriptionSettingsOf(each));
   }
   for (const each of bindings) {
-    manifest.in(each.namespace).bindings.push(bindingSettingsOf(each, each.namespace));
+    const declared = manifest.in(each.namespace);
+    const binding = bindingSettingsOf(each, each.namespace);
+    declared.bindings.push(markedAsAmqp(binding, declared.topics.get(each.topic)));
   }
   for (const note of notes) manifest.notes.push(note);
   return manifest;
@@ -99,6 +103,7 @@ function readDocument(manifest: Manifest, document: YamlValue, fallback: string)
   given.namespace?.parse(checkNamespace);
   const declared = manifest.in(namespace);
   if (given.quota) declared.quota = given.quota.parse(byteSize);
+  if (given.limits) declared.limits = readLimits(given.limits);
 
   const addBinding = (at: YamlValue, settings: Partial<BindingSettings>): void => {
     const { namespace: from = namespace, ...binding } = parseBinding(settings, at.place);

@@ -1,8 +1,9 @@
-import type { BindingSettings, Filter } from '../../client/types/settings.js';
+import { compact } from '../../client/settings/schema.js';
+import type { BindingSettings, Filter, TenantLimits } from '../../client/types/settings.js';
 import { LIMITS } from '../../model/limits.js';
 import { boolean, duration } from '../input/values.js';
 import { parseYaml, type YamlValue } from '../input/yaml-file.js';
-import { type Fields, typedName, type Values } from './fields.js';
+import { type Fields, LIMIT_FIELDS, typedName, type Values } from './fields.js';
 
 export type Given = Partial<Record<string, YamlValue>>;
 
@@ -33,13 +34,20 @@ export function readSettings(given: Given, fields: Fields): Values {
     if (typed && 'fields' in field) {
       settings[key] = readSettings(typed.fields(keysOf(field.fields)), field.fields);
     } else if (typed && 'parse' in field) {
-      settings[key] = typed.parse(field.parse);
+      const isListed = field.isList && typed.kind === 'list';
+      settings[key] = isListed
+        ? typed.items().map((item) => item.text())
+        : typed.parse(field.parse);
     } else if (exact) {
       settings[key] = exact.parse((text) => duration(text, true));
     }
   }
   if (given.extras) settings.extras = readExtras(given.extras);
   return settings;
+}
+
+export function readLimits(at: YamlValue): TenantLimits {
+  return compact(readSettings(at.fields(keysOf(LIMIT_FIELDS)), LIMIT_FIELDS));
 }
 
 export function readBinding(given: Given): Partial<BindingSettings> {

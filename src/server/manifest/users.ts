@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import type { TenantLimits } from '../../client/types/settings.js';
 import type { CredentialKind, Permission, UserAdmin, UserInfo } from '../../client/types/users.js';
 import { hasCode, messageOf } from '../../model/errors.js';
 import { checkNamespace } from '../../model/names.js';
@@ -8,6 +9,7 @@ import { readSecret } from '../input/text-file.js';
 import { listOf, oneOf } from '../input/values.js';
 import type { YamlValue } from '../input/yaml-file.js';
 import type { Change } from './manifest.js';
+import { readLimits } from './read-settings.js';
 
 const KINDS = { tokens: 'token', passwords: 'password', accessKeys: 'access-key' } as const;
 
@@ -20,6 +22,8 @@ interface Secret {
 export interface DeclaredUser {
   readonly homeNamespace: string;
   readonly permissions: Required<Permission>[];
+  /** Undefined leaves them as they are. */
+  readonly limits: TenantLimits | undefined;
   /** The kinds that the file lists. The user's credentials of other kinds are left alone. */
   readonly kinds: CredentialKind[];
   readonly secrets: Secret[];
@@ -31,11 +35,19 @@ export async function readUser(
   namespace: string,
   path: string,
 ): Promise<DeclaredUser> {
-  const given = at.fields(['homeNamespace', 'permissions', 'tokens', 'passwords', 'accessKeys']);
+  const given = at.fields([
+    'homeNamespace',
+    'permissions',
+    'limits',
+    'tokens',
+    'passwords',
+    'accessKeys',
+  ]);
   given.homeNamespace?.parse(checkNamespace);
   const user: DeclaredUser = {
     homeNamespace: given.homeNamespace?.text() ?? namespace,
     permissions: given.permissions?.items().map((item) => readPermission(item, namespace)) ?? [],
+    limits: given.limits && readLimits(given.limits),
     kinds: [],
     secrets: [],
   };
@@ -88,8 +100,10 @@ export async function planUsers(
     const add = (action: Change['action'], detail: string | undefined, run: Change['run']): void =>
       void changes.push({ action, namespace: user.homeNamespace, name, detail, run });
     const current = existing.get(name);
-    if (!current || !isDeepStrictEqual(settingsOf(current), settingsOf(user)))
-      add('set user', undefined, () => users.set(name, settingsOf(user)));
+    const { limits } = user;
+    const hasLimits = !limits || isDeepStrictEqual(limits, current?.limits ?? {});
+    if (!current || !hasLimits || !isDeepStrictEqual(settingsOf(current), settingsOf(user)))
+      add('set user', undefined, () => users.set(name, { ...settingsOf(user), limits }));
     const held = await Promise.all(user.secrets.map((each) => users.findCredential(name, each)));
     for (const { id, kind } of current?.credentials ?? []) {
       if (user.kinds.includes(kind) && !held.some((each) => each?.id === id))

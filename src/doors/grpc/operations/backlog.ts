@@ -45,12 +45,17 @@ export const BACKLOG: Operations = {
   StartRedrive: operation(
     api.StartRedriveRequest,
     api.StartRedriveResponse,
-    async (broker, request) => ({
-      redrive: await broker.redrive(subscriptionOf(broker, request), {
-        targetSubscription: request.targetSubscription || undefined,
-        maxPerSecond: request.maxPerSecond || undefined,
-      }),
-    }),
+    async (broker, request) => {
+      const { targetSubscription, everything, maxPerSecond } = request;
+      if (everything && targetSubscription === '')
+        throw invalid('everything', 'To move everything, name a target subscription.');
+      const redrive = await broker.redrive(subscriptionOf(broker, request), {
+        targetSubscription: targetSubscription || undefined,
+        everything,
+        maxPerSecond: maxPerSecond || undefined,
+      });
+      return { redrive };
+    },
   ),
 
   CancelRedrive: operation(

@@ -1,4 +1,5 @@
 import * as api from '#gen/api';
+import { checkedBindings, checkEffective } from '../effective-settings.js';
 import { invalid, located, operation, refOf } from '../operation.js';
 import type { Operations } from '../operation.js';
 import { changeOf, createOptions, listArguments } from './arguments.js';
@@ -58,11 +59,10 @@ export const CATALOG: Operations = {
           'An exclusive subscription ends with its consumer, so only the "create" option of a consumer can make one.',
         );
       }
+      checkEffective(subscription);
       const { resource, created } = await broker.createSubscription(subscription, {
         ...createOptions(request),
-        bindings: request.bindings.map((binding) =>
-          located(binding, 'binding', subscription.namespace),
-        ),
+        bindings: await checkedBindings(broker, request.bindings, subscription.namespace),
         startTime: request.startTime ?? undefined,
       });
       return { subscription: resource, created };
@@ -103,7 +103,11 @@ export const CATALOG: Operations = {
       return {
         subscription: await broker.updateSubscription(
           refOf(broker, patch.namespace, patch.name),
-          change,
+          (current) => {
+            const next = change(current);
+            checkEffective(next, current);
+            return next;
+          },
         ),
       };
     },
@@ -120,9 +124,10 @@ export const CATALOG: Operations = {
     }),
   ),
 
-  Bind: operation(api.BindRequest, api.BindResponse, async (broker, { binding }) => ({
-    changed: await broker.bind(located(binding, 'binding', broker.homeNamespace)),
-  })),
+  Bind: operation(api.BindRequest, api.BindResponse, async (broker, request) => {
+    const [binding] = await checkedBindings(broker, [request.binding], broker.homeNamespace);
+    return { changed: await broker.bind(binding!) };
+  }),
 
   Unbind: operation(api.UnbindRequest, api.UnbindResponse, async (broker, { binding }) => ({
     changed: await broker.unbind(located(binding, 'binding', broker.homeNamespace)),

@@ -20,7 +20,7 @@ export const MESSAGING: Operations = {
     const deliveries = await broker.pull(refOf(broker, request.namespace, request.subscription), {
       maxMessages: request.maxMessages || 1,
       maxBytes: request.maxBytes || DEFAULT_PULL_BYTES,
-      waitMs: request.waitMs,
+      waitMs: request.waitMs ?? undefined,
       leaseMs: request.leaseMs || undefined,
       maxPerKey: request.maxPerKey || undefined,
       requestId: request.requestId || undefined,
