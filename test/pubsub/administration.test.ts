@@ -85,8 +85,67 @@ describe.each(CLIENTS)('client $version', ({ library }) => {
     });
   });
 
+  test('updates a nested field, and leaves its siblings', async () => {
+    const [deadLetterTopic, other] = [await g.topic(), await g.topic()];
+    const oidcToken = { serviceAccountEmail: 'a@example.com', audience: 'one' };
+    const { subscription } = await g.pair({
+      deadLetterPolicy: { deadLetterTopic, maxDeliveryAttempts: 7 },
+      retryPolicy: { minimumBackoff: seconds(1), maximumBackoff: seconds(2) },
+      pushConfig: { pushEndpoint: 'http://localhost:1/', oidcToken, pubsubWrapper: {} },
+    });
+    const [changed] = await update(
+      subscription,
+      {
+        deadLetterPolicy: { deadLetterTopic: g.newName('topics'), maxDeliveryAttempts: 9 },
+        retryPolicy: { minimumBackoff: seconds(30), maximumBackoff: seconds(40) },
+        expirationPolicy: { ttl: seconds(9 * DAY) },
+        pushConfig: { oidcToken: { audience: 'two' }, noWrapper: { writeMetadata: true } },
+      },
+      'dead_letter_policy.max_delivery_attempts',
+      'retry_policy.minimum_backoff',
+      'retry_policy.maximum_backoff',
+      'expiration_policy.ttl',
+      'push_config.oidc_token.audience',
+      'push_config.no_wrapper.write_metadata',
+    );
+    expect(changed).toMatchObject({
+      deadLetterPolicy: { deadLetterTopic, maxDeliveryAttempts: 9 },
+      retryPolicy: { minimumBackoff: seconds(30), maximumBackoff: seconds(40) },
+      expirationPolicy: { ttl: seconds(9 * DAY) },
+      pushConfig: {
+        pushEndpoint: 'http://localhost:1/',
+        oidcToken: { ...oidcToken, audience: 'two' },
+        noWrapper: { writeMetadata: true },
+        wrapper: 'noWrapper',
+      },
+    });
+    const retarget = (topic) =>
+      update(
+        subscription,
+        { deadLetterPolicy: { deadLetterTopic: topic } },
+        'dead_letter_policy.dead_letter_topic',
+        'retry_policy.maximum_backoff',
+      );
+    await expectFailure(retarget(g.newName('topics')), Code.NOT_FOUND);
+    expect((await retarget(other))[0]).toMatchObject({
+      deadLetterPolicy: { deadLetterTopic: other, maxDeliveryAttempts: 9 },
+      retryPolicy: { minimumBackoff: seconds(30), maximumBackoff: seconds(600) },
+    });
+  });
+
+  test('lists the snapshots of a topic that are in other projects', async () => {
+    const { topic, subscription } = await g.pair();
+    const name = `projects/${uniqueName()}/snapshots/elsewhere`;
+    await g.subscriber.createSnapshot({ name, subscription });
+    expect((await g.publisher.listTopicSnapshots({ topic }))[0]).toEqual([name]);
+  });
+
   test.each([
     [[]],
+    [['retry_policy.absent']],
+    [['retry_policy.constructor']],
+    [['schema_settings.encoding.x']],
+    [['labels.']],
     [['filter']],
     [['topic']],
     [['enable_message_ordering']],
@@ -286,6 +345,38 @@ describe('what another door made', () => {
       .setMetadata({ labels: { a: 'b' }, pushConfig: {} });
     expect(updated.retryPolicy).toEqual({ minimumBackoff: seconds(5), maximumBackoff: seconds(6) });
     expect((await client.getSubscription('tuned')).settings).toMatchObject(settings);
+  });
+
+  test('shows what the model says, after another door has changed it', async () => {
+    const client = await native();
+    const retryPolicy = { minimumBackoff: seconds(5), maximumBackoff: seconds(6) };
+    const { topic, subscription } = await g.pair({ retryPolicy, filter: 'attributes:a' });
+    const [name, source] = [subscription, topic].map((path) => path.split('/').at(-1));
+    await client.updateSubscription(name, { retry: { minBackoffMs: 0, maxBackoffMs: 0 } });
+    await client.bind({ topic: source, subscription: name });
+    const [{ filter }] = await client.listBindings({ subscription: name });
+    await client.unbind({ topic: source, subscription: name, filter });
+    expect((await g.subscriber.getSubscription({ subscription }))[0]).toMatchObject({
+      retryPolicy: null,
+      filter: '',
+    });
+  });
+
+  test('changes the attempts of a dead-letter policy whose target is no topic', async () => {
+    const client = await native();
+    await client.createSubscription('failed');
+    await client.createSubscription('work', { deadLetter: { subscription: 'failed' } });
+    await g.subscriber.updateSubscription({
+      subscription: {
+        name: `${g.project}/subscriptions/work`,
+        deadLetterPolicy: { maxDeliveryAttempts: 8 },
+      },
+      updateMask: { paths: ['dead_letter_policy.max_delivery_attempts'] },
+    });
+    expect((await client.getSubscription('work')).settings.deadLetter).toMatchObject({
+      subscription: 'failed',
+      maxAttempts: 8,
+    });
   });
 
   test("keeps unacked messages for the topic's retention, where that is longer", async () => {

@@ -42,6 +42,25 @@ describe.each(CLIENTS)('client $version', ({ library }) => {
     await expectFailure(schema.delete(), Code.NOT_FOUND);
   });
 
+  test('keeps both of two changes to the schema settings that come at once', async () => {
+    const { name: schema, revisionId } = await create(FIRST);
+    const name = await g.topic({ schemaSettings: { schema, encoding: 'JSON' } });
+    const update = (field, schemaSettings) =>
+      g.publisher.updateTopic({
+        topic: { name, schemaSettings },
+        updateMask: { paths: [`schema_settings.${field}`] },
+      });
+    await Promise.all([
+      update('encoding', { encoding: 'BINARY' }),
+      update('last_revision_id', { lastRevisionId: revisionId }),
+    ]);
+    expect((await g.publisher.getTopic({ topic: name }))[0].schemaSettings).toMatchObject({
+      schema,
+      encoding: 'BINARY',
+      lastRevisionId: revisionId,
+    });
+  });
+
   test('validates definitions and messages', async () => {
     await g.pubsub.validateSchema(PROTO);
     for (const bad of [

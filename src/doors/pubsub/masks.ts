@@ -13,6 +13,7 @@ const NESTED = new Map<string, new (fields?: object) => object>([
   ['message_storage_policy', google.MessageStoragePolicy],
   ['ingestion_data_source_settings', google.IngestionDataSourceSettings],
   ['expiration_policy', google.ExpirationPolicy],
+  ['dead_letter_policy', google.DeadLetterPolicy],
   ['retry_policy', google.RetryPolicy],
   ['push_config', google.PushConfig],
   ['push_config.oidc_token', google.PushConfig.OidcToken],

@@ -68,17 +68,12 @@ export const snapshotHandlers: Handlers<
   },
 
   async ListTopicSnapshots(request, { broker }) {
-    const { namespace } = await broker.getTopic(parseName('topics', request.topic));
+    await broker.getTopic(parseName('topics', request.topic));
     const names: string[] = [];
-    let after = '';
-    do {
-      const page = await broker.listSnapshots(namespace, { after });
-      for (const snapshot of page.items) {
-        const { name, topic } = await describe(broker, snapshot);
-        if (topic === request.topic) names.push(name);
-      }
-      after = page.next;
-    } while (after !== '');
+    for await (const snapshot of everySnapshot(broker)) {
+      const { name, topic } = await describe(broker, snapshot);
+      if (topic === request.topic) names.push(name);
+    }
     const { items: snapshots, next } = pageOfNames(names, request);
     return new google.ListTopicSnapshotsResponse({ snapshots, nextPageToken: tokenOf(next) });
   },
@@ -95,6 +90,18 @@ export const snapshotHandlers: Handlers<
     return new google.SeekResponse();
   },
 };
+
+/** A snapshot may be in any project, whatever its topic's. */
+async function* everySnapshot(broker: Broker): AsyncGenerator<Snapshot> {
+  for (const { name } of await broker.listNamespaces()) {
+    let after = '';
+    do {
+      const page = await broker.listSnapshots(name, { after });
+      yield* page.items;
+      after = page.next;
+    } while (after !== '');
+  }
+}
 
 async function create(broker: Broker, request: google.CreateSnapshotRequest): Promise<Snapshot> {
   const source = parseName('subscriptions', request.subscription);

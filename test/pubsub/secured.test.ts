@@ -1,0 +1,30 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { afterAll, expect, test, vi } from 'vitest';
+import { openPubSub } from '../security/door-clients.js';
+import { useSecured } from '../security/support.js';
+import { uniqueName } from '../support/index.js';
+import { Code, expectFailure } from './clients.js';
+
+// grpc-js takes the name of this file when it loads, and reads it at the first connection.
+const rootsFile = await vi.hoisted(async () => {
+  const { tmpdir } = await import('node:os');
+  return (process.env.GRPC_DEFAULT_SSL_ROOTS_FILE_PATH = `${tmpdir()}/wherry-roots-${process.pid}.crt`);
+});
+const secured = await useSecured({ settings: { doors: 'grpc,pubsub' } });
+const { cluster, ca } = secured;
+writeFileSync(rootsFile, ca);
+afterAll(() => rmSync(rootsFile));
+const open = (token) => openPubSub({ node: cluster.nodes[0], ca, namespace: 'default', token });
+
+test('a setting that promises protection, and would give none, is refused', async () => {
+  const pubsub = open(cluster.secrets.adminToken);
+  const [topic] = await pubsub.createTopic(uniqueName());
+  const [subscription] = await topic.createSubscription(uniqueName());
+  const bindings = [{ role: 'roles/pubsub.editor', members: ['user:only@example.com'] }];
+  for (const { iam } of [topic, subscription]) {
+    await expectFailure(iam.setPolicy({ bindings }), Code.INVALID_ARGUMENT, 'wherry user');
+    expect((await iam.getPolicy())[0].bindings).toEqual([]);
+    await iam.setPolicy({ bindings: [] });
+  }
+  await expectFailure(topic.setMetadata({ kmsKeyName: 'key' }), Code.INVALID_ARGUMENT, 'kms');
+});
