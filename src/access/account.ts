@@ -15,6 +15,15 @@ export function userDocument(name: string): DocumentRef {
   return { namespace: SYSTEM_NAMESPACE, kind: USER_KIND, name };
 }
 
+/** This and the next name what a connection's rights rest on. */
+export function userSubject(name: string): string {
+  return `u${name}`;
+}
+
+export function credentialSubject(id: string): string {
+  return `c${id}`;
+}
+
 /** A user with its secrets. */
 export class Account {
   readonly isAdmin: boolean;
@@ -59,9 +68,18 @@ export class Account {
 
   /** Whether it plainly has all that `earlier` had. */
   covers(earlier: Account): boolean {
+    if (earlier.isAdmin) return this.isAdmin;
     return earlier.user.permissions.every((permission) =>
       permission.rights.every((right) => this.may(right, permission)),
     );
+  }
+
+  /** The subjects whose connections lose rights if `next` takes its place. */
+  lostTo(next: Account | undefined): string[] {
+    if (!next?.covers(this)) return [userSubject(this.user.name)];
+    return Object.keys(this.secrets)
+      .filter((id) => !Object.hasOwn(next.secrets, id))
+      .map(credentialSubject);
   }
 
   scopesOf(right: Needed): Ref[] {

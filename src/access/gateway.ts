@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { CredentialKind } from '#gen/api';
+import { CredentialKind, type TenantLimits } from '#gen/api';
 import type {
   Broker,
   ClientInfo,
@@ -10,13 +10,16 @@ import type {
 } from '../model/broker.js';
 import { WherryError } from '../model/errors.js';
 import { DEFAULT_NAMESPACE, SYSTEM_NAMESPACE } from '../model/names.js';
-import type { UserControl } from '../model/users.js';
-import { Account, ADMIN_NAME, USER_KIND } from './account.js';
+import { Account, ADMIN_NAME, credentialSubject, USER_KIND, userSubject } from './account.js';
+import { hostOf } from './address.js';
+import { Allowance } from './allowance.js';
 import { Audit } from './audit.js';
 import { Directory, type Identity, type LocalDocuments } from './directory.js';
 import { Guard } from './guard.js';
-import { GuardedBroker } from './guarded-broker.js';
+import { GuardedBroker, type Shared } from './guarded-broker.js';
+import { RefusedPublishes } from './refused-publishes.js';
 import { digestOf, Secrets } from './secrets.js';
+import { type Commons, Tenants } from './tenants.js';
 import { Users } from './users.js';
 
 /** The node's broker, which checks nothing. */
@@ -25,6 +28,7 @@ export interface OpenBroker extends LocalDocuments {
   connect(client: ClientInfo): Promise<QueueBroker>;
   /** Resolves when this node has all that was confirmed. */
   catchUp(): Promise<void>;
+  limitsOf(namespace: string): TenantLimits | undefined;
   /** Closes each lasting connection for which there is a reason. */
   dropClients(reasonFor: (client: ClientInfo) => WherryError | undefined): void;
   on(event: 'document', listener: (document: DocumentRef | undefined) => void): unknown;
@@ -33,6 +37,7 @@ export interface OpenBroker extends LocalDocuments {
 export interface AccessOptions {
   readonly broker: OpenBroker;
   readonly logger: Logger;
+  readonly commons: Commons;
   /** Undefined opens the doors: every client is then an anonymous administrator. */
   readonly adminTokens: readonly string[] | undefined;
 }
@@ -41,7 +46,9 @@ export interface AccessOptions {
 export class AccessGateway implements Gateway {
   /** For the node itself. It checks no rights. */
   readonly system: Broker;
-  private readonly users: UserControl;
+  readonly tenants: Tenants;
+  readonly refused: RefusedPublishes;
+  private readonly shared: Shared;
   private readonly broker: OpenBroker;
   private readonly directory: Directory;
   private readonly audit: Audit;
@@ -53,15 +60,23 @@ export class AccessGateway implements Gateway {
   /** Until then, this node's copy may hold a credential that was revoked long ago. */
   private caughtUp = false;
 
-  constructor({ broker, logger, adminTokens }: AccessOptions) {
+  constructor({ broker, logger, commons, adminTokens }: AccessOptions) {
     this.broker = broker;
     this.directory = new Directory(broker);
     this.audit = new Audit(logger);
-    this.users = new Users(broker.system, this.directory, this.secrets, () => broker.catchUp());
+    this.refused = new RefusedPublishes(logger);
+    this.tenants = new Tenants(commons, (kind, name) =>
+      kind === 'user' ? this.directory.accounts.get(name)?.user.limits : broker.limitsOf(name),
+    );
+    const catchUp = (): Promise<void> => broker.catchUp();
+    const users = new Users(broker.system, this.directory, this.secrets, catchUp);
+    this.shared = { users, refused: this.refused, catchUp };
     this.system = Object.assign(broker.system, {
       user: '',
       homeNamespace: DEFAULT_NAMESPACE,
-      users: this.users,
+      users,
+      may: () => true,
+      enter: () => {},
     });
     if (adminTokens) this.setAdminTokens(adminTokens);
     broker.on('document', (document) => {
@@ -81,23 +96,31 @@ export class AccessGateway implements Gateway {
   }
 
   async connect(given: ClientInfo): Promise<Broker> {
-    if (!this.adminDigests) return this.open(given, '', () => this.anonymous);
-    const identity = await this.authenticate(given);
+    const identity = this.adminDigests && (await this.authenticate(given));
+    const user = identity?.user ?? '';
     // A copy, so that each connection has its own key, and keeps no secret.
-    const client: ClientInfo = { ...given, credentials: { kind: 'none' } };
-    this.identities.set(client, identity);
-    return this.open(client, identity.user, () => this.accountOf(identity));
-  }
-
-  private async open(
-    client: ClientInfo,
-    user: string,
-    account: () => Account | undefined,
-  ): Promise<Broker> {
+    const client: ClientInfo = {
+      ...given,
+      credentials: { kind: 'none' },
+      subjects: identity && subjectsOf(identity),
+      onDropped:
+        given.onDropped &&
+        ((reason) => {
+          allowance.pacer.end(reason);
+          given.onDropped?.(reason);
+        }),
+    };
+    const allowance = new Allowance(this.tenants, user, client);
+    if (identity) this.identities.set(client, identity);
+    const account = (): Account | undefined =>
+      identity ? this.accountOf(identity) : this.anonymous;
     const inner = await this.broker.connect(client);
     try {
-      return new GuardedBroker(inner, new Guard(user, account, client, this.audit), this.users);
+      allowance.admit();
+      const guard = new Guard(user, account, client, this.audit);
+      return new GuardedBroker(inner, guard, allowance, this.shared);
     } catch (error) {
+      await allowance.close();
       await inner.close();
       throw error;
     }
@@ -114,7 +137,7 @@ export class AccessGateway implements Gateway {
     // The credential may be newer than this node's copy of the users.
     await this.broker.catchUp();
     this.caughtUp = true;
-    const identity = this.identify(credentials) ?? (await this.checkPassword(credentials));
+    const identity = this.identify(credentials) ?? (await this.checkPassword(client));
     if (identity) return identity;
     throw refuse('The credentials are wrong, or have been revoked.');
   }
@@ -141,14 +164,14 @@ export class AccessGateway implements Gateway {
     return proven && { user, credential: proven[0] };
   }
 
-  private async checkPassword(credentials: Credentials): Promise<Identity | undefined> {
+  private async checkPassword({ credentials, address }: ClientInfo): Promise<Identity | undefined> {
     if (credentials.kind !== 'password') return undefined;
     const { user, password } = credentials;
     const account = this.directory.accounts.get(user);
     for (const { id, kind } of account?.user.credentials ?? []) {
       const right =
         kind === CredentialKind.CREDENTIAL_KIND_PASSWORD &&
-        (await this.secrets.matches(kind, account!.secrets[id]!, password));
+        (await this.secrets.matches(kind, account!.secrets[id]!, password, hostOf(address)));
       if (right) return { user, credential: id };
     }
     return undefined;
@@ -185,4 +208,9 @@ export class AccessGateway implements Gateway {
         : undefined;
     });
   }
+}
+
+/** The admin token is a setting of each node, so no entry of the log revokes it. */
+function subjectsOf({ user, credential }: Identity): string[] | undefined {
+  return user === ADMIN_NAME ? undefined : [userSubject(user), credentialSubject(credential)];
 }

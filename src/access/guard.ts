@@ -5,6 +5,7 @@ import {
   Right,
   type Subscription,
   type Topic,
+  TopicSchema,
 } from '#gen/api';
 import type { ClientInfo } from '../model/broker.js';
 import { WherryError } from '../model/errors.js';
@@ -32,6 +33,24 @@ export class Guard {
 
   get account(): Account {
     return this.current() ?? this.refuse('UNAUTHENTICATED', 'These credentials have been revoked.');
+  }
+
+  get isRevoked(): boolean {
+    return this.current() === undefined;
+  }
+
+  /** Not the user of the admin token, nor anonymous: this node's copy of its rights may be behind. */
+  get isStoredUser(): boolean {
+    return this.client.subjects !== undefined;
+  }
+
+  /** Runs a check now. The result runs it again, if the user has changed since. */
+  checked(need: () => void): () => void {
+    need();
+    const account = this.current();
+    return () => {
+      if (this.current() !== account) need();
+    };
   }
 
   may(right: Needed, { namespace, name }: Ref): boolean {
@@ -81,6 +100,10 @@ export class Guard {
 
   needForTopic(topic: Topic, earlier?: Topic): void {
     this.need(MANAGE, topic);
+    const { schema } = topic;
+    // Refused publishes would tell of a schema that the user may not see.
+    if (schema && !sameMessage(TopicSchema, schema, earlier?.schema))
+      this.need(SEE, { namespace: schema.namespace || topic.namespace, name: schema.name });
     if (topic.alternateTopic === '' || topic.alternateTopic === earlier?.alternateTopic) return;
     this.need(CONSUME, topic);
     this.need(PUBLISH, { namespace: topic.namespace, name: topic.alternateTopic });

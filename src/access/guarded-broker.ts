@@ -1,97 +1,73 @@
 import { Binding } from '#gen/api';
-import type { Broker, ListOptions, Page, QueueBroker } from '../model/broker.js';
+import type { Broker, Change, ListOptions, Page, QueueBroker } from '../model/broker.js';
 import type { ClusterControl } from '../model/cluster.js';
-import { LIMITS } from '../model/limits.js';
-import type { PublisherSequence } from '../model/messaging.js';
-import type { Ref } from '../model/names.js';
+import { DEFAULT_NAMESPACE, type Ref } from '../model/names.js';
 import type { UserControl } from '../model/users.js';
+import type { Allowance } from './allowance.js';
 import { CONSUME, type Guard, MANAGE, PUBLISH, SEE } from './guard.js';
 import { guardCluster, guardUsers } from './guarded-controls.js';
-
-type Args<Method extends keyof Broker> = Broker[Method] extends (...args: infer Given) => unknown
-  ? Given
-  : never;
-type Returns<Method extends keyof Broker> = Broker[Method] extends (...args: never) => infer Result
-  ? Result
-  : never;
+import { type Args, type Check, GuardedMessaging, type Returns } from './guarded-messaging.js';
+import { maySeeBinding, visibleNamespaces, visiblePage } from './listings.js';
+import type { RefusedPublishes } from './refused-publishes.js';
 
 const wasCreated = ({ created }: { readonly created: boolean }): boolean => created;
 
+/** What a node's guarded connections share. */
+export interface Shared {
+  readonly users: UserControl;
+  readonly refused: RefusedPublishes;
+  catchUp(): Promise<void>;
+}
+
 /** The one place where permissions are checked: every door's every call passes through here. */
-export class GuardedBroker implements Broker {
+export class GuardedBroker extends GuardedMessaging implements Broker {
   readonly user: string;
   readonly homeNamespace: string;
 
   constructor(
-    private readonly inner: QueueBroker,
-    private readonly guard: Guard,
-    private readonly allUsers: UserControl,
+    inner: QueueBroker,
+    guard: Guard,
+    allowance: Allowance,
+    private readonly shared: Shared,
   ) {
+    super(inner, guard, allowance, shared.refused);
     this.user = guard.user;
     this.homeNamespace = guard.account.user.homeNamespace;
   }
 
   get cluster(): ClusterControl {
-    return guardCluster(this.guard, this.inner.cluster);
+    return guardCluster(this.guard, this.inner.cluster, () => this.shared.catchUp());
   }
 
   get users(): UserControl {
-    return guardUsers(this.guard, this.allUsers);
+    return guardUsers(this.guard, this.shared.users, () => this.shared.catchUp());
   }
 
   get featureLevel(): number {
     return this.inner.featureLevel;
   }
 
-  get congestion(): Promise<void> | undefined {
-    return this.inner.congestion;
+  may(...[right, kind, ref]: Args<'may'>): boolean {
+    return kind === 'topic' ? this.guard.may(right, ref) : this.guard.mayOnSubscription(right, ref);
   }
 
-  async publish(...[publish]: Args<'publish'>): Returns<'publish'> {
-    this.guard.needToPublish(publish);
-    return this.inner.publish(this.ownNumbers(publish));
+  createTopic(...[topic, options]: Args<'createTopic'>): Returns<'createTopic'> {
+    const created = this.write(
+      () => this.guard.needForTopic(topic),
+      () => this.inner.createTopic(topic, options),
+    );
+    return this.guard.logged('createTopic', topic, created, wasCreated);
   }
 
-  async commit(...[batch]: Args<'commit'>): Returns<'commit'> {
-    for (const publish of batch.publishes) this.guard.needToPublish(publish);
-    for (const { subscription } of batch.settles)
-      this.guard.needOnSubscription(CONSUME, subscription);
-    return this.inner.commit(this.ownNumbers(batch));
-  }
-
-  async pull(...[subscription, options]: Args<'pull'>): Returns<'pull'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    return this.inner.pull(subscription, options);
-  }
-
-  async consume(...[subscription, options]: Args<'consume'>): Returns<'consume'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    return this.inner.consume(subscription, options);
-  }
-
-  /** An ack ID of another subscription than the one named does nothing. */
-  async settle(...[settle]: Args<'settle'>): Returns<'settle'> {
-    this.guard.needOnSubscription(CONSUME, settle.subscription);
-    return this.inner.settle(settle);
-  }
-
-  async createTopic(...[topic, options]: Args<'createTopic'>): Returns<'createTopic'> {
-    this.guard.needForTopic(topic);
-    return this.guard.logged(
-      'createTopic',
-      topic,
-      this.inner.createTopic(topic, options),
-      wasCreated,
+  getTopic(...[topic, options]: Args<'getTopic'>): Returns<'getTopic'> {
+    return this.read(
+      () => this.guard.need(SEE, topic),
+      () => this.inner.getTopic(topic, options),
     );
   }
 
-  async getTopic(...[topic, options]: Args<'getTopic'>): Returns<'getTopic'> {
-    this.guard.need(SEE, topic);
-    return this.inner.getTopic(topic, options);
-  }
-
   listTopics(...[namespace, options]: Args<'listTopics'>): Returns<'listTopics'> {
-    return this.visible(
+    return this.list(
       namespace,
       options,
       (page) => this.inner.listTopics(namespace, page),
@@ -99,70 +75,73 @@ export class GuardedBroker implements Broker {
     );
   }
 
-  async updateTopic(...[topic, change]: Args<'updateTopic'>): Returns<'updateTopic'> {
-    this.guard.need(MANAGE, topic);
-    const updated = this.inner.updateTopic(topic, (current) => {
-      const next = change(current);
-      this.guard.needForTopic(next, current);
-      return next;
-    });
+  updateTopic(...[topic, change]: Args<'updateTopic'>): Returns<'updateTopic'> {
+    const updated = this.write(
+      () => this.guard.need(MANAGE, topic),
+      (check) =>
+        this.inner.updateTopic(
+          topic,
+          checking(check, change, (next, current) => this.guard.needForTopic(next, current)),
+        ),
+    );
     return this.guard.logged('updateTopic', topic, updated);
   }
 
-  async deleteTopic(...[topic, options]: Args<'deleteTopic'>): Returns<'deleteTopic'> {
-    this.guard.need(MANAGE, topic);
-    return this.guard.logged('deleteTopic', topic, this.inner.deleteTopic(topic, options));
+  deleteTopic(...[topic, options]: Args<'deleteTopic'>): Returns<'deleteTopic'> {
+    return this.manage('deleteTopic', topic, () => this.inner.deleteTopic(topic, options));
   }
 
-  async createSubscription(
+  createSubscription(
     ...[subscription, options]: Args<'createSubscription'>
   ): Returns<'createSubscription'> {
-    const { namespace, name } = subscription;
-    this.guard.needForSubscription(subscription);
-    for (const binding of options?.bindings ?? []) {
-      this.guard.needForBinding(
-        new Binding({
-          namespace: binding.namespace || namespace,
-          topic: binding.topic,
-          subscription: name,
-          targetNamespace: namespace || 'default',
-        }),
-      );
-    }
-    return this.guard.logged(
-      'createSubscription',
-      subscription,
-      this.inner.createSubscription(subscription, options),
-      wasCreated,
-    );
+    const { guard, user } = this;
+    const { name } = subscription;
+    const targetNamespace = subscription.namespace || DEFAULT_NAMESPACE;
+    const need = (): void => {
+      guard.needForSubscription(subscription);
+      for (const { namespace, topic } of options?.bindings ?? []) {
+        const source = { namespace: namespace || targetNamespace, topic };
+        guard.needForBinding(new Binding({ ...source, subscription: name, targetNamespace }));
+      }
+    };
+    const created = this.write(need, () => {
+      const { account } = guard;
+      const maxSubscriptions = account.user.limits?.maxSubscriptions ?? 0;
+      return this.inner.createSubscription(subscription, {
+        ...options,
+        scopes: options?.startTime === undefined ? undefined : account.scopesOf(CONSUME),
+        creator: user === '' ? undefined : { name: user, maxSubscriptions },
+      });
+    });
+    return guard.logged('createSubscription', subscription, created, wasCreated);
   }
 
-  async getSubscription(
-    ...[subscription, options]: Args<'getSubscription'>
-  ): Returns<'getSubscription'> {
-    this.guard.needOnSubscription(SEE, subscription);
-    return this.inner.getSubscription(subscription, options);
+  /** Whoever may declare a queue as it is may also `renew` it, as a declare does. */
+  getSubscription(...[subscription, options]: Args<'getSubscription'>): Returns<'getSubscription'> {
+    return this.read(
+      () => this.guard.needOnSubscription(SEE, subscription),
+      () => this.inner.getSubscription(subscription, options),
+    );
   }
 
   /** Errors and stuck keys tell of the messages, so a mere publisher gets the counts alone. */
   async describeSubscription(
     ...[subscription]: Args<'describeSubscription'>
   ): Returns<'describeSubscription'> {
-    this.guard.needOnSubscription(SEE, subscription);
-    const description = await this.inner.describeSubscription(subscription);
-    if (
-      !this.guard.mayOnSubscription(CONSUME, subscription) &&
-      !this.guard.may(MANAGE, subscription)
-    ) {
+    const { guard } = this;
+    const description = await this.read(
+      () => guard.needOnSubscription(SEE, subscription),
+      () => this.inner.describeSubscription(subscription),
+    );
+    if (!guard.mayOnSubscription(CONSUME, subscription) && !guard.may(MANAGE, subscription))
       Object.assign(description.diagnosis, { consumers: [], stuckKeys: [], errors: [] });
-    }
     return description;
   }
 
   listSubscriptions(
     ...[namespace, options]: Args<'listSubscriptions'>
   ): Returns<'listSubscriptions'> {
-    return this.visible(
+    return this.list(
       namespace,
       options,
       (page) => this.inner.listSubscriptions(namespace, page),
@@ -170,121 +149,125 @@ export class GuardedBroker implements Broker {
     );
   }
 
-  async updateSubscription(
+  updateSubscription(
     ...[subscription, change]: Args<'updateSubscription'>
   ): Returns<'updateSubscription'> {
-    this.guard.needOnSubscription(MANAGE, subscription);
-    const updated = this.inner.updateSubscription(subscription, (current) => {
-      const next = change(current);
-      this.guard.needForSubscription(next, current);
-      return next;
-    });
-    return this.guard.logged('updateSubscription', subscription, updated);
+    const { guard } = this;
+    const updated = this.write(
+      () => guard.needOnSubscription(MANAGE, subscription),
+      (check) =>
+        this.inner.updateSubscription(
+          subscription,
+          checking(check, change, (next, current) => guard.needForSubscription(next, current)),
+        ),
+    );
+    return guard.logged('updateSubscription', subscription, updated);
   }
 
-  async deleteSubscription(
+  deleteSubscription(
     ...[subscription, options]: Args<'deleteSubscription'>
   ): Returns<'deleteSubscription'> {
-    this.guard.needOnSubscription(MANAGE, subscription);
-    return this.guard.logged(
-      'deleteSubscription',
-      subscription,
-      this.inner.deleteSubscription(subscription, options),
+    const deleted = this.write(
+      () => this.guard.needOnSubscription(MANAGE, subscription),
+      () => this.inner.deleteSubscription(subscription, options),
     );
+    return this.guard.logged('deleteSubscription', subscription, deleted);
   }
 
-  async bind(binding: Binding): Returns<'bind'> {
-    this.guard.needForBinding(binding);
-    return this.guard.logged('bind', describe(binding), this.inner.bind(binding), Boolean);
+  bind(binding: Binding): Returns<'bind'> {
+    return this.rebind('bind', binding, () => this.inner.bind(binding));
   }
 
-  async unbind(binding: Binding): Returns<'unbind'> {
-    this.guard.needForBinding(binding);
-    return this.guard.logged('unbind', describe(binding), this.inner.unbind(binding), Boolean);
+  unbind(binding: Binding): Returns<'unbind'> {
+    return this.rebind('unbind', binding, () => this.inner.unbind(binding));
   }
 
-  async changeBinding(...[binding, change]: Args<'changeBinding'>): Returns<'changeBinding'> {
-    this.guard.needForBinding(binding);
-    const changed = this.inner.changeBinding(binding, change);
-    return this.guard.logged('changeBinding', describe(binding), changed);
-  }
-
-  /** A binding shows to whoever may see its target. */
-  async listBindings(...[of, options]: Args<'listBindings'>): Returns<'listBindings'> {
-    if ('namespace' in of) this.guard.needIn(SEE, of.namespace);
-    else if ('topic' in of) this.guard.need(SEE, of.topic);
-    else this.guard.needOnSubscription(SEE, of.subscription);
-    const bindings = await this.inner.listBindings(of, options);
-    return bindings.filter((each) =>
-      this.maySee({
-        namespace: each.targetNamespace,
-        name: each.subscription || each.targetTopic,
+  /** The binding that is there, and the one that takes its place, may have other targets than the one given. */
+  changeBinding(...[binding, change]: Args<'changeBinding'>): Returns<'changeBinding'> {
+    return this.rebind('changeBinding', binding, (check) =>
+      this.inner.changeBinding(binding, (current) => {
+        check();
+        if (current) this.guard.needForBinding(current);
+        const next = change(current);
+        if (next) this.guard.needForBinding(next);
+        return next;
       }),
     );
   }
 
-  async peek(...[subscription, options]: Args<'peek'>): Returns<'peek'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    return this.inner.peek(subscription, options);
+  async listBindings(...[of, options]: Args<'listBindings'>): Returns<'listBindings'> {
+    const { guard } = this;
+    const need = (): void => {
+      if ('namespace' in of) guard.needIn(SEE, of.namespace);
+      else if ('topic' in of) guard.need(SEE, of.topic);
+      else guard.needOnSubscription(SEE, of.subscription);
+    };
+    const bindings = await this.read(need, () => this.inner.listBindings(of, options));
+    if (options?.asSettings && 'subscription' in of)
+      return bindings.filter(({ namespace }) => guard.mayIn(SEE, namespace));
+    return bindings.filter((binding) => maySeeBinding(guard, binding));
   }
 
-  async purge(...[subscription, options]: Args<'purge'>): Returns<'purge'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    return this.guard.logged('purge', subscription, this.inner.purge(subscription, options));
-  }
-
-  /** A seek can bring in what a topic or snapshot kept from before the subscription was bound. */
-  async seek(...[subscription, target]: Args<'seek'>): Returns<'seek'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    if ('snapshot' in target) this.guard.need(CONSUME, target.snapshot);
-    for (const { namespace, topic: name } of await this.inner.listBindings({ subscription })) {
-      const topic = await this.inner.getTopic({ namespace, name }, { cached: true });
-      if (topic.retentionMs > 0) this.guard.need(CONSUME, topic);
-    }
-    return this.guard.logged('seek', subscription, this.inner.seek(subscription, target));
-  }
-
-  async redrive(...[subscription, options = {}]: Args<'redrive'>): Returns<'redrive'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    if (options.targetSubscription)
-      this.guard.need(PUBLISH, {
-        namespace: subscription.namespace,
-        name: options.targetSubscription,
-      });
-    const scopes = this.guard.account.scopesOf(PUBLISH);
-    return this.guard.logged(
-      'redrive',
-      subscription,
-      this.inner.redrive(subscription, { ...options, scopes }),
+  peek(...[subscription, options]: Args<'peek'>): Returns<'peek'> {
+    return this.read(
+      () => this.guard.needOnSubscription(CONSUME, subscription),
+      () => this.inner.peek(subscription, options),
     );
   }
 
-  async cancelRedrive(subscription: Ref): Returns<'cancelRedrive'> {
-    this.guard.needOnSubscription(CONSUME, subscription);
-    return this.guard.logged('cancelRedrive', subscription, this.inner.cancelRedrive(subscription));
+  purge(...[subscription, options]: Args<'purge'>): Returns<'purge'> {
+    return this.rework('purge', subscription, () => this.inner.purge(subscription, options));
   }
 
-  async createSnapshot(...[snapshot, options]: Args<'createSnapshot'>): Returns<'createSnapshot'> {
-    this.guard.need(MANAGE, snapshot);
-    this.guard.needOnSubscription(CONSUME, {
-      namespace: snapshot.subscriptionNamespace || snapshot.namespace,
-      name: snapshot.subscription,
+  /** A seek can bring in what a snapshot or any upstream topic kept from before the subscription was bound. */
+  seek(...[subscription, target]: Args<'seek'>): Returns<'seek'> {
+    return this.rework('seek', subscription, async () => {
+      if ('snapshot' in target) this.guard.need(CONSUME, target.snapshot);
+      for (const { namespace, topic: name } of await this.inner.listBindings({ subscription })) {
+        const topic = await this.inner.getTopic({ namespace, name }, { cached: true });
+        if (topic.retentionMs > 0) this.guard.need(CONSUME, topic);
+      }
+      const scopes = this.guard.account.scopesOf(CONSUME);
+      return this.inner.seek(subscription, target, { scopes });
     });
-    return this.guard.logged(
-      'createSnapshot',
-      snapshot,
-      this.inner.createSnapshot(snapshot, options),
-      wasCreated,
+  }
+
+  redrive(...[subscription, options = {}]: Args<'redrive'>): Returns<'redrive'> {
+    return this.rework('redrive', subscription, () => {
+      const { targetSubscription: name } = options;
+      if (name) this.guard.need(PUBLISH, { namespace: subscription.namespace, name });
+      const scopes = this.guard.account.scopesOf(PUBLISH);
+      return this.inner.redrive(subscription, { ...options, scopes });
+    });
+  }
+
+  cancelRedrive(...[subscription, options]: Args<'cancelRedrive'>): Returns<'cancelRedrive'> {
+    return this.rework('cancelRedrive', subscription, () =>
+      this.inner.cancelRedrive(subscription, options),
     );
   }
 
-  async getSnapshot(snapshot: Ref): Returns<'getSnapshot'> {
-    this.guard.need(SEE, snapshot);
-    return this.inner.getSnapshot(snapshot);
+  createSnapshot(...[snapshot, options]: Args<'createSnapshot'>): Returns<'createSnapshot'> {
+    const need = (): void => {
+      this.guard.need(MANAGE, snapshot);
+      this.guard.needOnSubscription(CONSUME, {
+        namespace: snapshot.subscriptionNamespace || snapshot.namespace,
+        name: snapshot.subscription,
+      });
+    };
+    const created = this.write(need, () => this.inner.createSnapshot(snapshot, options));
+    return this.guard.logged('createSnapshot', snapshot, created, wasCreated);
+  }
+
+  getSnapshot(snapshot: Ref): Returns<'getSnapshot'> {
+    return this.read(
+      () => this.guard.need(SEE, snapshot),
+      () => this.inner.getSnapshot(snapshot),
+    );
   }
 
   listSnapshots(...[namespace, options]: Args<'listSnapshots'>): Returns<'listSnapshots'> {
-    return this.visible(
+    return this.list(
       namespace,
       options,
       (page) => this.inner.listSnapshots(namespace, page),
@@ -292,37 +275,41 @@ export class GuardedBroker implements Broker {
     );
   }
 
-  async updateSnapshot(...[snapshot, change]: Args<'updateSnapshot'>): Returns<'updateSnapshot'> {
-    this.guard.need(MANAGE, snapshot);
-    return this.guard.logged(
-      'updateSnapshot',
-      snapshot,
-      this.inner.updateSnapshot(snapshot, change),
+  updateSnapshot(...[snapshot, change]: Args<'updateSnapshot'>): Returns<'updateSnapshot'> {
+    return this.manage('updateSnapshot', snapshot, (check) =>
+      this.inner.updateSnapshot(snapshot, checking(check, change)),
     );
   }
 
-  async deleteSnapshot(snapshot: Ref): Returns<'deleteSnapshot'> {
-    this.guard.need(MANAGE, snapshot);
-    return this.guard.logged('deleteSnapshot', snapshot, this.inner.deleteSnapshot(snapshot));
+  deleteSnapshot(snapshot: Ref): Returns<'deleteSnapshot'> {
+    return this.manage('deleteSnapshot', snapshot, () => this.inner.deleteSnapshot(snapshot));
   }
 
-  async listNamespaces(): Returns<'listNamespaces'> {
-    return (await this.inner.listNamespaces()).filter(({ name }) => this.guard.mayIn(SEE, name));
+  listNamespaces(): Returns<'listNamespaces'> {
+    return this.read(
+      () => this.guard.account,
+      () => visibleNamespaces(this.guard, this.inner),
+    );
   }
 
-  async setNamespace(...[namespace]: Args<'setNamespace'>): Returns<'setNamespace'> {
-    this.guard.needAdmin();
-    this.guard.needIn(MANAGE, namespace.name);
-    return this.guard.logged('setNamespace', namespace.name, this.inner.setNamespace(namespace));
+  setNamespace(...[namespace]: Args<'setNamespace'>): Returns<'setNamespace'> {
+    const need = (): void => {
+      this.guard.needAdmin();
+      this.guard.needIn(MANAGE, namespace.name);
+    };
+    const set = this.write(need, () => this.inner.setNamespace(namespace));
+    return this.guard.logged('setNamespace', namespace.name, set);
   }
 
-  async getDocument(...[document, options]: Args<'getDocument'>): Returns<'getDocument'> {
-    this.guard.need(SEE, ownerOf(document));
-    return this.inner.getDocument(document, options);
+  getDocument(...[document, options]: Args<'getDocument'>): Returns<'getDocument'> {
+    return this.read(
+      () => this.guard.need(SEE, ownerOf(document)),
+      () => this.inner.getDocument(document, options),
+    );
   }
 
   listDocuments(...[namespace, kind, options]: Args<'listDocuments'>): Returns<'listDocuments'> {
-    return this.visible(
+    return this.list(
       namespace,
       options,
       (page) => this.inner.listDocuments(namespace, kind, page),
@@ -330,62 +317,70 @@ export class GuardedBroker implements Broker {
     );
   }
 
-  async changeDocument(...[document, change]: Args<'changeDocument'>): Returns<'changeDocument'> {
-    this.guard.need(MANAGE, ownerOf(document));
-    return this.guard.logged(
-      `change ${document.kind}`,
-      document,
-      this.inner.changeDocument(document, change),
+  /** It passes on no `revokes`: only a change of users may fail the commands of others. */
+  changeDocument(...[document, change]: Args<'changeDocument'>): Returns<'changeDocument'> {
+    const changed = this.write(
+      () => this.guard.need(MANAGE, ownerOf(document)),
+      (check) => this.inner.changeDocument(document, checking(check, change)),
     );
+    return this.guard.logged(`change ${document.kind}`, document, changed);
   }
 
-  close(): Promise<void> {
-    return this.inner.close();
+  /** A change of a topic or a snapshot. */
+  private manage<Result>(
+    action: string,
+    ref: Ref,
+    change: (check: Check) => Promise<Result>,
+  ): Promise<Result> {
+    const changed = this.write(() => this.guard.need(MANAGE, ref), change);
+    return this.guard.logged(action, ref, changed);
   }
 
-  /** A listing must not give away the name of another user's private subscription. */
-  private maySee(ref: Ref): boolean {
-    return this.guard.mayOnSubscription(SEE, ref);
+  /** A change of a subscription's backlog. */
+  private rework<Result>(action: string, ref: Ref, change: () => Promise<Result>): Promise<Result> {
+    const changed = this.write(() => this.guard.needOnSubscription(CONSUME, ref), change);
+    return this.guard.logged(action, ref, changed);
   }
 
-  /** One user cannot use up, or read the outcomes of, another's batch numbers. */
-  private ownNumbers<Batch extends { readonly publisher?: PublisherSequence }>(
-    batch: Batch,
-  ): Batch {
-    const { publisher } = batch;
-    if (!publisher?.id || this.user === '') return batch;
-    return { ...batch, publisher: { ...publisher, id: `${this.user}\n${publisher.id}` } };
+  private rebind<Result>(
+    action: string,
+    binding: Binding,
+    change: (check: Check) => Promise<Result>,
+  ): Promise<Result> {
+    const { namespace, topic, subscription, targetTopic } = binding;
+    const shown = { namespace, name: `${topic} -> ${subscription || targetTopic}` };
+    const changed = this.write(() => this.guard.needForBinding(binding), change);
+    return this.guard.logged(action, shown, changed, (result) => result !== false);
   }
 
-  /** A page of what the user may see. Even the name to go on after is one of those. */
-  private async visible<Item>(
+  private list<Item>(
     namespace: string,
     options: ListOptions = {},
     list: (options: ListOptions) => Promise<Page<Item>>,
     refOf: (item: Item) => Ref,
   ): Promise<Page<Item>> {
-    this.guard.needIn(SEE, namespace);
-    if (this.guard.may(MANAGE, { namespace, name: '*' })) return list(options);
-    const limit = Math.min(options.limit || Infinity, LIMITS.pageSize);
-    const items: Item[] = [];
-    let { after } = options;
-    do {
-      const page = await list({ ...options, after, limit: undefined });
-      items.push(...page.items.filter((item) => this.maySee(refOf(item))));
-      after = page.next;
-    } while (after !== '' && items.length <= limit);
-    return {
-      items: items.slice(0, limit),
-      next: items.length > limit ? refOf(items[limit - 1]!).name : '',
-    };
+    return this.read(
+      () => this.guard.needIn(SEE, namespace),
+      () => visiblePage(this.guard, namespace, options, list, refOf),
+    );
   }
+}
+
+/** A change is called once this node has caught up, so the user's rights are checked again then. */
+function checking<Resource>(
+  check: Check,
+  change: Change<Resource>,
+  needFor?: (next: Resource, current: Resource) => void,
+): Change<Resource> {
+  return (current) => {
+    check();
+    const next = change(current);
+    needFor?.(next, current);
+    return next;
+  };
 }
 
 /** A document named `a@b` is a part of `a`, and has its permissions. */
 function ownerOf({ namespace, name }: Ref): Ref {
   return { namespace, name: name.split('@', 1)[0]! };
-}
-
-function describe({ namespace, topic, subscription, targetTopic }: Binding): Ref {
-  return { namespace, name: `${topic} -> ${subscription || targetTopic}` };
 }

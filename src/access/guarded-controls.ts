@@ -2,46 +2,56 @@ import type { ClusterControl } from '../model/cluster.js';
 import type { UserControl } from '../model/users.js';
 import type { Guard } from './guard.js';
 
-async function asAdmin<Result>(
-  guard: Guard,
-  action: string,
-  target: string,
-  change: () => Promise<Result>,
-): Promise<Result> {
-  guard.needAdmin();
-  return guard.logged(action, target, change());
+type CatchUp = () => Promise<void>;
+
+interface AdminCalls {
+  readonly read: <Result>(query: () => Promise<Result>) => Promise<Result>;
+  readonly change: <Result>(
+    action: string,
+    target: string,
+    work: () => Promise<Result>,
+  ) => Promise<Result>;
+}
+
+/** These calls are not commands of the user's connection, so no apply checks them: the node catches up first. */
+function asAdmin(guard: Guard, catchUp: CatchUp): AdminCalls {
+  const read: AdminCalls['read'] = async (query) => {
+    const check = guard.checked(() => guard.needAdmin());
+    if (guard.isStoredUser) await catchUp();
+    check();
+    return query();
+  };
+  return { read, change: (action, target, work) => guard.logged(action, target, read(work)) };
 }
 
 /** Any user may see the status, as the SDK finds the leader by it. */
-export function guardCluster(guard: Guard, cluster: ClusterControl): ClusterControl {
+export function guardCluster(
+  guard: Guard,
+  cluster: ClusterControl,
+  catchUp: CatchUp,
+): ClusterControl {
+  const { change } = asAdmin(guard, catchUp);
   return {
     status: () => cluster.status(),
-    addMember: (name, address) =>
-      asAdmin(guard, 'addMember', name, () => cluster.addMember(name, address)),
-    removeMember: (name) => asAdmin(guard, 'removeMember', name, () => cluster.removeMember(name)),
-    transferLeader: (name) =>
-      asAdmin(guard, 'transferLeader', name, () => cluster.transferLeader(name)),
+    addMember: (name, address) => change('addMember', name, () => cluster.addMember(name, address)),
+    removeMember: (name) => change('removeMember', name, () => cluster.removeMember(name)),
+    transferLeader: (name) => change('transferLeader', name, () => cluster.transferLeader(name)),
     async *backup() {
-      yield* await asAdmin(guard, 'backup', 'cluster', async () => cluster.backup());
+      yield* await change('backup', 'cluster', async () => cluster.backup());
     },
   };
 }
 
-export function guardUsers(guard: Guard, users: UserControl): UserControl {
+export function guardUsers(guard: Guard, users: UserControl, catchUp: CatchUp): UserControl {
+  const { read, change } = asAdmin(guard, catchUp);
   return {
-    set: (user) => asAdmin(guard, 'setUser', user.name, () => users.set(user)),
-    delete: (name) => asAdmin(guard, 'deleteUser', name, () => users.delete(name)),
+    set: (user) => change('setUser', user.name, () => users.set(user)),
+    delete: (name) => change('deleteUser', name, () => users.delete(name)),
     addCredential: (name, credential) =>
-      asAdmin(guard, 'addCredential', name, () => users.addCredential(name, credential)),
+      change('addCredential', name, () => users.addCredential(name, credential)),
     removeCredential: (name, id) =>
-      asAdmin(guard, 'removeCredential', name, () => users.removeCredential(name, id)),
-    async findCredential(name, credential) {
-      guard.needAdmin();
-      return users.findCredential(name, credential);
-    },
-    async list() {
-      guard.needAdmin();
-      return users.list();
-    },
+      change('removeCredential', name, () => users.removeCredential(name, id)),
+    findCredential: (name, credential) => read(() => users.findCredential(name, credential)),
+    list: () => read(() => users.list()),
   };
 }

@@ -4,7 +4,7 @@ import { Secret } from '#gen/access';
 import { CredentialKind } from '#gen/api';
 import { WherryError } from '../model/errors.js';
 
-/** Different guesses at one password that may wait to be checked. */
+/** Different guesses at one password, from one address, that may wait to be checked. */
 const WAITING_GUESSES_MAX = 16;
 
 export function digestOf(secret: string): string {
@@ -23,9 +23,10 @@ export class Secrets {
   /** So that a thousand connections with one password cost one slow hash. */
   private readonly proven = new WeakMap<Secret, string>();
   private readonly pepper = randomBytes(16).toString('hex');
-  private turn: Promise<unknown> = Promise.resolve();
-  /** The checks under way of each password, oldest first, by the digest of the guess. */
-  private readonly checks = new WeakMap<Secret, Map<string, Promise<boolean>>>();
+  /** The last in each line of work. */
+  private readonly lines = new Map<string, Promise<unknown>>();
+  /** The checks under way of each password from each address, by the digest of the guess. */
+  private readonly checks = new Map<string, Map<string, Promise<boolean>>>();
 
   async seal(kind: CredentialKind, secret: string): Promise<Secret> {
     if (kind === CredentialKind.CREDENTIAL_KIND_ACCESS_KEY)
@@ -33,7 +34,7 @@ export class Secrets {
     if (kind === CredentialKind.CREDENTIAL_KIND_TOKEN)
       return new Secret({ proof: Buffer.from(digestOf(secret), 'hex') });
     const salt = randomBytes(16);
-    return new Secret({ salt, proof: await this.inTurn(() => slowHash(secret, salt)) });
+    return new Secret({ salt, proof: await this.hashInTurn(secret, salt) });
   }
 
   /** Whether it has matched before. This never waits. */
@@ -41,35 +42,49 @@ export class Secrets {
     return this.proven.get(sealed) === digestOf(this.pepper + secret);
   }
 
-  async matches(kind: CredentialKind, sealed: Secret, secret: string): Promise<boolean> {
+  async matches(kind: CredentialKind, sealed: Secret, secret: string, host = ''): Promise<boolean> {
     if (kind !== CredentialKind.CREDENTIAL_KIND_PASSWORD)
       return same((await this.seal(kind, secret)).proof, sealed.proof);
     if (this.isProven(sealed, secret)) return true;
     const digest = digestOf(this.pepper + secret);
-    const checks = this.checks.get(sealed) ?? new Map<string, Promise<boolean>>();
-    this.checks.set(sealed, checks);
+    const guesser = `guesses ${host} ${Buffer.from(sealed.salt).toString('hex')}`;
+    const checks = this.checks.get(guesser) ?? new Map<string, Promise<boolean>>();
+    this.checks.set(guesser, checks);
     if (checks.has(digest)) return checks.get(digest)!;
     if (checks.size >= WAITING_GUESSES_MAX) {
-      const message = 'Too many passwords are being tried for this user. Try again shortly.';
+      const message =
+        'Too many passwords are being tried for this user from your address. Try again shortly.';
       throw new WherryError('UNAVAILABLE', message);
     }
-    // One guess at each password is in line at a time, so a flood delays only the user that it names.
-    const check = Promise.allSettled(checks.values())
-      .then(() => this.inTurn(() => slowHash(secret, sealed.salt)))
+    // Addresses take turns, and within one its passwords do, so a flood delays only its own logins.
+    const check = this.inTurn(guesser, () =>
+      this.inTurn(`from ${host}`, () => this.hashInTurn(secret, sealed.salt)),
+    )
       .then((proof) => {
         const right = same(proof, sealed.proof);
         if (right) this.proven.set(sealed, digest);
         return right;
       })
-      .finally(() => checks.delete(digest));
+      .finally(() => {
+        checks.delete(digest);
+        if (checks.size === 0) this.checks.delete(guesser);
+      });
     checks.set(digest, check);
     return check;
   }
 
   /** One at a time: hashing shares its threads with the log's syncs. */
-  private inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.turn.then(work);
-    this.turn = result.catch(() => {});
+  private hashInTurn(password: string, salt: Uint8Array): Promise<Buffer> {
+    return this.inTurn('all', () => slowHash(password, salt));
+  }
+
+  private inTurn<Result>(line: string, work: () => Promise<Result>): Promise<Result> {
+    const result = Promise.resolve(this.lines.get(line)).then(work);
+    const leave = (): void => {
+      if (this.lines.get(line) === last) this.lines.delete(line);
+    };
+    const last = result.then(leave, leave);
+    this.lines.set(line, last);
     return result;
   }
 }

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Secret } from '#gen/access';
 import { Credential, CredentialKind, Permission, Right, User } from '#gen/api';
 import type { QueueBroker } from '../model/broker.js';
-import { checkEnum, checkText, invalid, tooLarge } from '../model/checks.js';
+import { checkEnum, checkLimits, checkText, invalid, tooLarge } from '../model/checks.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import { checkName, checkNamespace, DEFAULT_NAMESPACE } from '../model/names.js';
@@ -24,14 +24,17 @@ export class Users implements UserControl {
 
   async set(given: User): Promise<User> {
     const user = completeUser(given);
-    const saved = await this.broker.changeDocument(userDocument(user.name), (bytes) => {
-      if (!bytes && this.directory.accounts.size >= LIMITS.users) {
+    if (this.broker.featureLevel < 2 && Object.values(user.limits ?? {}).some(Boolean)) {
+      const message = 'Limits can be set once every node of the cluster has been upgraded.';
+      throw new WherryError('PRECONDITION', message, { field: 'limits' });
+    }
+    const saved = await this.replace(user.name, (current) => {
+      if (!current && this.directory.accounts.size >= LIMITS.users) {
         throw new WherryError(
           'REFUSED',
           `The cluster has reached its limit of ${LIMITS.users} users.`,
         );
       }
-      const current = bytes && Account.decode(bytes);
       return new Account(
         new User({
           ...user,
@@ -39,7 +42,7 @@ export class Users implements UserControl {
           limits: user.limits ?? current?.user.limits,
         }),
         current?.secrets,
-      ).encode();
+      );
     });
     return Account.decode(saved!).user;
   }
@@ -125,11 +128,26 @@ export class Users implements UserControl {
     change: (current: Account) => Account | undefined,
   ): Promise<void> {
     checkName('user', name);
-    await this.broker.changeDocument(userDocument(name), (bytes) => {
-      if (!bytes)
+    await this.replace(name, (current) => {
+      if (!current)
         throw new WherryError('NOT_FOUND', `There is no user "${name}".`, { resource: 'user' });
-      return change(Account.decode(bytes))?.encode();
+      return change(current);
     });
+  }
+
+  /** Apply then fails the commands of those who lose rights, whichever node still takes them. */
+  private replace(
+    name: string,
+    change: (current: Account | undefined) => Account | undefined,
+  ): Promise<Uint8Array | undefined> {
+    let revoked: string[] = [];
+    const replace = (bytes: Uint8Array | undefined): Uint8Array | undefined => {
+      const current = bytes && Account.decode(bytes);
+      const next = change(current);
+      revoked = current?.lostTo(next) ?? [];
+      return next?.encode();
+    };
+    return this.broker.changeDocument(userDocument(name), replace, { revokes: () => revoked });
   }
 }
 
@@ -164,6 +182,7 @@ function completeUser({ name, homeNamespace, permissions, limits }: User): User 
       'permissions',
     );
   }
+  if (limits) checkLimits(limits);
   for (const permission of permissions) {
     checkNamespace(permission.namespace);
     checkName('permission', permission.name);

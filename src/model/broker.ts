@@ -5,6 +5,7 @@ import type {
   Namespace,
   PublishResult,
   Redrive,
+  Right,
   Snapshot,
   Subscription,
   SubscriptionStats,
@@ -179,7 +180,13 @@ export interface QueueBroker {
   /** The bindings from a topic, to a subscription, or from every topic of a namespace. */
   listBindings(
     of: { readonly topic: Ref } | { readonly subscription: Ref } | { readonly namespace: string },
-    options?: ReadOptions,
+    options?: ReadOptions & {
+      /**
+       * For a protocol in which a subscription's topic and filter are settings of its own: they
+       * show to a user who may see anything in the topic's namespace, if not the topic itself.
+       */
+      readonly asSettings?: boolean;
+    },
   ): Promise<Binding[]>;
 
   /** Looks at messages, oldest first, without leasing them. `from` is a position. */
@@ -251,4 +258,8 @@ export interface Broker extends QueueBroker {
   /** For a protocol that names no namespace. */
   readonly homeNamespace: string;
   readonly users: UserControl;
+  /** Whether its user has the right, or with none given any right, as far as this node knows. */
+  may(right: Right | undefined, kind: 'topic' | 'subscription', ref: Ref): boolean;
+  /** Counts the connection as a namespace's, as a publish, pull or consumer there does. Throws REFUSED at a limit. */
+  enter(namespace: string): void;
 }

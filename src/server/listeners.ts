@@ -2,12 +2,11 @@ import { once } from 'node:events';
 import { BlockList, createServer, isIPv6, type Server, type Socket } from 'node:net';
 import type { Logger } from 'pino';
 import { messageOf, WherryError } from '../model/errors.js';
-import { LIMITS } from '../model/limits.js';
-import { Crowd } from './crowd.js';
 import { joinAddress, type PortName } from './ports.js';
 import type { SecretFiles } from './security/secret-files.js';
 import { withTls } from './security/tls-acceptor.js';
 import { flagOf, LOOPBACK, type Settings } from './settings.js';
+import type { Sockets } from './sockets.js';
 
 const KEEPALIVE_MS = 30_000;
 const BACKLOG = 4096;
@@ -27,16 +26,13 @@ export class Listeners {
   readonly #logger: Logger;
   readonly #tls: SecretFiles['tls'];
   readonly #servers: Server[] = [];
-  readonly #sockets = new Crowd<Socket>(LIMITS.connections);
+  readonly #sockets: Sockets;
 
-  constructor(settings: Settings, tls: SecretFiles['tls'], logger: Logger) {
+  constructor(settings: Settings, tls: SecretFiles['tls'], sockets: Sockets, logger: Logger) {
+    this.#sockets = sockets;
     this.#tls = tls;
     this.#settings = settings;
     this.#logger = logger;
-  }
-
-  get connections(): number {
-    return this.#sockets.size;
   }
 
   async listen(name: PortName, serve: (socket: Socket) => void): Promise<void> {
@@ -46,7 +42,7 @@ export class Listeners {
     // Clients resolve localhost to either address.
     for (const address of host === LOOPBACK ? ['127.0.0.1', '::1'] : [host]) {
       const options = { noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
-      const server = createServer(options, (socket) => this.#admit(socket, accept));
+      const server = createServer(options, (socket) => this.#admit(name, socket, accept));
       try {
         await once(server.listen({ host: address, port, backlog: BACKLOG }), 'listening');
       } catch (error) {
@@ -70,10 +66,10 @@ export class Listeners {
     this.#sockets.destroyAll();
   }
 
-  #admit(socket: Socket, accept: (socket: Socket) => void): void {
-    const address = socket.remoteAddress ?? '';
-    if (!this.#sockets.add(address, socket)) return void socket.destroy();
-    socket.once('close', () => this.#sockets.delete(address, socket));
+  #admit(name: PortName, socket: Socket, accept: (socket: Socket) => void): void {
+    // It was reset while it waited to be accepted.
+    if (socket.remoteAddress === undefined) return void socket.destroy();
+    this.#sockets.add(name, socket);
     // A reset is the client's affair, and 'close' follows it.
     socket.on('error', () => {});
     accept(socket);

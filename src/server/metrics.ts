@@ -1,10 +1,12 @@
 import { statfs } from 'node:fs/promises';
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import type { Namespace } from '#gen/api';
+import type { AccessGateway } from '../access/index.js';
 import type { ReplicaFigures, ReplicaObservers } from '../replica/index.js';
 import { expiryOf } from './security/certificates.js';
 import type { SecretFiles } from './security/secret-files.js';
 import type { Settings } from './settings.js';
+import type { Sockets } from './sockets.js';
 import { renderSubscriptions, type SubscriptionSource } from './subscription-metrics.js';
 import { VERSION } from './version.js';
 
@@ -23,8 +25,8 @@ export interface MetricSources {
 
 export interface AccessSources {
   readonly secrets: SecretFiles;
-  readonly gateway: { readonly refusals: number };
-  readonly clientPorts: { readonly connections: number };
+  readonly gateway: Pick<AccessGateway, 'refusals' | 'tenants' | 'refused'>;
+  readonly sockets: Sockets;
 }
 
 const ROLES = ['leader', 'follower', 'candidate', 'learner', 'joining'] as const;
@@ -55,12 +57,8 @@ export class Metrics {
     this.#addBroker(sources, settings);
   }
 
-  watchAccess({ secrets, gateway, clientPorts }: AccessSources): void {
-    this.#add(
-      'wherry_connections',
-      'Connections to the client ports.',
-      () => clientPorts.connections,
-    );
+  watchAccess({ secrets, gateway, sockets }: AccessSources): void {
+    this.#addShares(gateway, sockets);
     this.#add(
       'wherry_access_refusals_total',
       'Requests refused for their credentials or rights.',
@@ -88,6 +86,20 @@ export class Metrics {
     // Until it has caught up, a node's counters are old ones, which would read as a reset and a burst.
     if (this.#sources?.replica.session)
       yield* renderSubscriptions(this.#sources.broker, this.#sources.replica.now());
+  }
+
+  #addShares({ tenants, refused }: AccessSources['gateway'], sockets: Sockets): void {
+    const add = (name: string, help: string, read: () => Reading): void =>
+      this.#add(`wherry_${name}`, help, read);
+    add('connections', 'Connections to the client ports.', () => sockets.size);
+    add('connections_max', 'The most that the node takes.', () => sockets.sizeMax);
+    add('connections_evicted_total', 'Connections ended to make room.', () => sockets.evictions);
+    add('waiting_pulls', 'Long polls under way.', () => tenants.waitingPulls.size);
+    add('limit_refusals_total{limit}', 'Connections and long polls refused at a limit.', () =>
+      Object.entries(tenants.refusals),
+    );
+    add('publish_refused_total{cause}', 'Messages refused to clients.', () => refused.counts);
+    add('publish_delayed_total', 'Messages held for a rate limit.', () => tenants.delayedMessages);
   }
 
   #addRaft({ replica }: MetricSources): void {

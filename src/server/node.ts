@@ -5,11 +5,14 @@ import { BrokerNode } from '../broker/index.js';
 import { DOOR_MIGRATIONS } from '../doors/format-1/index.js';
 import { Intake } from '../doors/intake.js';
 import { Outflow } from '../doors/outflow.js';
+import type { Broker } from '../model/broker.js';
 import type { PushFormat } from '../model/push.js';
+import type { SchemaCheck } from '../model/schema-check.js';
 import { openReplica, type ReplicaOptions } from '../replica/index.js';
 import { SPACE_PROBLEM } from '../replica/controls.js';
 import { loadQueueMachine } from '../state/index.js';
 import type { StartupFile } from './apply-at-start.js';
+import { connectionBounds, descriptorLimit } from './descriptors.js';
 import { type Doors, openDoors, serveDoors } from './doors.js';
 import { HttpServer } from './http-server.js';
 import { isLoopback, Listeners } from './listeners.js';
@@ -20,6 +23,7 @@ import { checkExposure, hasPeerLink } from './security/exposure.js';
 import { OriginPolicy } from './security/origins.js';
 import { openSecretFiles, type SecretFiles } from './security/secret-files.js';
 import { LOOPBACK, type Settings, tuningOf } from './settings.js';
+import { Sockets } from './sockets.js';
 import { VERSION } from './version.js';
 
 export interface NodeHooks {
@@ -65,10 +69,12 @@ async function openParts(
   const origins = new OriginPolicy(settings);
   const file = await readStartupFile(settings);
   const metrics = new Metrics();
+  const bounds = connectionBounds(descriptorLimit());
+  const sockets = new Sockets(bounds.clients);
   let readiness: ReadinessFor = (): Readiness => notReady(name, 'it is starting');
 
   // First, so that probes are answered while a large data directory loads.
-  const monitorPort = new Listeners(settings, secrets.tls, logger);
+  const monitorPort = new Listeners(settings, secrets.tls, new Sockets(bounds.probes), logger);
   onStop(() => monitorPort.close());
   const monitor = new HttpServer(
     [new Monitor(metrics, (use) => readiness(use), secrets, logger)],
@@ -93,23 +99,38 @@ async function openParts(
     refusesLoopback: !isLoopback(host),
     pace: outflow,
     migrations: DOOR_MIGRATIONS,
+    loadSchemaCheck: () => loadSchemaCheck(gateway.system),
   });
   onStop(() => broker.close());
   metrics.watch({ replica, broker }, settings);
 
-  const gateway = new AccessGateway({ broker, logger, adminTokens: secrets.adminTokens?.value });
+  const gateway: AccessGateway = new AccessGateway({
+    broker,
+    logger,
+    commons: { sockets, intake },
+    adminTokens: secrets.adminTokens?.value,
+  });
   if (secrets.adminTokens)
     secrets.adminTokens.onChange = (tokens) => gateway.setAdminTokens(tokens);
   const context = { gateway, system: gateway.system, intake, outflow, logger, version: VERSION };
   doors = await openDoors(settings.doors, context);
-  const clientPorts = new Listeners(settings, secrets.tls, logger);
+  const clientPorts = new Listeners(settings, secrets.tls, sockets, logger);
   onStop(() => clientPorts.close());
   const drain = await serveDoors(doors, clientPorts, origins, context);
-  metrics.watchAccess({ secrets, gateway, clientPorts });
+  metrics.watchAccess({ secrets, gateway, sockets });
 
   void file?.apply(gateway.system, logger);
   onStop(() => file?.stop());
-  logger.info({ version: VERSION, host, ...clientPorts.ports, ...monitorPort.ports }, 'listening');
+  logger.info(
+    {
+      version: VERSION,
+      host,
+      ...clientPorts.ports,
+      ...monitorPort.ports,
+      maxConnections: bounds.clients,
+    },
+    'listening',
+  );
 
   readiness = (use): Readiness => {
     const full = use === 'publish' && replica.spaceLow;
@@ -154,6 +175,10 @@ function replicaOptions(
 async function readStartupFile({ apply }: Settings): Promise<StartupFile | undefined> {
   if (apply === undefined) return undefined;
   return (await import('./apply-at-start.js')).StartupFile.read(apply);
+}
+
+async function loadSchemaCheck(system: Broker): Promise<SchemaCheck> {
+  return new (await import('../doors/schema/topic-schemas.js')).TopicSchemas(system);
 }
 
 function notReady(node: string, problem: string): Readiness {

@@ -7,19 +7,9 @@ import { Secrets } from '../../src/access/secrets.js';
 import { Intake } from '../../src/doors/intake.js';
 import { Outflow } from '../../src/doors/outflow.js';
 import { LIMITS } from '../../src/model/limits.js';
-import { Crowd } from '../../src/server/crowd.js';
 import { HttpServer } from '../../src/server/http-server.js';
 import { OriginPolicy } from '../../src/server/security/origins.js';
 import { WAIT } from './support.js';
-
-test('a full node takes room from the address that has most, down to an even share', () => {
-  const crowd = new Crowd(5);
-  const ended: string[] = [];
-  const add = (name: string) => crowd.add(name[0], { destroy: () => ended.push(name) });
-  expect(['a1', 'a2', 'a3', 'a4', 'a5', 'a6'].filter(add)).toHaveLength(5);
-  expect(['b1', 'b2', 'b3', 'a7', 'c1'].filter(add)).toEqual(['b1', 'b2', 'c1']);
-  expect([ended, crowd.size]).toEqual([['a5', 'a4', 'a3'], 5]);
-});
 
 test("guesses at one user's password do not hold up another's logins", async () => {
   const kind = CredentialKind.CREDENTIAL_KIND_PASSWORD;

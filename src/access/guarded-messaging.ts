@@ -1,0 +1,143 @@
+import type { Broker, QueueBroker } from '../model/broker.js';
+import { hasCode } from '../model/errors.js';
+import type { Publish, PublisherSequence } from '../model/messaging.js';
+import type { Allowance } from './allowance.js';
+import { CONSUME, type Guard, SEE } from './guard.js';
+import type { RefusedPublishes } from './refused-publishes.js';
+
+export type Args<Method extends keyof Broker> = Broker[Method] extends (
+  ...args: infer Given
+) => unknown
+  ? Given
+  : never;
+export type Returns<Method extends keyof Broker> = Broker[Method] extends (
+  ...args: never
+) => infer Result
+  ? Result
+  : never;
+
+/** Throws unless the user may make the call. */
+export type Check = () => void;
+
+/** The half of a guarded connection that moves messages, and the ways in which every call is checked. */
+export abstract class GuardedMessaging {
+  constructor(
+    protected readonly inner: QueueBroker,
+    protected readonly guard: Guard,
+    private readonly allowance: Allowance,
+    private readonly refused: RefusedPublishes,
+  ) {}
+
+  get congestion(): Promise<void> | undefined {
+    return this.allowance.pacer.held ?? this.inner.congestion;
+  }
+
+  /** A stranger to the namespace must not use up its connections. */
+  enter(namespace: string): void {
+    if (this.guard.mayIn(SEE, namespace)) this.allowance.enter(namespace);
+  }
+
+  async publish(...[publish]: Args<'publish'>): Returns<'publish'> {
+    const { guard, refused } = this;
+    const check = guard.checked(() => guard.needToPublish(publish));
+    const send = (part: Publish): Returns<'publish'> =>
+      applied(check, () => this.inner.publish(this.ownNumbers(part)));
+    try {
+      return refused.ofResult(guard, publish, await this.allowance.publish(publish, send));
+    } catch (error) {
+      throw refused.ofError(guard, [publish], error);
+    }
+  }
+
+  async commit(...[batch]: Args<'commit'>): Returns<'commit'> {
+    const { guard } = this;
+    const check = guard.checked(() => {
+      for (const publish of batch.publishes) guard.needToPublish(publish);
+      for (const { subscription } of batch.settles) guard.needOnSubscription(CONSUME, subscription);
+    });
+    try {
+      return await this.allowance.commit(batch, () =>
+        applied(check, () => this.inner.commit(this.ownNumbers(batch))),
+      );
+    } catch (error) {
+      throw this.refused.ofError(guard, batch.publishes, error);
+    }
+  }
+
+  /** Messages that it got were leased before any revocation, so only an empty pull is checked again. */
+  async pull(...[subscription, options]: Args<'pull'>): Returns<'pull'> {
+    const check = this.guard.checked(() => this.guard.needOnSubscription(CONSUME, subscription));
+    const deliveries = await this.allowance.pull(subscription, options, (allowed) =>
+      this.inTurn(() => applied(check, () => this.inner.pull(subscription, allowed))),
+    );
+    if (deliveries.length === 0) check();
+    return deliveries;
+  }
+
+  consume(...[subscription, options]: Args<'consume'>): Returns<'consume'> {
+    return this.write(
+      () => this.guard.needOnSubscription(CONSUME, subscription),
+      () => {
+        this.allowance.enter(subscription.namespace);
+        return this.inner.consume(subscription, options);
+      },
+    );
+  }
+
+  /** An ack ID of another subscription than the one named does nothing. */
+  settle(...[settle]: Args<'settle'>): Returns<'settle'> {
+    return this.write(
+      () => this.guard.needOnSubscription(CONSUME, settle.subscription),
+      () => this.inner.settle(settle),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.allowance.close()?.then(() => this.inner.close()) ?? this.inner.close();
+  }
+
+  /** This node may have been behind when it was called, and has caught up by the time it answers. */
+  protected async read<Result>(need: Check, query: () => Promise<Result>): Promise<Result> {
+    const check = this.guard.checked(need);
+    try {
+      return await this.inTurn(query);
+    } finally {
+      check();
+    }
+  }
+
+  /** `change` gets the check, to repeat once it has read what it changes. */
+  protected async write<Result>(
+    need: Check,
+    change: (check: Check) => Promise<Result>,
+  ): Promise<Result> {
+    const check = this.guard.checked(need);
+    return this.inTurn(() => applied(check, () => change(check)));
+  }
+
+  private inTurn<Result>(start: () => Promise<Result>): Promise<Result> {
+    const { pacer } = this.allowance;
+    return pacer.held ? pacer.inTurn(start) : start();
+  }
+
+  /** One user cannot use up, or read the outcomes of, another's batch numbers. */
+  private ownNumbers<Batch extends { readonly publisher?: PublisherSequence }>(
+    batch: Batch,
+  ): Batch {
+    const { publisher } = batch;
+    const { user } = this.guard;
+    if (!publisher?.id || user === '') return batch;
+    return { ...batch, publisher: { ...publisher, id: `${user}\n${publisher.id}` } };
+  }
+}
+
+/** Apply fails a command whose rights were revoked on its way. By then this node knows what is left of them. */
+async function applied<Result>(check: Check, command: () => Promise<Result>): Promise<Result> {
+  check();
+  try {
+    return await command();
+  } catch (error) {
+    if (!hasCode(error, 'UNKNOWN', 'FORBIDDEN', 'UNAUTHENTICATED')) check();
+    throw error;
+  }
+}
