@@ -1,10 +1,7 @@
+import type { Endpoint as Doors } from '../cluster/harness/endpoint.js';
+
 /** Where one node listens. A peer fills in only the ports that it has. */
-export interface Endpoint {
-  readonly host: string;
-  readonly grpcPort: number;
-  readonly httpPort: number;
-  readonly amqpPort: number;
-  readonly stompPort: number;
+export interface Endpoint extends Doors {
   readonly natsPort: number;
 }
 

@@ -1,6 +1,5 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { sum } from './statistics.js';
+import { readFileSync } from 'node:fs';
+import { sum } from '../cluster/harness/statistics.js';
 
 /** Linux counts CPU time in hundredths of a second on every platform that Node runs on. */
 const MICROS_PER_TICK = 10_000;
@@ -40,19 +39,4 @@ export function peakResidentMiB(pids: readonly number[]): number {
 /** What these processes have sent to the disk. */
 export function writtenBytes(pids: readonly number[]): number {
   return sum(pids.map((pid) => field(pid, 'io', 'write_bytes')));
-}
-
-export function filesUnder(directory: string): string[] {
-  return readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {
-    const path = join(directory, entry.name);
-    return entry.isDirectory() ? filesUnder(path) : [path];
-  });
-}
-
-/** Allocated blocks, so preallocated space counts. */
-export function diskMegabytes(directory: string): number {
-  const blocks = filesUnder(directory).map(
-    (file) => statSync(file, { throwIfNoEntry: false })?.blocks ?? 0,
-  );
-  return (sum(blocks) * 512) / 1e6;
 }

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { arch, cpus, totalmem, type } from 'node:os';
+import { median } from '../cluster/harness/statistics.js';
 import { type Case, keyOf, type Target } from './case.js';
 import type { FigureName, Figures } from './figures.js';
-import { median } from './statistics.js';
 
 export interface Result {
   /** The median of each figure. */

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { sleep } from '../cluster/harness/wait.js';
 import type { Confirm, Session } from './driver.js';
-import { sleep } from './wait.js';
 
 /** A body starts with its sequence number, one letter from A to P for every four bits. */
 const STAMP_BYTES = 8;

@@ -1,5 +1,5 @@
 // One measurement in a process of its own, so that no system inherits another's heap or JIT state.
-import './offline.js';
+import '../cluster/harness/offline.js';
 import type { TrialOptions } from './case.js';
 import { GROUPS } from './cases/index.js';
 import { allEntries } from './plan.js';

@@ -1,11 +1,4 @@
-/** Where one node's doors listen. Its ports stay the same across restarts. */
-export interface Endpoint {
-  readonly host: string;
-  readonly grpcPort: number;
-  readonly httpPort: number;
-  readonly amqpPort: number;
-  readonly stompPort: number;
-}
+import type { Endpoint } from '../cluster/harness/endpoint.js';
 
 export interface Outgoing {
   /** From 0, with no gaps. Unique within the load, so it can serve as a deduplication id. */

@@ -1,4 +1,4 @@
-import '../bench/offline.js';
+import '../cluster/harness/offline.js';
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
@@ -6,7 +6,7 @@ import { copyFileSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { Command } from 'commander';
-import { namesFrom, positive, whole } from '../bench/flags.js';
+import { namesFrom, positive, whole } from '../cluster/harness/flags.js';
 import { check, type Strike } from './checker.js';
 import { hasOwnMounts, mountNamespace } from './disk-image.js';
 import { FAULTS, KILLS } from './faults/index.js';

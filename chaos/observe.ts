@@ -1,5 +1,5 @@
-import { sum } from '../bench/statistics.js';
-import { happens } from '../bench/wait.js';
+import { sum } from '../cluster/harness/statistics.js';
+import { happens } from '../cluster/harness/wait.js';
 import type { LocalNode } from '../cluster/index.js';
 import type { Client } from '../src/client/index.js';
 import type { ReplicaDigest } from './checker.js';

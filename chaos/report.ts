@@ -1,4 +1,4 @@
-import { escapeMarkup } from '../bench/report/format.js';
+import { escapeMarkup } from '../cluster/harness/markup.js';
 import type { Failure, History } from './checker.js';
 import { count, faultsTable, headline, loadsTable, nodesTable, type Table } from './summary.js';
 

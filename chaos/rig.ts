@@ -1,7 +1,7 @@
 import { renameSync, writeFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { sleep, until } from '../bench/wait.js';
+import { sleep, until } from '../cluster/harness/wait.js';
 import { createCluster, type LocalCluster, type LocalNode } from '../cluster/index.js';
 import { type Client, connect } from '../src/client/index.js';
 import { DiskImage } from './disk-image.js';

@@ -1,6 +1,6 @@
-import { sum } from '../bench/statistics.js';
-import { endpointOfNode } from '../bench/systems/wherry.js';
-import { until } from '../bench/wait.js';
+import { endpointOfNode } from '../cluster/harness/endpoint.js';
+import { sum } from '../cluster/harness/statistics.js';
+import { until } from '../cluster/harness/wait.js';
 import { messageOf } from '../src/model/errors.js';
 import type { History, ReplicaDigest, Sample, Strike } from './checker.js';
 import type { Fault } from './fault.js';

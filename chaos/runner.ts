@@ -1,5 +1,6 @@
+import type { Endpoint } from '../cluster/harness/endpoint.js';
 import { KEYS, Ledger } from './ledger.js';
-import type { Endpoint, Load, LoadClient, Outcome } from './load.js';
+import type { Load, LoadClient, Outcome } from './load.js';
 
 const TICK_MS = 5;
 /** Longer gaps mean that this process, which also carries the nodes' links, is short of CPU. */

@@ -1,4 +1,4 @@
-import { median, sum } from '../bench/statistics.js';
+import { median, sum } from '../cluster/harness/statistics.js';
 import { CATEGORIES, type Category, forbids, type History } from './checker.js';
 
 /** The first row is the header. */

@@ -1,9 +1,9 @@
+import { inParallel } from '../../cluster/harness/wait.js';
 import { type Case, entry, type Measure, type Target, type Trial } from '../case.js';
 import { sdk, type SdkVariant } from '../drivers/sdk.js';
 import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
-import { inParallel } from '../wait.js';
 
 export type Bound = Omit<Target, 'entry'>;
 

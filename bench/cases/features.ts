@@ -1,9 +1,9 @@
+import { inParallel } from '../../cluster/harness/wait.js';
 import type { Case, Group, Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
 import { wherry } from '../systems/wherry.js';
-import { inParallel } from '../wait.js';
 import {
   alone,
   fanOut,

@@ -1,7 +1,7 @@
 import { AckPolicy, type ConsumerMessages, jetstreamManager } from '@nats-io/jetstream';
 import { connect, createInbox, type NatsConnection } from '@nats-io/transport-node';
+import { sleep, until } from '../../cluster/harness/wait.js';
 import type { Confirm, Driver } from '../driver.js';
-import { sleep, until } from '../wait.js';
 
 const CONSUMER = 'bench';
 const PULL_MESSAGES = 4000;

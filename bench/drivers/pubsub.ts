@@ -1,4 +1,4 @@
-import '../offline.js';
+import '../../cluster/harness/offline.js';
 import { type Message, PubSub } from '@google-cloud/pubsub';
 import type { Driver } from '../driver.js';
 

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { inParallel } from '../../cluster/harness/wait.js';
 import {
   type Client,
   connect,
@@ -14,7 +15,6 @@ import {
 } from '../../src/client/index.js';
 import type { Driver, Endpoint } from '../driver.js';
 import { HOST } from '../systems/system.js';
-import { inParallel } from '../wait.js';
 
 const MAX_IN_FLIGHT = 4000;
 const CREATE_WIDTH = 200;

@@ -1,6 +1,6 @@
+import { percentile } from '../../cluster/harness/statistics.js';
 import type { Measure } from '../case.js';
 import type { Driver } from '../driver.js';
-import { percentile } from '../statistics.js';
 import { Traffic } from '../traffic.js';
 import { LARGE, open } from './sessions.js';
 import { costOf, warmUp } from './throughput.js';

@@ -1,3 +1,4 @@
+import { sleep, until } from '../../cluster/harness/wait.js';
 import type { Client, SubscriptionStats } from '../../src/client/index.js';
 import type { Measure, Trial } from '../case.js';
 import type { Driver, Session } from '../driver.js';
@@ -6,7 +7,6 @@ import type { Figures } from '../figures.js';
 import { peakResidentMiB, residentMiB } from '../meter.js';
 import { pidsOf } from '../systems/system.js';
 import { Traffic } from '../traffic.js';
-import { sleep, until } from '../wait.js';
 import { closeAll, open, openMany, QUEUE, UNCONSUMED } from './sessions.js';
 
 const SETTLE_SECONDS = 5;

@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { inParallel, secondsOf } from '../../cluster/harness/wait.js';
 import { COMMAND_PATH } from '../../cluster/index.js';
 import type { Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { type RunningWherry, termOf } from '../systems/wherry.js';
-import { inParallel, secondsOf } from '../wait.js';
 import { fill, untilStat, withClient } from './memory.js';
 import { closeAll, QUEUE } from './sessions.js';
 

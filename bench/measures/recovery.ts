@@ -1,12 +1,13 @@
 import { execFileSync } from 'node:child_process';
+import { diskMegabytes, filesUnder } from '../../cluster/harness/files.js';
+import { median } from '../../cluster/harness/statistics.js';
+import { secondsOf, sleep, until } from '../../cluster/harness/wait.js';
 import type { Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
-import { diskMegabytes, filesUnder, peakResidentMiB, residentMiB } from '../meter.js';
-import { median } from '../statistics.js';
+import { peakResidentMiB, residentMiB } from '../meter.js';
 import { pidsOf } from '../systems/system.js';
 import { type RunningWherry, termOf } from '../systems/wherry.js';
 import { Traffic } from '../traffic.js';
-import { secondsOf, sleep, until } from '../wait.js';
 import { fill, withClient } from './memory.js';
 import { closeAll, KIB, LARGE, open, QUEUE } from './sessions.js';
 import { costOf } from './throughput.js';

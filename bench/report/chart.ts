@@ -1,7 +1,8 @@
+import { escapeMarkup } from '../../cluster/harness/markup.js';
 import { type Case, keyOf } from '../case.js';
 import { FIGURES } from '../figures.js';
 import type { Results } from '../results.js';
-import { escapeMarkup, formatNumber } from './format.js';
+import { formatNumber } from './format.js';
 
 const WIDTH = 720;
 const BARS_LEFT = 180;

@@ -1,6 +1,6 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { until } from '../wait.js';
+import { until } from '../../cluster/harness/wait.js';
 import { Children } from './children.js';
 import { endpointOf, HOST, type System, type SystemNode } from './system.js';
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
-import { until } from '../wait.js';
+import { until } from '../../cluster/harness/wait.js';
 import { Children } from './children.js';
 import { endpointOf, HOST, type System, type SystemNode, type SystemOptions } from './system.js';
 

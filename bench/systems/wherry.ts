@@ -1,21 +1,16 @@
+import { endpointOfNode } from '../../cluster/harness/endpoint.js';
 import {
   type ClusterOptions,
   type LocalCluster,
   type LocalNode,
   startCluster,
 } from '../../cluster/index.js';
-import type { Endpoint } from '../driver.js';
 import { endpointOf, type Running, type System } from './system.js';
 
 export interface RunningWherry extends Running {
   readonly local: LocalCluster;
   /** In the order of `nodes`. */
   readonly members: readonly LocalNode[];
-}
-
-export function endpointOfNode({ ports }: LocalNode): Endpoint {
-  const { grpc: grpcPort, http: httpPort, amqp: amqpPort, stomp: stompPort } = ports;
-  return endpointOf({ grpcPort, httpPort, amqpPort, stompPort });
 }
 
 /** With default settings, unless the case says otherwise. */
@@ -38,7 +33,10 @@ export function wherry(options: ClusterOptions = {}): System<RunningWherry> {
         members,
         get nodes() {
           const running = members.filter((node) => node.pid !== undefined);
-          return running.map((node) => ({ pid: node.pid!, endpoint: endpointOfNode(node) }));
+          return running.map((node) => ({
+            pid: node.pid!,
+            endpoint: endpointOf(endpointOfNode(node)),
+          }));
         },
         async stop() {
           // A profile is written only on a clean exit.

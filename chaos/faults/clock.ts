@@ -1,4 +1,4 @@
-import { happens } from '../../bench/wait.js';
+import { happens } from '../../cluster/harness/wait.js';
 import { BRIEF, type Fault } from '../fault.js';
 
 const JUMPS_SECONDS = [60, 3600, 366 * 86_400].flatMap((seconds) => [seconds, -seconds]);

@@ -8,8 +8,8 @@ import {
   writeSync,
 } from 'node:fs';
 import { relative } from 'node:path';
-import { filesUnder } from '../../bench/meter.js';
-import { happens } from '../../bench/wait.js';
+import { filesUnder } from '../../cluster/harness/files.js';
+import { happens } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { type Fault, NO_HOLD } from '../fault.js';
 import type { Random } from '../random.js';

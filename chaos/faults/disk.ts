@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { happens } from '../../bench/wait.js';
+import { happens } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { BRIEF, type Fault, type Injection, NO_HOLD, PAST_AN_ELECTION } from '../fault.js';
 import type { Rig } from '../rig.js';

@@ -1,4 +1,4 @@
-import { until } from '../../bench/wait.js';
+import { until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { BRIEF, type Fault, NO_HOLD } from '../fault.js';
 import type { Rig } from '../rig.js';

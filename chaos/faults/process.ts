@@ -1,4 +1,4 @@
-import { until } from '../../bench/wait.js';
+import { until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { BRIEF, type Fault, type Injection, NO_HOLD, PAST_AN_ELECTION } from '../fault.js';
 import type { Rig, Role } from '../rig.js';

@@ -1,6 +1,7 @@
-import '../../bench/offline.js';
+import '../../cluster/harness/offline.js';
 import { type Message, PubSub } from '@google-cloud/pubsub';
-import type { Endpoint, Load, LoadClient, LoadContext } from '../load.js';
+import type { Endpoint } from '../../cluster/harness/endpoint.js';
+import type { Load, LoadClient, LoadContext } from '../load.js';
 
 interface Variant {
   readonly ordered?: boolean;

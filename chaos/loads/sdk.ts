@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
-import { sleep } from '../../bench/wait.js';
+import type { Endpoint } from '../../cluster/harness/endpoint.js';
+import { sleep } from '../../cluster/harness/wait.js';
 import {
   type Client,
   connect,
@@ -10,7 +11,7 @@ import {
   type SubscriptionOptions,
   WherryError,
 } from '../../src/client/index.js';
-import type { Endpoint, Load, LoadClient, LoadContext } from '../load.js';
+import type { Load, LoadClient, LoadContext } from '../load.js';
 
 const CLOSE = { timeoutMs: 2000 };
 

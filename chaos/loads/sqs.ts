@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SQS } from '@aws-sdk/client-sqs';
-import type { Endpoint, Load, LoadContext } from '../load.js';
+import type { Endpoint } from '../../cluster/harness/endpoint.js';
+import type { Load, LoadContext } from '../load.js';
 
 const RETRY_MS = 200;
 /** Well inside the five minutes for which a deduplication id is remembered. */

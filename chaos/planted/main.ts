@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
-import { namesFrom } from '../../bench/flags.js';
+import { namesFrom } from '../../cluster/harness/flags.js';
 import { messageOf } from '../../src/model/errors.js';
 import { type Bug, BUGS, type Patch } from './bugs.js';
 import { plant } from './plant.js';

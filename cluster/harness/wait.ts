@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../src/model/errors.js';
+import { messageOf } from '../../src/model/errors.js';
 
 export { sleep };
 
