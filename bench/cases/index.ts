@@ -1,7 +1,9 @@
 import type { Group } from '../case.js';
 import { doors } from './doors.js';
 import { features } from './features.js';
+import { healing } from './healing.js';
 import { memory } from './memory.js';
+import { neighbour } from './neighbour.js';
 import { peers } from './peers.js';
 import { endurance, recovery } from './recovery.js';
 import { scaling } from './scaling.js';
@@ -16,5 +18,7 @@ export const GROUPS: readonly Group[] = [
   scaling,
   memory,
   recovery,
+  healing,
+  neighbour,
   endurance,
 ];

@@ -1,5 +1,5 @@
-import { SQS } from '@aws-sdk/client-sqs';
-import type { Confirm, Driver, DriverContext } from '../driver.js';
+import { SQS, type SQSClientConfig } from '@aws-sdk/client-sqs';
+import type { Confirm, Driver, DriverContext, Endpoint } from '../driver.js';
 
 export interface SqsOptions {
   /** Messages in each send, receive and delete: 1 to 10. */
@@ -13,14 +13,25 @@ interface Unsent {
   readonly confirm: Confirm;
 }
 
+export function localAwsOptions({ host, httpPort }: Endpoint): Pick<
+  SQSClientConfig,
+  'region' | 'credentials' | 'maxAttempts'
+> & {
+  endpoint: string;
+} {
+  return {
+    endpoint: `http://${host}:${httpPort}`,
+    region: 'us-east-1',
+    credentials: { accessKeyId: 'bench', secretAccessKey: 'bench' },
+    maxAttempts: 1,
+  };
+}
+
 /** The AWS SDK on a standard queue. */
 export function sqsDriver({ batchSize, polls }: SqsOptions): Driver {
   return async (context) => {
     const sqs = new SQS({
-      endpoint: `http://${context.node.host}:${context.node.httpPort}`,
-      region: 'us-east-1',
-      credentials: { accessKeyId: 'bench', secretAccessKey: 'bench' },
-      maxAttempts: 1,
+      ...localAwsOptions(context.node),
       requestHandler: { httpAgent: { maxSockets: polls + 100 } },
     });
     const { QueueUrl } = await sqs.createQueue({ QueueName: context.queue });

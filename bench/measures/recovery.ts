@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { diskMegabytes, filesUnder } from '../../cluster/harness/files.js';
 import { median } from '../../cluster/harness/statistics.js';
 import { secondsOf, sleep, until } from '../../cluster/harness/wait.js';
-import type { Measure } from '../case.js';
+import type { LocalNode } from '../../cluster/index.js';
+import type { Measure, Trial } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { peakResidentMiB, residentMiB } from '../meter.js';
 import { pidsOf } from '../systems/system.js';
@@ -16,7 +17,7 @@ const FIVE_GB_OF_MESSAGES = Math.ceil(5e9 / KIB);
 const PATIENCE_MS = 900_000;
 const SLICES = 30;
 
-function largestDisk({ local }: RunningWherry): number {
+export function largestDisk({ local }: RunningWherry): number {
   return Math.max(...local.nodes.map((node) => diskMegabytes(node.dataDir)));
 }
 
@@ -53,6 +54,18 @@ export const restart: Measure<RunningWherry> = async (trial) => {
   return { seconds };
 };
 
+/** Starts an empty node, and waits until it votes and serves. */
+export async function addVoter(trial: Trial<RunningWherry>): Promise<LocalNode> {
+  const node = await trial.cluster.local.addNode();
+  await withClient(trial, async ({ cluster }) => {
+    const votes = async (): Promise<boolean> =>
+      (await cluster.status()).members.some(({ name, voter }) => name === node.name && voter);
+    await until('the new node to vote', votes, PATIENCE_MS);
+  });
+  await node.ready();
+  return node;
+}
+
 /** A fourth node copies a 5 GB backlog, while 1,000 messages a second are published. */
 export const catchUp: Measure<RunningWherry> = async (trial) => {
   const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(FIVE_GB_OF_MESSAGES));
@@ -61,13 +74,7 @@ export const catchUp: Measure<RunningWherry> = async (trial) => {
   const timer = setInterval(() => {
     while (traffic.sent - before < performance.now() - start) traffic.send(sessions[0]);
   }, 10);
-  const node = await trial.cluster.local.addNode();
-  await withClient(trial, async ({ cluster }) => {
-    const votes = async (): Promise<boolean> =>
-      (await cluster.status()).members.some(({ name, voter }) => name === node.name && voter);
-    await until('the new node to vote', votes, PATIENCE_MS);
-  });
-  await node.ready();
+  const node = await addVoter(trial);
   clearInterval(timer);
   const seconds = (performance.now() - start) / 1000;
   const rate = (traffic.confirmed - before) / seconds;

@@ -1,3 +1,5 @@
+import { join } from 'node:path';
+import { onSmallDisk } from '../../cluster/harness/confinement.js';
 import { endpointOfNode } from '../../cluster/harness/endpoint.js';
 import {
   type ClusterOptions,
@@ -13,8 +15,13 @@ export interface RunningWherry extends Running {
   readonly members: readonly LocalNode[];
 }
 
+interface WherryOptions extends ClusterOptions {
+  /** Gives each node a disk of its own, of this size. */
+  readonly diskMebibytes?: number;
+}
+
 /** With default settings, unless the case says otherwise. */
-export function wherry(options: ClusterOptions = {}): System<RunningWherry> {
+export function wherry({ diskMebibytes, ...options }: WherryOptions = {}): System<RunningWherry> {
   return {
     name: 'wherry',
     async start({ directory, profileDirectory }) {
@@ -23,6 +30,7 @@ export function wherry(options: ClusterOptions = {}): System<RunningWherry> {
         dir: directory,
         node: (name) => ({
           execArgv: profileDirectory ? profileFlags(profileDirectory, name) : [],
+          ...(diskMebibytes && { wrapper: onSmallDisk(join(directory, name), diskMebibytes) }),
         }),
       });
       const leader = await local.leader();
