@@ -34,6 +34,11 @@ export interface LaunchOptions {
   readonly execArgv?: readonly string[];
 }
 
+export interface RunOptions extends LaunchOptions {
+  /** The script behind the `wherry` command of another release. Default: this one's. */
+  readonly program?: string;
+}
+
 export interface NodePlan extends LaunchOptions {
   readonly name: string;
   readonly host: string;
@@ -106,14 +111,14 @@ export class LocalNode extends EventEmitter<{ exit: [Exit] }> {
   }
 
   /** Resolves once it listens, which needs no quorum. The options hold for this run only. */
-  async start(options: LaunchOptions = {}): Promise<void> {
+  async start(options: RunOptions = {}): Promise<void> {
     if (this.#child) throw new Error(`Node ${this.name} is already running.`);
-    const { wrapper = [], execArgv = [] } = { ...this.#plan, ...options };
+    const { wrapper = [], execArgv = [], program = COMMAND_PATH } = { ...this.#plan, ...options };
     const [command = process.execPath, ...args] = [
       ...wrapper,
       process.execPath,
       ...execArgv,
-      COMMAND_PATH,
+      program,
       ...this.args(options.settings),
     ];
     const log = openSync(this.logFile, 'a', 0o600);

@@ -22,7 +22,7 @@ export async function authenticate(
       }
     : { kind: 'none' };
   try {
-    const address = request.socket.remoteAddress ?? '';
+    const address = `${request.socket.remoteAddress}:${request.socket.remotePort}`;
     return await gateway.connect({ door: 'sqs', address, credentials });
   } catch (error) {
     if (!hasCode(error, 'UNAUTHENTICATED')) throw error;
