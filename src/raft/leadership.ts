@@ -195,7 +195,8 @@ export class Leadership {
     }
     if (follower.state === 'probe') return;
     while (follower.next <= log.lastIndex && follower.bytesInFlight < pacing.windowBytes) {
-      const entries = log.entries(follower.next, log.lastIndex, pacing.appendBytes);
+      const entries = log.intactEntries(follower.next, log.lastIndex, pacing.appendBytes);
+      if (entries.length === 0) break;
       let bytes = 0;
       for (const { data } of entries) bytes += data.length + ENTRY_OVERHEAD_BYTES;
       this.#sendAppend(id, follower, entries);

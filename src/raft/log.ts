@@ -10,6 +10,8 @@ export interface RaftLog {
   termAt(index: number): number | undefined;
   /** At least one, then up to `maxBytes`. */
   entries(first: number, last: number, maxBytes: number): Entry[];
+  /** Like `entries`, but none while one of them is damaged and being mended. */
+  intactEntries(first: number, last: number, maxBytes: number): Entry[];
   append(entries: readonly Entry[]): void;
   truncateAfter(index: number): void;
 }

@@ -5,6 +5,7 @@ import { FEATURE_LEVEL } from '../model/feature-level.js';
 import { WherryError } from '../model/errors.js';
 import { majorityOf } from '../raft/configuration.js';
 import type { Machine } from '../state/machine.js';
+import type { Pinned } from '../storage/index.js';
 import { ClusterTime } from './cluster-time.js';
 import type { Counts } from './context.js';
 import { Controls } from './controls.js';
@@ -107,6 +108,10 @@ export class LiveReplica<Result, M extends Machine<Result>>
 
   get spaceLow(): boolean {
     return this.driver?.gossip.spaceLow ?? false;
+  }
+
+  get pinned(): Pinned | undefined {
+    return this.driver?.storage.pinned;
   }
 
   get congested(): boolean {

@@ -1,5 +1,6 @@
 import type { ClusterControl } from '../model/cluster.js';
 import type { Machine } from '../state/machine.js';
+import type { Pinned } from '../storage/index.js';
 
 export interface ReplicaEvents {
   /** The leader, or whether this node is it, has changed. */
@@ -29,6 +30,8 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly spaceLow: boolean;
   /** So many submitted bytes are waiting that publishers should be held back. */
   readonly congested: boolean;
+  /** Absent while this node has no files open. */
+  readonly pinned?: Pinned | undefined;
   readonly cluster: ClusterControl;
   /**
    * Whether other nodes' commands may give this node something to deliver. True at first. While it

@@ -24,6 +24,10 @@ class MemoryLog {
     return this.all.slice(first - 1, last).filter(fits);
   }
 
+  intactEntries(first, last, maxBytes) {
+    return this.entries(first, last, maxBytes);
+  }
+
   append(entries) {
     if (entries[0].index !== this.lastIndex + 1) throw new Error('a gap in the log');
     this.all.push(...entries);
