@@ -7,6 +7,7 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { RUNTIME_FLAGS } from '../src/cli/runtime-flags.js';
 import { joinAddress, PORT_NAMES, type Ports, type Readiness } from '../src/server/ports.js';
 import type { ClusterSecrets } from './secrets.js';
 
@@ -117,6 +118,7 @@ export class LocalNode extends EventEmitter<{ exit: [Exit] }> {
     const [command = process.execPath, ...args] = [
       ...wrapper,
       process.execPath,
+      ...RUNTIME_FLAGS,
       ...execArgv,
       program,
       ...this.args(options.settings),

@@ -1,4 +1,7 @@
-#!/usr/bin/env node
+#!/bin/sh
+//usr/bin/env true; exec node --heap-growing-percent=100 --max-semi-space-size=16 "$0" "$@"
+// To the shell that is a command, which works where env cannot pass flags on. See runtime-flags.ts.
+
 import { messageOf } from '../model/errors.js';
 import { isClosedPipe, note } from './output.js';
 import { createProgram } from './program.js';

@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import { CONFIG_VARIABLE } from '../../server/load-settings.js';
 import { declaredSettings, flagOf, type Settings } from '../../server/settings.js';
 import { nodeSettings } from '../global-options.js';
-import { limitHeapGrowth } from '../heap.js';
 import { note } from '../output.js';
+import { RUNTIME_FLAGS } from '../runtime-flags.js';
 import { interruption, whenAborted } from '../signals.js';
 
 const MORE_HELP = `
@@ -31,11 +31,16 @@ async function runNode(settings: Settings): Promise<void> {
   // A node that was started with an IPC channel, as by `wherry cluster up`, ends with its parent.
   if (process.send && !process.connected) return;
   process.once('disconnect', () => process.exit(1));
-  limitHeapGrowth();
   const signal = interruption();
   const { createLogger } = await import('../../server/logger.js');
   const { startNode } = await import('../../server/node.js');
   const logger = await createLogger(settings);
+  const flags = RUNTIME_FLAGS.filter((flag) => !hasRuntimeFlag(flag));
+  if (flags.length > 0)
+    logger.warn(
+      { flags },
+      'the node will use more memory: run it as "wherry", or give Node these flags',
+    );
   const onFatal = (err: Error): never => {
     logger.fatal({ err }, 'the node cannot go on');
     note(`wherry: ${err.message}`);
@@ -49,4 +54,9 @@ async function runNode(settings: Settings): Promise<void> {
   logger.info('stopping');
   await node.stop();
   logger.info('stopped');
+}
+
+/** With any value. */
+function hasRuntimeFlag(flag: string): boolean {
+  return process.execArgv.some((given) => given.split('=')[0] === flag.split('=')[0]);
 }
