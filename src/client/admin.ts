@@ -27,15 +27,18 @@ import {
 } from './settings/schema.js';
 import {
   SUBSCRIPTION_SETTINGS,
+  subscriptionSettingsOf,
   timeOf,
   toCreation,
   toSubscription,
 } from './settings/subscription.js';
-import { TOPIC_SETTINGS, toTopic } from './settings/topic.js';
+import { TOPIC_SETTINGS, topicSettingsOf, toTopic } from './settings/topic.js';
 import { MESSAGE_STATES } from './settings/words.js';
 import type { Caller, Effect, Method, Request, Response } from './transport/caller.js';
 import type { Admin, ListSubscriptionsOptions } from './types/client.js';
 import type { CallOptions } from './types/messages.js';
+import type { SubscriptionSettings, TopicSettings } from './types/settings.js';
+import { update, type Versioned } from './update.js';
 
 const CREATE = only({ keepExisting: flag, ...callOptions });
 const UPDATE = only({ replace: flag, ...callOptions });
@@ -151,9 +154,17 @@ function topics(service: Service): Part<`${string}Topic${string}`> {
     },
     async updateTopic(name, changes, given) {
       const options = parse(UPDATE, given, 'updateTopic');
-      const { settings, fields } = splitChanges(changes, TOPIC_SETTINGS, options.replace);
-      const topic = Object.assign(toTopic(settings, `Topic "${name}"`), service.ref(name));
-      return topicInfo(await service.call('UpdateTopic', 'repeatable', { topic, fields }, options));
+      const read = async (): Promise<Versioned<TopicSettings>> => {
+        const { topic } = await service.call('GetTopic', 'read', service.ref(name), options);
+        return [topicSettingsOf(topic!), topic!.stamp!.version];
+      };
+      return update(changes, read, async (wanted, effect, ifVersion) => {
+        const { settings, fields } = splitChanges(wanted, TOPIC_SETTINGS, options.replace);
+        const topic = Object.assign(toTopic(settings, `Topic "${name}"`), service.ref(name));
+        return topicInfo(
+          await service.call('UpdateTopic', effect, { topic, fields, ifVersion }, options),
+        );
+      });
     },
     async deleteTopic(name, given) {
       const options = parse(DELETE_TOPIC, given, 'deleteTopic');
@@ -193,14 +204,30 @@ function subscriptions(service: Service): Part<`${string}Subscription${string}`>
     },
     async updateSubscription(name, changes, given) {
       const options = parse(UPDATE, given, 'updateSubscription');
-      const { settings, fields } = splitChanges(changes, SUBSCRIPTION_SETTINGS, options.replace);
-      const subscription = Object.assign(
-        toSubscription(settings, `Subscription "${name}"`),
-        service.ref(name),
-      );
-      return subscriptionInfo(
-        await service.call('UpdateSubscription', 'repeatable', { subscription, fields }, options),
-      );
+      const read = async (): Promise<Versioned<SubscriptionSettings>> => {
+        const { subscription } = await service.call(
+          'GetSubscription',
+          'read',
+          service.ref(name),
+          options,
+        );
+        return [subscriptionSettingsOf(subscription!), subscription!.stamp!.version];
+      };
+      return update(changes, read, async (wanted, effect, ifVersion) => {
+        const { settings, fields } = splitChanges(wanted, SUBSCRIPTION_SETTINGS, options.replace);
+        const subscription = Object.assign(
+          toSubscription(settings, `Subscription "${name}"`),
+          service.ref(name),
+        );
+        return subscriptionInfo(
+          await service.call(
+            'UpdateSubscription',
+            effect,
+            { subscription, fields, ifVersion },
+            options,
+          ),
+        );
+      });
     },
     async deleteSubscription(name, given) {
       const options = parse(DELETE_SUBSCRIPTION, given, 'deleteSubscription');

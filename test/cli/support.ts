@@ -3,8 +3,8 @@ import { type Client, connect } from '../../src/client/index.js';
 import { runWherry, spawnWherry, uniqueName, useCluster } from '../support/index.js';
 
 /** One node for a test file. Each call of the result gives the command and the SDK a new namespace. */
-export async function useNamespaces() {
-  const cluster = await useCluster({ nodes: 1, settings: { doors: 'grpc' } });
+export async function useNamespaces(doors = 'grpc') {
+  const cluster = await useCluster({ nodes: 1, settings: { doors } });
   let connection: Client;
   beforeAll(async () => void (connection = await connect(cluster.addresses)));
   afterAll(() => connection.close());
@@ -16,6 +16,8 @@ export async function useNamespaces() {
       runWherry(words(line), { env, input });
     return {
       namespace,
+      env,
+      amqpUrl: cluster.nodes[0]!.amqpUrl,
       client: connection.inNamespace(namespace),
       run,
       start: (line: string) => spawnWherry(words(line), { env }),

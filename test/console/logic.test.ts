@@ -35,6 +35,14 @@ test('any name survives a link, and any text a body', () => {
   expect(readBody('AP8=')).toEqual({ text: '00 ff', size: 2, isBinary: true, isCut: false });
 });
 
+test('a missing dead-letter target and a silent consumer are found', () => {
+  const diagnosis = { deadLetterTargetMissing: true, consumers: [{ silent: true }, {}] };
+  expect(findingsOf(described({ diagnosis }), [], 0).map(({ title }) => title)).toEqual([
+    'Its dead-letter target does not exist',
+    '1 consumer gone silent',
+  ]);
+});
+
 test('a setting is shown in a unit that loses nothing', () => {
   fc.assert(
     fc.property(

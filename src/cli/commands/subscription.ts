@@ -167,8 +167,9 @@ async function update(
   { client, options, show }: Session<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
-  const { settings } = await client.getSubscription(name);
-  const info = await client.updateSubscription(name, changesFrom(options, FIELDS, settings));
+  const info = await client.updateSubscription(name, (current) =>
+    changesFrom(options, FIELDS, current),
+  );
   await warnOfMissingTarget(client, name, info.settings);
   await show(info, `Updated subscription ${name}.`);
 }

@@ -66,10 +66,11 @@ async function update(
   { client, options, show }: Session<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
-  const { settings } = await client.getTopic(name);
-  // The id is that of the schema that it has now.
-  if ('schemaName' in options || 'schemaNamespace' in options) delete settings.schema?.id;
-  const topic = await client.updateTopic(name, changesFrom(options, TOPIC_FIELDS, settings));
+  const topic = await client.updateTopic(name, (current) => {
+    // The id is that of the schema that it has now.
+    if ('schemaName' in options || 'schemaNamespace' in options) delete current.schema?.id;
+    return changesFrom(options, TOPIC_FIELDS, current);
+  });
   await show(topic, `Updated topic ${name}.`);
 }
 

@@ -30,6 +30,7 @@ export class Publisher {
   private open: MessageBatch | undefined;
   private readonly unanswered = new Set<Batch>();
   private bufferedBytes = 0;
+  private answeredAt = -Infinity;
   private scheduled = false;
   private room: Deferred | undefined;
   private flushes: { waiting: Set<Batch>; done: () => void }[] = [];
@@ -38,7 +39,10 @@ export class Publisher {
     private readonly connection: Connection,
     private readonly limits: { readonly timeoutMs: number; readonly maxBufferedBytes: number },
   ) {
-    this.sender = new Sender(connection, (batch, outcome) => this.answer(batch, outcome));
+    this.sender = new Sender(connection, (batch, outcome) => {
+      this.answeredAt = performance.now();
+      this.answer(batch, outcome);
+    });
   }
 
   publish(
@@ -132,11 +136,19 @@ export class Publisher {
     if (batch.resolvers.length > 0) this.enqueue(batch, batch);
   }
 
-  private enqueue(batch: Batch, { timeoutMs = this.limits.timeoutMs, signal }: CallOptions): void {
+  private enqueue(batch: Batch, { timeoutMs, signal }: CallOptions): void {
     this.unanswered.add(batch);
     this.bufferedBytes += batch.weight;
     if (signal?.aborted) return this.giveUp(batch, cancelledBy(signal));
-    batch.clearDeadline = setDeadline(timeoutMs, signal, (reason) => this.giveUp(batch, reason));
+    const usualMs = this.limits.timeoutMs;
+    // A line that a rate limit slows down is no failure, so the client's timeout runs from its last move.
+    const extraMs = (): number => (timeoutMs ? 0 : this.answeredAt + usualMs - performance.now());
+    batch.clearDeadline = setDeadline(
+      timeoutMs ?? usualMs,
+      signal,
+      (reason) => this.giveUp(batch, reason),
+      extraMs,
+    );
     this.sender.add(batch);
   }
 

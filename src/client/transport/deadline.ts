@@ -6,16 +6,22 @@ import { WherryError } from '../../model/errors.js';
 /** Node fires a longer timer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** Calls `expire` when the time is up or the signal aborts. The result calls that off. */
+/**
+ * Calls `expire` when the time is up or the signal aborts. The result calls that off.
+ * `extraMs` is asked, each time that the time is up, how much more there is.
+ */
 export function setDeadline(
   timeoutMs: number,
   signal: AbortSignal | undefined,
   expire: (reason: WherryError) => void,
+  extraMs?: () => number,
 ): () => void {
-  const timer = setTimeout(
-    () => end(new WherryError('UNAVAILABLE', `No answer came within ${timeoutMs} ms.`)),
-    Math.min(timeoutMs, MAX_TIMER_MS),
-  );
+  const onTime = (): void => {
+    const moreMs = extraMs?.() ?? 0;
+    if (moreMs > 0) timer = setTimeout(onTime, Math.min(moreMs, MAX_TIMER_MS));
+    else end(new WherryError('UNAVAILABLE', `No answer came within ${timeoutMs} ms.`));
+  };
+  let timer = setTimeout(onTime, Math.min(timeoutMs, MAX_TIMER_MS));
   const abort = (): void => end(cancelledBy(signal));
   const clear = (): void => {
     clearTimeout(timer);

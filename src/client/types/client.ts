@@ -37,6 +37,7 @@ import type {
   SubscriptionOptions,
   SubscriptionSettings,
   TopicSettings,
+  Update,
 } from './settings.js';
 import type { UserAdmin } from './users.js';
 
@@ -153,7 +154,7 @@ export interface Admin {
   listTopics(options?: ListOptions): Promise<TopicInfo[]>;
   updateTopic(
     name: string,
-    changes: Changes<TopicSettings>,
+    changes: Update<TopicSettings>,
     options?: UpdateOptions,
   ): Promise<TopicInfo>;
   /** Its bindings go too. Its subscriptions keep their backlogs. */
@@ -170,7 +171,7 @@ export interface Admin {
   /** Keeps its backlog. Pause and resume it with `{ paused }`. */
   updateSubscription(
     name: string,
-    changes: Changes<SubscriptionSettings>,
+    changes: Update<SubscriptionSettings>,
     options?: UpdateOptions,
   ): Promise<SubscriptionInfo>;
   /** Resolves with the number of messages that were waiting. */

@@ -227,3 +227,6 @@ export interface NamespaceSettings {
 
 /** The settings to change. `null` returns one to its default. A nested setting is replaced whole. */
 export type Changes<Settings> = { [Name in keyof Settings]?: Settings[Name] | null };
+
+/** A function is given the current settings, and is called again if they change meanwhile. */
+export type Update<Settings> = Changes<Settings> | ((current: Settings) => Changes<Settings>);

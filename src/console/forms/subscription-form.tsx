@@ -68,6 +68,10 @@ export function EditSubscription({ subscription }: { subscription: Subscription 
     await call('AdminService/UpdateSubscription', {
       subscription: { ...changes, namespace, name },
       fields,
+      // A policy is replaced whole, with the parts of it that the form was opened with.
+      ifVersion: Object.values(changes).some((value) => value instanceof Object)
+        ? subscription.stamp!.version
+        : undefined,
     });
     return `Saved ${name}.`;
   }

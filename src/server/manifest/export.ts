@@ -3,6 +3,7 @@ import { parseTopicSettings } from '../../client/settings/topic.js';
 import type { Client } from '../../client/types/client.js';
 import type { BindingSettings, TopicSettings } from '../../client/types/settings.js';
 import { asTyped } from './fields.js';
+import { looksLikeFormat1 } from './format-1.js';
 import { isTemporary, markedAsAmqp } from './manifest.js';
 import { bindingIdentity } from './plan.js';
 
@@ -19,17 +20,19 @@ export async function exportNamespace(client: Client): Promise<object> {
     .map((binding) => markedAsAmqp(binding, topics.get(binding.topic)));
   return {
     topics: Object.fromEntries(
-      [...topics].map(([name, settings]) => [name, asTyped(portable(settings))]),
+      [...topics].map(([name, settings]) => [name, typed(portable(settings))]),
     ),
     subscriptions: Object.fromEntries(
-      subscriptions.map(({ name, settings }) => [
-        name,
-        asTyped(parseSubscriptionSettings(settings)),
-      ]),
+      subscriptions.map(({ name, settings }) => [name, typed(parseSubscriptionSettings(settings))]),
     ),
     // The broker lists them as they were made, which would make equal set-ups differ.
     bindings: bindings.sort((a, b) => (bindingIdentity(a) < bindingIdentity(b) ? -1 : 1)),
   };
+}
+
+/** One default is written out where the file could otherwise pass for an export of release 0.1. */
+function typed(settings: object): object {
+  return asTyped(looksLikeFormat1(settings) ? { maxMessageBytes: 0, ...settings } : settings);
 }
 
 /** In another cluster, the same schema has another id. */

@@ -12,6 +12,7 @@ import { byteSize } from '../input/values.js';
 import { readTextFile } from '../input/text-file.js';
 import { parseYaml, type YamlValue } from '../input/yaml-file.js';
 import { SUBSCRIPTION_FIELDS, TOPIC_FIELDS } from './fields.js';
+import { liftSubscription, liftTopic } from './format-1.js';
 import { Manifest, markedAsAmqp } from './manifest.js';
 import {
   BINDING_KEYS,
@@ -117,13 +118,13 @@ function readDocument(manifest: Manifest, document: YamlValue, fallback: string)
   for (const [name, at] of resources('topic', given.topics, declared.topics)) {
     const settings = readSettings(at.fields(TOPIC_KEYS), TOPIC_FIELDS);
     parseTopicSettings(settings, at.place);
-    declared.topics.set(name, settings);
+    declared.topics.set(name, liftTopic({ namespace, name }, settings));
   }
   for (const [name, at] of resources('subscription', given.subscriptions, declared.subscriptions)) {
     const fields = at.fields(SUBSCRIPTION_KEYS);
     const settings = readSettings(fields, SUBSCRIPTION_FIELDS);
     parseSubscriptionSettings(settings, at.place);
-    declared.subscriptions.set(name, settings);
+    declared.subscriptions.set(name, liftSubscription({ namespace, name }, settings));
     for (const [place, source] of sourcesOf(at, fields)) {
       addBinding(place, { ...readBinding(source), subscription: name, targetNamespace: namespace });
     }

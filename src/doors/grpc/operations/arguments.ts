@@ -1,5 +1,6 @@
-import type { ListTopicsRequest } from '#gen/api';
+import type { ListTopicsRequest, Stamp } from '#gen/api';
 import type { Broker, Change, CreateOptions, ListOptions } from '../../../model/broker.js';
+import { WherryError } from '../../../model/errors.js';
 import type { Ref } from '../../../model/names.js';
 import { invalid, refOf } from '../operation.js';
 
@@ -23,10 +24,10 @@ export function listArguments(broker: Broker, request: ListTopicsRequest): [stri
 }
 
 /** Takes the named fields from the patch, and the rest from the resource as it is. */
-export function changeOf<Resource extends object>(
+export function changeOf<Resource extends { stamp: Stamp | null }>(
   type: (new (fields?: object) => Resource) & { prototype: Resource },
   patch: Resource,
-  fields: readonly string[],
+  { fields, ifVersion = null }: { fields: readonly string[]; ifVersion?: number | null },
 ): Change<Resource> {
   if (fields.length === 0) throw invalid('fields', 'Name the fields to change.');
   const changed: Partial<Resource> = {};
@@ -41,5 +42,10 @@ export function changeOf<Resource extends object>(
     if (!isSetting) throw invalid(field, `"${field}" is not a setting that can be changed.`);
     changed[key] = Object.hasOwn(patch, name) ? patch[key] : undefined;
   }
-  return (current) => new type({ ...current, ...changed });
+  return (current) => {
+    if (ifVersion === null || ifVersion === current.stamp?.version)
+      return new type({ ...current, ...changed });
+    const message = 'Its settings have changed since they were read. Read them again.';
+    throw new WherryError('CONFLICT', message, { field: 'version' });
+  };
 }

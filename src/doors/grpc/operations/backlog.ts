@@ -98,7 +98,7 @@ export const BACKLOG: Operations = {
     api.UpdateSnapshotResponse,
     async (broker, request) => {
       const patch = located(request.snapshot, 'snapshot', broker.homeNamespace);
-      const change = changeOf(api.Snapshot, patch, request.fields);
+      const change = changeOf(api.Snapshot, patch, request);
       return {
         snapshot: await broker.updateSnapshot(refOf(broker, patch.namespace, patch.name), change),
       };

@@ -34,7 +34,7 @@ export const CATALOG: Operations = {
     api.UpdateTopicResponse,
     async (broker, request) => {
       const patch = located(request.topic, 'topic', broker.homeNamespace);
-      const change = changeOf(api.Topic, patch, request.fields);
+      const change = changeOf(api.Topic, patch, request);
       return {
         topic: await broker.updateTopic(refOf(broker, patch.namespace, patch.name), change),
       };
@@ -99,7 +99,7 @@ export const CATALOG: Operations = {
     api.UpdateSubscriptionResponse,
     async (broker, request) => {
       const patch = located(request.subscription, 'subscription', broker.homeNamespace);
-      const change = changeOf(api.Subscription, patch, request.fields);
+      const change = changeOf(api.Subscription, patch, request);
       return {
         subscription: await broker.updateSubscription(
           refOf(broker, patch.namespace, patch.name),
