@@ -7,6 +7,8 @@ export const BATCH_MAX = 5000;
 const GROWTH = 8;
 /** A reader that takes longer over a batch gets smaller ones. */
 const QUICK_MS = 1000;
+/** Up to this many lines go faster one by one than with a pause. */
+const SINGLY_MAX = 50;
 /** What a reader still gets after a signal. */
 const LAST_READ_MS = 2000;
 
@@ -20,6 +22,8 @@ export class MessagePrinter {
   constructor(
     private readonly json: boolean | undefined,
     interrupted: AbortSignal,
+    /** Each batch holds only the first message of a key, and the next waits for its ack. */
+    private readonly isOnePerKey = false,
   ) {
     this.batchSize = this.pipe ? 1 : BATCH_MAX;
     interrupted.addEventListener('abort', () => {
@@ -49,7 +53,11 @@ export class MessagePrinter {
     this.stopped.signal.throwIfAborted();
     if (!pipe) return write(messageLines(batch, json));
     const start = performance.now();
-    await pipe.hand(messageLines(batch.slice(0, -1), json), messageLines(batch.slice(-1), json));
+    if (this.isOnePerKey && pipe.isTransparent && batch.length <= SINGLY_MAX) {
+      for (const message of batch) await pipe.hand('', messageLines([message], json));
+    } else {
+      await pipe.hand(messageLines(batch.slice(0, -1), json), messageLines(batch.slice(-1), json));
+    }
     if (performance.now() - start > QUICK_MS) this.batchSize = Math.ceil(batchSize / GROWTH);
     else this.batchSize = Math.min(BATCH_MAX, Math.max(batchSize, batch.length * GROWTH));
   }

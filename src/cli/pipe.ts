@@ -17,6 +17,8 @@ export function outputIsPipe(): boolean {
 
 /** Standard output, when another program reads it. Each method fails with EPIPE if that has gone. */
 export class Pipe {
+  /** Whether it has been seen to be empty. A single line then needs no pause. */
+  isTransparent = false;
   private readonly scratch = Buffer.allocUnsafe(PIPE_BYTES_MAX);
 
   /** The signal ends every wait. */
@@ -52,7 +54,7 @@ export class Pipe {
       await sleep(waitMs, undefined, { signal: this.signal });
       const unread = this.takeBack();
       if (unread === undefined) return false;
-      if (unread.length === 0) return true;
+      if (unread.length === 0) return (this.isTransparent = true);
       await this.write(unread);
     }
   }

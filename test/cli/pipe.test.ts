@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { COMMAND_PATH } from '../../cluster/index.js';
-import { numbers, publishAll, queue, statsOf, take, texts } from '../client/support.js';
+import { numbers, publishAll, queue, statsOf, take, texts, waiting } from '../client/support.js';
 import { useNamespaces } from './support.js';
 
 const fresh = await useNamespaces();
@@ -19,7 +19,9 @@ async function withBacklog(count: number, settings = {}, options = {}) {
       stdio: ['ignore', 'pipe', 'ignore'],
       detached: true,
     });
-    onTestFinished(() => void (child.exitCode ?? process.kill(-child.pid!, 'SIGKILL')));
+    onTestFinished(() => {
+      if (child.exitCode === null) process.kill(-child.pid!, 'SIGKILL');
+    });
     const [output] = await Promise.all([text(child.stdout), once(child, 'close')]);
     return output.split('\n').slice(0, -1);
   };
@@ -56,4 +58,15 @@ test('a signal hands back what a stalled reader has not taken', async () => {
   expect(await once(child, 'exit')).toEqual([143, null]);
   child.stdout.resume();
   expect(texts(await take(client))[0]).toHaveLength(4 << 20);
+});
+
+test('tail on an ordered subscription acks nothing unread either', async () => {
+  const { client, shell } = await withBacklog(0, { ordered: true });
+  await Promise.all(
+    numbers(300).map((body, at) => client.publish('t', body, { orderingKey: `${at % 3}` })),
+  );
+  const printed = await shell('wherry tail s | head -200');
+  const left = await waiting(client);
+  expect(new Set([...printed, ...left]).size).toBe(300);
+  expect(left.length).toBeLessThanOrEqual(103);
 });

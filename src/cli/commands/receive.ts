@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
+import type { Client } from '../../client/types/client.js';
 import type { Message } from '../../client/types/messages.js';
 import type { SubscriptionOptions } from '../../client/types/settings.js';
 import { WherryError } from '../../model/errors.js';
@@ -7,7 +8,7 @@ import { duration, wholeNumber } from '../../server/input/values.js';
 import { BATCH_MAX, MessagePrinter } from '../message-printer.js';
 import { messageLines } from '../messages.js';
 import { option } from '../options.js';
-import { note, write } from '../output.js';
+import { count, note, write } from '../output.js';
 import { clientAction, type Session } from '../session.js';
 import { interruption, whenAborted } from '../signals.js';
 import { addMatchOptions, matchFrom, type MatchOptions } from './binding.js';
@@ -94,7 +95,9 @@ async function tail(session: Session<TailOptions>, subscription?: string): Promi
   const create = await watcherOf(session);
   let onFailure: (error: unknown) => void;
   const failed = new Promise<never>((_, reject) => (onFailure = reject));
-  const printer = new MessagePrinter(options.json, signal);
+  const name = subscription ?? `tail-${randomUUID()}`;
+  const found = subscription === undefined ? undefined : await client.getSubscription(subscription);
+  const printer = new MessagePrinter(options.json, signal, found?.settings.ordered);
   const take = async (messages: Message[]): Promise<void> => {
     const { batchSize } = printer;
     await printer.print(messages, onFailure);
@@ -103,24 +106,27 @@ async function tail(session: Session<TailOptions>, subscription?: string): Promi
   // A watcher's messages are copies of its own, so nothing is lost with those that go unread.
   const watch = (messages: Message[]): Promise<void> =>
     write(messageLines(messages, options.json)).catch(onFailure);
-  const consumer = client.consumeBatches(
-    subscription ?? `tail-${randomUUID()}`,
-    create ? watch : take,
-    {
-      maxInFlight: 2 * (create ? BATCH_MAX : printer.batchSize),
-      maxBatchSize: BATCH_MAX,
-      maxExtensionMs: Infinity,
-      create,
-      onError: () => {},
-    },
-  );
+  const consumer = client.consumeBatches(name, create ? watch : take, {
+    maxInFlight: 2 * (create ? BATCH_MAX : printer.batchSize),
+    maxBatchSize: BATCH_MAX,
+    maxExtensionMs: Infinity,
+    create,
+    onError: () => {},
+  });
   try {
     await Promise.race([consumer.ready, interrupted]);
     note('Waiting for messages. Ctrl-C stops.');
     await Promise.race([consumer.closed, failed, interrupted]);
+    if (create) await reportSkipped(client, name);
   } finally {
     await consumer.close({ timeoutMs: 5000 });
   }
+}
+
+async function reportSkipped(client: Client, name: string): Promise<void> {
+  const found = await client.describeSubscription(name, { timeoutMs: 1000 }).catch(() => undefined);
+  const skipped = Object.values(found?.stats.totals.dropped ?? {}).reduce((a, b) => a + b, 0);
+  if (skipped > 0) note(`It fell behind, and skipped ${count(skipped, 'message')}.`);
 }
 
 async function watcherOf({
