@@ -14,6 +14,8 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   /** Removes a file or a directory tree, if there is one. */
   remove(path: string): Promise<void>;
+  /** When a file was last written, and when it last changed in any way. Undefined if it is missing. */
+  times(path: string): { writtenMs: number; changedMs: number } | undefined;
   /** Of the file system that holds the directory. */
   space(directory: string): Space;
   /** The bytes that a file or a directory tree takes up. */

@@ -1,3 +1,5 @@
+import { DamagedEntryError } from './errors.js';
+
 /** Stops all writing at the first failure: after a failed sync, a retry may "succeed" and lie. */
 export class Fuse {
   #error: Error | undefined;
@@ -11,8 +13,9 @@ export class Fuse {
     return this.#error !== undefined;
   }
 
-  /** Returns the first failure, to be thrown. */
+  /** Returns the first failure, to be thrown. Damage that can be mended is no failure. */
   blow(cause: unknown): Error {
+    if (!this.#error && cause instanceof DamagedEntryError) return cause;
     if (!this.#error) {
       this.#error = cause instanceof Error ? cause : new Error(String(cause));
       this.#onBlown(this.#error);

@@ -168,6 +168,10 @@ export const nodeDisk: Disk = {
     whenDescriptorsAllow(() => new NodeFile(fs.openSync(path, 'w+', FILE_MODE), path)),
   rename,
   remove: (path) => whenDescriptorsAllow(() => rm(path, { recursive: true, force: true })),
+  times(path) {
+    const stats = fs.statSync(path, { throwIfNoEntry: false });
+    return stats && { writtenMs: stats.mtimeMs, changedMs: stats.ctimeMs };
+  },
   space(directory) {
     const { bavail, blocks, bsize } = fs.statfsSync(directory);
     return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };

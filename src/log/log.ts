@@ -1,12 +1,18 @@
 import assert from 'node:assert/strict';
 import { LRUCache } from 'lru-cache';
 import type { DiskFile } from '../disk/disk.js';
+import { DamageError, InvariantError } from '../disk/errors.js';
 import type { Fuse } from '../disk/fuse.js';
 import type { Entry, Position } from './entry.js';
 import { recordBytes } from './record.js';
 import type { SegmentChain } from './segment-chain.js';
-import type { Segment } from './segment.js';
+import { type Segment, segmentHolding } from './segment.js';
 import { ENTRY_OVERHEAD_BYTES, Tail } from './tail.js';
+
+export interface LogHost {
+  onSynced(): void;
+  isPinned(index: number): boolean;
+}
 
 interface Waiter {
   index: number;
@@ -21,7 +27,7 @@ export class Log {
   syncs = 0;
   readonly #chain: SegmentChain;
   readonly #fuse: Fuse;
-  readonly #onSynced: () => void;
+  readonly #host: LogHost;
   readonly #tail: Tail;
   readonly #older: LRUCache<number, Buffer>;
   /** An entry that is too large for the cache is still read many times running. */
@@ -33,11 +39,13 @@ export class Log {
   #writing = false;
   #stopped = false;
   #waiters: Waiter[] = [];
+  /** While there are any, the next write is to start a new segment. */
+  readonly #sealWaiters: Omit<Waiter, 'index'>[] = [];
 
-  constructor(chain: SegmentChain, cacheBytes: number, fuse: Fuse, onSynced: () => void) {
+  constructor(chain: SegmentChain, cacheBytes: number, fuse: Fuse, host: LogHost) {
     this.#chain = chain;
     this.#fuse = fuse;
-    this.#onSynced = onSynced;
+    this.#host = host;
     this.#tail = new Tail(1, (cacheBytes * 3) / 4);
     this.#older = new LRUCache({
       maxSize: Math.ceil(cacheBytes / 4) || 1,
@@ -56,6 +64,8 @@ export class Log {
     const starts = segments.flatMap((segment) => segment.terms);
     this.#terms = [floor, ...starts.filter((start) => start.index > floor.index)];
     this.#tail.clear(lastIndex + 1);
+    this.#older.clear();
+    this.#lastRead = undefined;
     this.syncedIndex = lastIndex;
   }
 
@@ -82,6 +92,11 @@ export class Log {
       this.#older.set(index, this.#lastRead.data);
     }
     return this.#lastRead.data;
+  }
+
+  /** An entry that is above the floor or pinned. It is not cached. */
+  entryAt(index: number): Entry {
+    return this.#tail.at(index) ?? this.#readRun(index, index, 0)[0]!;
   }
 
   /** The bytes that an entry takes on disk. */
@@ -124,6 +139,13 @@ export class Log {
     this.#fuse.check();
   }
 
+  /** Ends the segment that is being written, and starts another. */
+  async seal(): Promise<void> {
+    this.#fuse.check();
+    this.#startWriting();
+    await new Promise<void>((resolve, reject) => this.#sealWaiters.push({ resolve, reject }));
+  }
+
   /** Finishes writing. After this, damage to the last write cannot be taken for a crash during it. */
   async stop(): Promise<void> {
     this.#stopped = true;
@@ -140,11 +162,16 @@ export class Log {
 
   #fromDisk<T>(index: number, read: (segment: Segment, file: DiskFile) => T): T {
     this.#fuse.check();
+    const { segments, files, floor } = this.#chain;
+    const segment = segmentHolding(segments, index);
     try {
-      const segment = this.#chain.find(index);
-      return read(segment, this.#chain.files.fileOf(segment));
+      if (!segment) throw new DamageError(`no segment holds entry ${index}`);
+      return read(segment, files.fileOf(segment));
     } catch (error) {
-      throw this.#fuse.blow(error);
+      if (index > this.lastIndex || (index <= floor.index && !this.#host.isPinned(index))) {
+        throw this.#fuse.blow(new InvariantError(`entry ${index} was read, and nothing pins it`));
+      }
+      throw this.#fuse.blow(segment ? files.blame(segment, error) : error);
     }
   }
 
@@ -162,9 +189,14 @@ export class Log {
     void Promise.resolve().then(() => this.#writeAll());
   }
 
+  get #hasWork(): boolean {
+    const unwritten = this.#chain.lastIndex < this.lastIndex;
+    return unwritten || this.#cutAfter !== Infinity || this.#sealWaiters.length > 0;
+  }
+
   async #writeAll(): Promise<void> {
     try {
-      while (this.#cutAfter !== Infinity || this.#chain.lastIndex < this.lastIndex) {
+      while (this.#hasWork) {
         this.#fuse.check();
         await this.#writeOnce();
         if (this.#cutAfter === Infinity) this.#announce();
@@ -173,6 +205,7 @@ export class Log {
     } catch (error) {
       const failure = this.#fuse.blow(error);
       for (const waiter of this.#waiters.splice(0)) waiter.reject(failure);
+      for (const waiter of this.#sealWaiters.splice(0)) waiter.reject(failure);
     } finally {
       this.#writing = false;
     }
@@ -183,6 +216,11 @@ export class Log {
     const cutAfter = this.#cutAfter;
     this.#cutAfter = Infinity;
     if (cutAfter < written) return this.#chain.roll(cutAfter);
+    if (this.#sealWaiters.length > 0) {
+      await this.#chain.roll(written);
+      for (const waiter of this.#sealWaiters.splice(0)) waiter.resolve();
+      return;
+    }
     if (written === this.lastIndex) return;
     const entries = writer.fitting(this.#tail.entries, written + 1 - this.#tail.first);
     if (entries.length === 0) return this.#chain.roll(written);
@@ -200,6 +238,6 @@ export class Log {
       for (const waiter of this.#waiters) if (waiter.index <= synced) waiter.resolve();
       this.#waiters = this.#waiters.filter((waiter) => waiter.index > synced);
     }
-    if (synced > before) this.#onSynced();
+    if (synced > before) this.#host.onSynced();
   }
 }

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import type { Entry } from './entry.js';
+import type { Entry, Position } from './entry.js';
 
 export const HEADER_BYTES = 32;
 
@@ -10,6 +10,7 @@ const LENGTH = 12;
 const INDEX = 16;
 const TERM = 22;
 const WRITE_START = 28;
+const WIRE_SALT = 1;
 
 /** Follows the last record. The next write overwrites it. */
 export const END_MARK: Entry = { index: 0, term: 0, data: Buffer.alloc(0) };
@@ -45,10 +46,40 @@ export function decodeRecord(bytes: Buffer, at: number, salt: number): Entry | u
   return { index: bytes.readUIntLE(at + INDEX, 6), term: bytes.readUIntLE(at + TERM, 6), data };
 }
 
-/** The size of the whole record, if this is an intact header of that entry. */
-export function sizeInHeader(header: Buffer, index: number, salt: number): number | undefined {
-  const matches = hasHeader(header, 0, salt) && header.readUIntLE(INDEX, 6) === index;
-  return matches ? HEADER_BYTES + header.readUInt32LE(LENGTH) : undefined;
+export interface Header extends Position {
+  readonly recordBytes: number;
+}
+
+/** Undefined unless an intact header starts at `at`. */
+export function decodeHeader(bytes: Buffer, at: number, salt: number): Header | undefined {
+  if (!hasHeader(bytes, at, salt)) return undefined;
+  return {
+    index: bytes.readUIntLE(at + INDEX, 6),
+    term: bytes.readUIntLE(at + TERM, 6),
+    recordBytes: HEADER_BYTES + bytes.readUInt32LE(at + LENGTH),
+  };
+}
+
+/** Like `decodeHeader`, but one byte may be wrong: the checksum tells which, and what it was. */
+export function correctedHeader(bytes: Buffer, at: number, salt: number): Header | undefined {
+  const header = Buffer.from(bytes.subarray(at, at + HEADER_BYTES));
+  for (const [place, stored] of header.entries()) {
+    for (let flips = 0; flips < 256; flips++) {
+      header[place] = stored ^ flips;
+      if (hasHeader(header, 0, salt)) return decodeHeader(header, 0, salt);
+    }
+    header[place] = stored;
+  }
+  return undefined;
+}
+
+/** Where the first intact header at or after `from` starts, or -1. */
+export function findHeader(bytes: Buffer, from: number, salt: number): number {
+  const mark = Buffer.allocUnsafe(4);
+  mark.writeUInt32LE(salt);
+  let at = bytes.indexOf(mark, from);
+  while (at >= 0 && !hasHeader(bytes, at, salt)) at = bytes.indexOf(mark, at + 1);
+  return at;
 }
 
 export function writeStartOf(bytes: Buffer, at: number): number {
@@ -57,12 +88,24 @@ export function writeStartOf(bytes: Buffer, at: number): number {
 
 /** Whether some write began after `offset`, which proves that what lay there had been synced. */
 export function hasWriteAfter(bytes: Buffer, offset: number, salt: number): boolean {
-  const mark = Buffer.allocUnsafe(4);
-  mark.writeUInt32LE(salt);
-  for (let at = bytes.indexOf(mark, offset + 1); at >= 0; at = bytes.indexOf(mark, at + 1)) {
-    if (hasHeader(bytes, at, salt) && writeStartOf(bytes, at) > offset) return true;
+  let at = findHeader(bytes, offset + 1, salt);
+  while (at >= 0 && writeStartOf(bytes, at) <= offset) at = findHeader(bytes, at + 1, salt);
+  return at >= 0;
+}
+
+/** Entries as they go to another node: as records, since those carry checksums and need no copy. */
+export function encodeRecords(entries: readonly Entry[]): Buffer[] {
+  return entries.flatMap((entry) => [encodeHeader(entry, WIRE_SALT, 0), entry.data]);
+}
+
+export function decodeRecords(bytes: Buffer): Entry[] {
+  const entries: Entry[] = [];
+  for (let at = 0; at < bytes.length; at += recordBytes(entries.at(-1)!)) {
+    const entry = decodeRecord(bytes, at, WIRE_SALT);
+    if (!entry) throw new Error('An entry from another node fails its checksum.');
+    entries.push(entry);
   }
-  return false;
+  return entries;
 }
 
 export function recordBytes(entry: Entry): number {

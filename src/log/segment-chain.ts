@@ -3,7 +3,7 @@ import { DamageError } from '../disk/errors.js';
 import type { Position } from './entry.js';
 import type { SegmentFiles } from './segment-files.js';
 import type { SegmentWriter } from './segment-writer.js';
-import type { Segment } from './segment.js';
+import { type Segment, segmentHolding } from './segment.js';
 
 /** Makes a layout durable. Files change only before it lists them or after it has ceased to. */
 export type SaveLayout = (layout: LogLayout) => Promise<void>;
@@ -17,7 +17,7 @@ export class SegmentChain {
   writer: SegmentWriter;
   readonly #save: SaveLayout;
 
-  /** Opens the last file. Call `writer.recover` and then `roll` before writing. */
+  /** Opens the last file. Call `recover` and then `roll` before writing. */
   constructor(files: SegmentFiles, layout: LogLayout, save: SaveLayout) {
     this.files = files;
     this.#save = save;
@@ -46,14 +46,19 @@ export class SegmentChain {
   }
 
   find(index: number): Segment {
-    for (let low = 0, high = this.segments.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      const segment = this.segments[middle]!;
-      if (index < segment.first) high = middle;
-      else if (index > segment.last) low = middle + 1;
-      else return segment;
-    }
+    const segment = segmentHolding(this.segments, index);
+    if (segment) return segment;
     throw new DamageError(`no segment holds entry ${index}`);
+  }
+
+  /** Finds the end of the log. True if a bad end had to be left out. */
+  async recover(syncedIndex: number): Promise<boolean> {
+    const previous = this.segments.at(-2);
+    const follows = previous && previous.last > this.floor.index;
+    const previousTerm = follows ? previous.terms.at(-1)!.term : this.floor.term;
+    const { trimmed, damage } = await this.writer.recover({ previousTerm, syncedIndex });
+    if (damage) this.files.tolerate(this.writer.segment, damage);
+    return trimmed;
   }
 
   /** Seals the last segment and starts another after `last`. Entries past `last` are dropped. */
@@ -89,11 +94,14 @@ export class SegmentChain {
     await this.files.retire(old);
   }
 
-  /** Swaps the whole log for a snapshot's entries. The change in memory is made at once. */
-  async replace(floor: Position, copies: Segment[], writer: SegmentWriter): Promise<void> {
+  /** Makes these the whole log. Some may be in it already. The change in memory is made at once. */
+  async replace(floor: Position, segments: Segment[], writer: SegmentWriter): Promise<void> {
     this.writer.close();
     this.writer = writer;
-    await this.reclaim(floor, this.segments, [...copies, writer.segment]);
+    const kept = new Set(segments);
+    const old = this.segments.filter((segment) => !kept.has(segment));
+    this.segments = [];
+    await this.reclaim(floor, old, [...segments, writer.segment]);
   }
 
   #saveLayout(): Promise<void> {

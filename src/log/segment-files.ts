@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { SegmentRecord } from '#gen/storage';
 import type { Disk, DiskFile, WithRoom } from '../disk/disk.js';
-import { DamageError } from '../disk/errors.js';
+import { DamagedEntryError, DamageError } from '../disk/errors.js';
 import type { Fuse } from '../disk/fuse.js';
 import type { Entry } from './entry.js';
 import { totalBytes } from './record.js';
@@ -21,6 +21,8 @@ export interface SegmentFilesOptions {
   readonly random: () => number;
   readonly withRoom: WithRoom;
   readonly fuse: Fuse;
+  /** Without this, nobody will mend a segment, and its damage is a failure like any other. */
+  readonly onDamage?: ((reason: string) => void) | undefined;
 }
 
 /** Names, opens, reuses and deletes the files of segments. */
@@ -32,9 +34,13 @@ export class SegmentFiles {
   });
   readonly #spares: number[] = [];
   readonly #unwanted: number[] = [];
+  /** Their files may be missing, or lie on bad sectors. */
+  readonly #unsound = new WeakSet<Segment>();
   #lastId = 0;
   /** The size of the segments that have left the log and are still held. */
   heldBytes = 0;
+  /** Segments that await mending, and what was found in each. Their intact records can be read. */
+  readonly damaged = new Map<Segment, string>();
 
   constructor(options: SegmentFilesOptions) {
     this.#options = options;
@@ -51,9 +57,28 @@ export class SegmentFiles {
   }
 
   checkLength(segment: Segment): void {
-    if (this.fileOf(segment).size() < segment.sealedBytes) {
+    try {
+      if (this.fileOf(segment).size() >= segment.sealedBytes) return;
       throw new DamageError(`${segment.path} has been cut short`);
+    } catch (error) {
+      this.tolerate(segment, error);
     }
+  }
+
+  /** Gives what to throw for an error met in a segment. If that is damage, it is noted for mending. */
+  blame(segment: Segment, error: unknown): unknown {
+    const { onDamage } = this.#options;
+    if (!onDamage || !(error instanceof DamageError)) return error;
+    if (!segment.retired && !this.damaged.has(segment)) {
+      this.damaged.set(segment, error.message);
+      onDamage(error.message);
+    }
+    return new DamagedEntryError(error.message);
+  }
+
+  /** Throws, unless the error is damage that can be mended. */
+  tolerate(segment: Segment, error: unknown): void {
+    if (!(this.blame(segment, error) instanceof DamagedEntryError)) throw error;
   }
 
   reopen(segment: Segment, capacity: number): SegmentWriter {
@@ -68,6 +93,7 @@ export class SegmentFiles {
     const segment = this.#newSegment(spare ?? ++this.#lastId, first);
     const file = spare ? disk.open(segment.path) : await withRoom(() => disk.create(segment.path));
     const writer = new SegmentWriter(segment, file, segmentBytes, withRoom);
+    writer.reused = spare !== undefined;
     try {
       file.resize(segmentBytes);
       await writer.write([]);
@@ -80,10 +106,10 @@ export class SegmentFiles {
   }
 
   /** A segment for copies of old entries. That work can wait, so it never takes the reserve. */
-  async createCopy(first: number): Promise<SegmentWriter> {
+  async createCopy(first: number, capacity = this.segmentBytes): Promise<SegmentWriter> {
     const segment = this.#newSegment(++this.#lastId, first);
     const file = await this.#options.disk.create(segment.path);
-    return new SegmentWriter(segment, file, this.segmentBytes, (write) => write());
+    return new SegmentWriter(segment, file, capacity, (write) => write());
   }
 
   syncNames(): Promise<void> {
@@ -106,9 +132,10 @@ export class SegmentFiles {
     let batch: Entry[] = [];
     let bytes = 0;
     for (const segment of segments) {
-      // A shared descriptor could be closed in the middle of a read.
-      const file = this.#options.disk.open(segment.path);
+      let file: DiskFile | undefined;
       try {
+        // A shared descriptor could be closed in the middle of a read.
+        file = this.#options.disk.open(segment.path);
         for await (const run of segment.scan(file, batchBytes, wanted)) {
           batch = batch.length === 0 ? run : batch.concat(run);
           bytes += totalBytes(run);
@@ -116,8 +143,10 @@ export class SegmentFiles {
           yield batch;
           [batch, bytes] = [[], 0];
         }
+      } catch (error) {
+        throw this.blame(segment, error);
       } finally {
-        file.close();
+        file?.close();
       }
     }
     if (batch.length > 0) yield batch;
@@ -140,6 +169,7 @@ export class SegmentFiles {
     for (const segment of segments) {
       segment.retired = true;
       this.#open.delete(segment);
+      if (this.damaged.delete(segment)) this.#unsound.add(segment);
       if (segment.holders > 0) this.heldBytes += segment.bytes;
       else this.#letGo(segment);
     }
@@ -157,9 +187,9 @@ export class SegmentFiles {
     this.#open.clear();
   }
 
-  #letGo({ id, bytes }: Segment): void {
-    const worthKeeping = this.#spares.length < SPARES_MAX && bytes >= this.segmentBytes / 2;
-    (worthKeeping ? this.#spares : this.#unwanted).push(id);
+  #letGo(segment: Segment): void {
+    const wanted = this.#spares.length < SPARES_MAX && segment.bytes >= this.segmentBytes / 2;
+    (wanted && !this.#unsound.has(segment) ? this.#spares : this.#unwanted).push(segment.id);
   }
 
   #newSegment(id: number, first: number): Segment {

@@ -1,15 +1,8 @@
 import type { DiskFile, WithRoom } from '../disk/disk.js';
 import { DamageError } from '../disk/errors.js';
 import type { Entry } from './entry.js';
-import {
-  decodeRecord,
-  encodeHeader,
-  END_MARK,
-  hasWriteAfter,
-  HEADER_BYTES,
-  recordBytes,
-  writeStartOf,
-} from './record.js';
+import { encodeHeader, END_MARK, HEADER_BYTES, recordBytes } from './record.js';
+import { type Evidence, type Recovered, recoverRecords } from './recovery.js';
 import { type Segment, SEGMENT_ENTRIES_MAX } from './segment.js';
 import { Slots } from './slots.js';
 
@@ -17,6 +10,8 @@ import { Slots } from './slots.js';
 export class SegmentWriter {
   readonly segment: Segment;
   readonly capacity: number;
+  /** The file has been used before, so it takes its full length on the disk. */
+  reused = false;
   readonly #file: DiskFile;
   readonly #withRoom: WithRoom;
   #open = true;
@@ -47,7 +42,7 @@ export class SegmentWriter {
     for (const entry of entries) buffers.push(encodeHeader(entry, salt, start), entry.data);
     buffers.push(encodeHeader(END_MARK, salt, start));
     await this.#withRoom(() => this.#file.write(start, buffers));
-    for (const entry of entries) this.segment.add(entry);
+    for (const entry of entries) this.segment.add(entry, recordBytes(entry));
   }
 
   sync(): Promise<void> {
@@ -67,31 +62,20 @@ export class SegmentWriter {
 
   /** Gives back unused space. Only once the manifest no longer expects the file's full length. */
   shrink(): void {
-    if (this.segment.bytes < this.capacity / 2) this.#file.resize(this.segment.sealedBytes);
+    if (this.segment.bytes < this.capacity * 0.9) this.#file.resize(this.segment.sealedBytes);
   }
 
-  /** Finds the records that an earlier run wrote. True if it had to leave out a bad end. */
-  async recover(): Promise<boolean> {
+  /** Finds the records that an earlier run wrote. */
+  async recover(evidence: Evidence): Promise<Recovered> {
     const { segment } = this;
     const bytes = await this.#file.read(0, this.#file.size());
     if (bytes.length < this.capacity) throw new DamageError(`${segment.path} has been cut short`);
-    let lastWrite = 0;
-    let entry = decodeRecord(bytes, 0, segment.salt);
-    while (entry?.index === segment.last + 1) {
-      lastWrite = writeStartOf(bytes, segment.bytes);
-      segment.add(entry);
-      entry = decodeRecord(bytes, segment.bytes, segment.salt);
-    }
-    if (entry && entry.index !== END_MARK.index) {
-      throw new DamageError(`${segment.path} has entry ${entry.index} after ${segment.last}`);
-    }
-    if (hasWriteAfter(bytes, segment.bytes, segment.salt)) {
-      throw new DamageError(`${segment.path} has no intact copy of entry ${segment.last + 1}`);
-    }
+    const recovered = recoverRecords(segment, bytes, evidence);
+    const { lastWrite } = recovered;
     // After a failed sync the kernel shows these bytes, yet no longer means to write them.
     const unproven = bytes.subarray(lastWrite, segment.bytes + HEADER_BYTES);
     await this.#withRoom(() => this.#file.write(lastWrite, [unproven]));
-    return entry === undefined;
+    return recovered;
   }
 
   close(): void {

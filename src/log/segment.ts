@@ -1,8 +1,8 @@
 import { SegmentRecord, TermStart } from '#gen/storage';
 import type { DiskFile } from '../disk/disk.js';
 import { DamageError } from '../disk/errors.js';
-import type { Entry } from './entry.js';
-import { decodeRecord, HEADER_BYTES, recordBytes, sizeInHeader } from './record.js';
+import { type Entry, type Position, termIn } from './entry.js';
+import { decodeHeader, decodeRecord, HEADER_BYTES } from './record.js';
 import { SLOT_BYTES, Slots } from './slots.js';
 
 /** Bounds the table of contents, which is in memory while a segment is written or scanned. */
@@ -60,13 +60,17 @@ export class Segment {
   }
 
   /** Notes a record that has been written after the others. */
-  add(entry: Entry): void {
-    const { index, term } = entry;
-    this.unsealedSlots!.push(index, this.bytes, recordBytes(entry));
+  add({ index, term }: Position, recordBytes: number): void {
+    this.unsealedSlots!.push(index, this.bytes, recordBytes);
     if (this.terms.at(-1)?.term !== term) this.terms.push(new TermStart({ index, term }));
-    this.bytes += recordBytes(entry);
+    this.bytes += recordBytes;
     this.last = index;
     this.count++;
+  }
+
+  /** Of an entry that the segment has. */
+  positionOf(index: number): Position {
+    return { index, term: termIn(this.terms, index)! };
   }
 
   /** The records stay in the file, and no longer count. */
@@ -91,9 +95,9 @@ export class Segment {
   /** The size of an entry's record. It goes into replicated rows, so its header must confirm it. */
   sizeOf(file: DiskFile, index: number): number {
     const slots = this.#slots(file, this.#slotOf(file, index), 1);
-    const size = sizeInHeader(file.readSync(slots.offset(0), HEADER_BYTES), index, this.salt);
-    if (size === undefined) throw this.#lacks(index);
-    return size;
+    const header = decodeHeader(file.readSync(slots.offset(0), HEADER_BYTES), 0, this.salt);
+    if (header?.index !== index) throw this.#lacks(index);
+    return header.recordBytes;
   }
 
   /** The wanted entries, in order, read about `maxBytes` at a time. */
@@ -168,6 +172,18 @@ export class Segment {
   #badTable(): DamageError {
     return new DamageError(`${this.path} has a damaged table of contents`);
   }
+}
+
+/** The one whose range has the entry. They must be in order. */
+export function segmentHolding(segments: readonly Segment[], index: number): Segment | undefined {
+  for (let low = 0, high = segments.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    const segment = segments[middle]!;
+    if (index < segment.first) high = middle;
+    else if (index > segment.last) low = middle + 1;
+    else return segment;
+  }
+  return undefined;
 }
 
 function runEnd(

@@ -6,6 +6,7 @@ export {
   isOutOfDescriptors,
 } from '../disk/errors.js';
 export type { Entry, Position } from '../log/entry.js';
+export { decodeRecords, encodeRecords } from '../log/record.js';
 export { DEFAULT_STORAGE_TUNING, type StorageOptions, type StorageTuning } from './options.js';
 export type * from './storage.js';
 export { nodeDisk } from '../disk/node-disk.js';

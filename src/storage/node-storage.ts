@@ -3,10 +3,14 @@ import { IdentityRecord, Phase } from '#gen/storage';
 import { DamagedEntryError } from '../disk/errors.js';
 import type { Entry, Position } from '../log/entry.js';
 import { Log } from '../log/log.js';
+import { type Segment, segmentHolding } from '../log/segment.js';
 import type { Save } from '../store/row-store.js';
 import type { Rows } from '../store/rows.js';
+import { Backfill } from './backfill.js';
 import { backupOf } from './backup.js';
 import { removeSetAside, rowsPath } from './directory.js';
+import { install } from './install.js';
+import { Mender } from './mender.js';
 import type { StorageOptions } from './options.js';
 import type { Parts } from './parts.js';
 import { Reclaimer } from './reclaimer.js';
@@ -15,7 +19,9 @@ import { SnapshotReceiver, type StagedSnapshot } from './snapshot-receiver.js';
 import { SnapshotSender } from './snapshot-sender.js';
 import type {
   Checkpoint,
+  FetchEntries,
   Identity,
+  IncomingEntries,
   IncomingSnapshot,
   OutgoingSnapshot,
   Pinned,
@@ -28,6 +34,9 @@ const PENDING_SAVES_MAX = 2;
 /** Adding up the files costs a system call for each, so only some calls of `maintain` do it. */
 const MEASURE_EVERY = 4;
 
+/** More than LevelDB writes in one step of a compaction. */
+const COMPACTION_BYTES = 16 * 1024 * 1024;
+
 const ignore = (): void => {};
 
 export class NodeStorage implements Storage {
@@ -36,24 +45,38 @@ export class NodeStorage implements Storage {
   readonly #log: Log;
   readonly #reclaimer: Reclaimer;
   readonly #scrubber: Scrubber;
+  readonly #mender: Mender;
   /** Neither of these rejects: their failures have gone to `onFailure`. */
   #saves = Promise.resolve();
+  /** Upkeep and mending both swap segments, so they take turns. */
+  #upkeep = Promise.resolve();
   #maintenance: Promise<void> | undefined;
+  #backfill: Backfill | undefined;
+  /** Where `intactEntries` last met damage. */
+  #blocked: { first: number; segment: Segment } | undefined;
   #receiver: SnapshotReceiver | undefined;
   #lastRowsId: number;
   #installing = false;
   #closing: Promise<void> | undefined;
   #bytesSinceSpaceCheck = 0;
+  /** Since the files were opened. */
+  #compacted = false;
   #maintenances = 0;
   #diskBytes = 0;
 
   constructor(parts: Parts, options: StorageOptions, closeParts: () => Promise<void>) {
     this.#parts = parts;
     this.#closeParts = closeParts;
-    this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.fuse, () =>
-      options.onSynced?.(),
-    );
+    this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.fuse, {
+      onSynced: () => options.onSynced?.(),
+      isPinned: (index) => parts.store.pinnedSizes()(index) > 0,
+    });
     this.#reclaimer = new Reclaimer(parts);
+    this.#mender = new Mender(parts, this.#reclaimer, {
+      seal: () => this.#log.seal(),
+      savesDone: () => this.#saves,
+      stopped: () => this.#interrupted,
+    });
     this.#scrubber = new Scrubber(parts, () => this.#interrupted, options.onProgress);
     this.#lastRowsId = parts.manifest.state.rowsId;
     // Never from inside a call that the replica has made.
@@ -96,6 +119,10 @@ export class NodeStorage implements Storage {
     return this.#parts.manifest.state.trimmed;
   }
 
+  get copied(): boolean {
+    return this.#parts.copied;
+  }
+
   clearTrimmed(): Promise<void> {
     return this.#parts.manifest.update({ trimmed: false });
   }
@@ -125,15 +152,18 @@ export class NodeStorage implements Storage {
   }
 
   intactEntries(first: number, last: number, maxBytes: number): Entry[] {
+    if (this.#blocked?.first === first && !this.#blocked.segment.retired) return [];
     try {
       return this.entries(first, last, maxBytes);
     } catch (error) {
-      if (error instanceof DamagedEntryError) return [];
-      throw error;
+      if (!(error instanceof DamagedEntryError)) throw error;
+      this.#blocked = { first, segment: this.#parts.chain.find(first) };
+      return [];
     }
   }
 
   readEntry(index: number): Buffer {
+    if (this.incomplete || this.#installing) throw new Error('The node is catching up.');
     return this.#log.read(index);
   }
 
@@ -147,6 +177,7 @@ export class NodeStorage implements Storage {
 
   truncateAfter(index: number): void {
     assert(index >= this.saved.index, 'the log cannot be cut behind a checkpoint');
+    this.#blocked = undefined;
     this.#log.truncateAfter(index);
   }
 
@@ -177,6 +208,7 @@ export class NodeStorage implements Storage {
 
   openSnapshot(): OutgoingSnapshot {
     this.#parts.fuse.check();
+    assert(!this.incomplete && !this.#installing, 'the node is catching up');
     try {
       return new SnapshotSender(this.#parts, this.#reclaimer.senders);
     } catch (error) {
@@ -192,6 +224,45 @@ export class NodeStorage implements Storage {
     this.#receiver = receiver;
     await earlier?.abort();
     return receiver;
+  }
+
+  get incomplete(): boolean {
+    return this.#parts.manifest.state.incomplete;
+  }
+
+  receiveEntries(): IncomingEntries {
+    const reclaim = (): Promise<void> => this.#inTurn(() => this.#reclaim());
+    return (this.#backfill = new Backfill(this.#parts, reclaim));
+  }
+
+  savedBytesAfter(index: number): number {
+    return this.#parts.chain.segments
+      .filter(({ first, last }) => first > index && last <= this.saved.index)
+      .reduce((bytes, segment) => bytes + segment.bytes, 0);
+  }
+
+  get unmended(): string {
+    const [reason = ''] = this.#parts.chain.files.damaged.values();
+    return reason;
+  }
+
+  mend(fetch: FetchEntries): Promise<void> {
+    return this.#inTurn(() => this.#mender.mendAll(fetch));
+  }
+
+  copyOf(index: number): Entry | 'freed' | 'lost' {
+    const { chain, store } = this.#parts;
+    if (this.#interrupted) return 'lost';
+    if (index > this.lastIndex) return 'freed';
+    const isPinned = store.pinnedSizes()(index) > 0;
+    if (index <= chain.floor.index && !isPinned) return 'freed';
+    if (index <= chain.floor.index && !segmentHolding(chain.segments, index)) return 'lost';
+    try {
+      return this.#log.entryAt(index);
+    } catch (error) {
+      if (!(error instanceof DamagedEntryError)) throw error;
+      return isPinned || index > this.saved.index ? 'lost' : 'freed';
+    }
   }
 
   backup(): AsyncIterable<Buffer> {
@@ -215,8 +286,7 @@ export class NodeStorage implements Storage {
   async maintain(): Promise<void> {
     if (this.#interrupted) return;
     this.#checkSpace();
-    this.#maintenance ??= this.#parts.fuse
-      .guard(() => this.#maintain())
+    this.#maintenance ??= this.#inTurn(() => this.#maintain())
       .catch(ignore)
       .finally(() => (this.#maintenance = undefined));
     await this.#maintenance;
@@ -236,6 +306,10 @@ export class NodeStorage implements Storage {
       segmentsRewritten: this.#reclaimer.rewritten,
       scrubbedBytes: this.#scrubber.checkedBytes,
       syncs: this.#log.syncs,
+      damagedSegments: this.#parts.chain.files.damaged.size,
+      segmentsMended: this.#mender.segmentsMended,
+      entriesRepaired: this.#mender.entriesFetched,
+      missingBytes: this.#parts.missing.bytes,
     };
   }
 
@@ -245,6 +319,14 @@ export class NodeStorage implements Storage {
 
   get #interrupted(): boolean {
     return this.#installing || this.#closing !== undefined || this.#parts.fuse.blown;
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#upkeep.then(async () => {
+      if (!this.#interrupted) await this.#parts.fuse.guard(work);
+    });
+    this.#upkeep = done.catch(ignore);
+    return done;
   }
 
   #checkSpace(): void {
@@ -267,14 +349,38 @@ export class NodeStorage implements Storage {
     this.#reclaimer.account(save.live);
   }
 
-  async #maintain(): Promise<void> {
-    const { disk, directory, chain, reserve, tuning } = this.#parts;
+  async #reclaim(): Promise<void> {
+    const { chain, reserve } = this.#parts;
     await this.#reclaimer.free();
     await this.#reclaimer.rewriteSparse(
       () => this.#saves,
       () => this.#interrupted,
     );
     await chain.files.deleteUnwanted(reserve.spaceLow);
+  }
+
+  /** LevelDB drops what was deleted only as more is written, so an idle node would keep it for good. */
+  async #compactRows(): Promise<void> {
+    const { disk, directory, manifest, store, reserve, tuning } = this.#parts;
+    const slack = Math.max(store.liveBytes / 2, tuning.trailBytes / 16, tuning.chunkBytes);
+    if (this.#compacted && store.droppedBytes < slack / 2) return;
+    const garbage =
+      (await disk.usage(rowsPath(directory, manifest.state.rowsId))) - store.liveBytes;
+    if (
+      garbage > slack &&
+      !reserve.makeRoom(Math.min(garbage, COMPACTION_BYTES, reserve.targetBytes / 2))
+    )
+      return;
+    this.#compacted = true;
+    store.droppedBytes = 0;
+    if (garbage > slack) await store.database.compact();
+  }
+
+  async #maintain(): Promise<void> {
+    const { disk, directory, reserve, tuning } = this.#parts;
+    await this.#reclaimer.startRound(() => this.#log.seal());
+    await this.#reclaim();
+    if (this.#reclaimer.settled || reserve.spaceLow) await this.#compactRows();
     // A leader that is sending data has all that was confirmed, so the damaged copy can make room.
     const refilling = this.lastIndex > 0 || this.#receiver !== undefined;
     if (reserve.spaceLow && this.damage && refilling) await removeSetAside(this.#parts);
@@ -284,25 +390,15 @@ export class NodeStorage implements Storage {
     await this.#scrubber.step(tuning.scrubBytes);
   }
 
-  async #install({ rowsId, database, checkpoint, segments }: StagedSnapshot): Promise<void> {
-    const { disk, directory, chain, store, manifest, fuse } = this.#parts;
+  async #install(staged: StagedSnapshot): Promise<void> {
     this.#installing = true;
     await this.#quiesce();
+    for (const sender of this.#reclaimer.senders) sender.close();
+    this.#blocked = undefined;
     try {
-      fuse.check();
-      const writer = await chain.files.createActive(checkpoint.index + 1);
-      const old = { database: store.database, path: rowsPath(directory, manifest.state.rowsId) };
-      for (const sender of this.#reclaimer.senders) sender.close();
-      // No await among these, so that one write of the manifest holds them all.
-      manifest.state.rowsId = rowsId;
-      store.replace(database, checkpoint);
-      const switched = chain.replace(checkpoint, segments, writer);
-      this.#log.reload();
-      await switched.finally(() => old.database.close());
-      await disk.remove(old.path);
+      await install(this.#parts, this.#log, staged);
     } catch (error) {
-      if (store.database !== database) await database.close();
-      throw fuse.blow(error);
+      throw this.#parts.fuse.blow(error);
     } finally {
       this.#installing = false;
     }
@@ -311,7 +407,8 @@ export class NodeStorage implements Storage {
   async #quiesce(): Promise<void> {
     await this.#log.sync().catch(ignore);
     await this.#saves;
-    await this.#maintenance;
+    await this.#backfill?.close();
+    await this.#upkeep;
     await this.#scrubber.abandonPass();
   }
 

@@ -4,15 +4,21 @@ import { DamageError } from '../disk/errors.js';
 import { Fuse } from '../disk/fuse.js';
 import { SegmentChain } from '../log/segment-chain.js';
 import { SegmentFiles } from '../log/segment-files.js';
-import { pinsIn } from '../store/pins.js';
+import { Fingerprints } from '../store/fingerprints.js';
 import { RowStore } from '../store/row-store.js';
-import { CHECKPOINT_KEY, CheckpointReader, sealCheckpoint } from '../store/sealed-row.js';
+import { CHECKPOINT_KEY, sealCheckpoint } from '../store/sealed-row.js';
 import { DATA, moveDataAside, type Place, removeUnlisted, rowsPath } from './directory.js';
+import { Holdings } from './holdings.js';
 import { FORMAT, MANIFEST, ManifestFile, readManifest } from './manifest.js';
 import { NodeStorage } from './node-storage.js';
 import { DEFAULT_STORAGE_TUNING, type StorageOptions, type StorageTuning } from './options.js';
+import { checkOrigin } from './origin.js';
 import type { Parts } from './parts.js';
 import { Reserve } from './reserve.js';
+
+const SCRATCH = 'scratch';
+/** The checksums of rows may take this many times `cacheBytes`: by default, enough for 1,500,000. */
+const FINGERPRINT_CACHES = 6;
 
 /** To serve from any directory, to look into one that has data, or to fill one that has none. */
 export type Purpose = 'serve' | 'inspect' | 'restore';
@@ -45,7 +51,7 @@ async function openParts(
   fuse: Fuse,
   closers: (() => unknown)[],
 ): Promise<Parts> {
-  const { disk, directory, random } = options;
+  const { disk, directory, random, onDamage } = options;
   const names = await disk.list(directory);
   if (purpose === 'inspect' && !names.includes(MANIFEST) && !names.includes(DATA)) {
     throw new Error(`${directory} is not a Wherry data directory.`);
@@ -64,19 +70,34 @@ async function openParts(
   const manifest = new ManifestFile(state, disk, directory, fuse, withRoom);
   const { segmentBytes } = tuning;
   const data = join(directory, DATA);
-  const files = new SegmentFiles({ disk, directory: data, segmentBytes, random, withRoom, fuse });
+  const files = new SegmentFiles({
+    disk,
+    directory: data,
+    segmentBytes,
+    random,
+    withRoom,
+    fuse,
+    onDamage,
+  });
   closers.push(() => files.close());
   if (state.phase !== Phase.PHASE_READY) await createData(options, manifest, files, purpose);
+  const copied = await checkOrigin({ disk, directory, manifest, reserve });
 
   const database = await disk.openDatabase(rowsPath(directory, state.rowsId), false);
   closers.push(() => database.close());
-  const store = new RowStore(database, fuse);
+  // With no name, the file ends with the process.
+  const scratch = await withRoom(() => disk.create(join(data, SCRATCH)));
+  closers.push(() => scratch.close());
+  await disk.remove(join(data, SCRATCH));
+  const fingerprints = new Fingerprints(scratch, FINGERPRINT_CACHES * tuning.cacheBytes, random);
+  const store = new RowStore(database, fingerprints, fuse);
   closers.push(() => store.database.close());
   const chain = new SegmentChain(files, state.log!, (log) =>
     manifest.update({ log, savedIndex: store.saved.index }),
   );
   closers.push(() => chain.writer.close());
-  return { disk, directory, tuning, fuse, reserve, manifest, store, chain };
+  const { missing } = new Holdings([]);
+  return { disk, directory, tuning, fuse, reserve, manifest, store, chain, copied, missing };
 }
 
 function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {
@@ -131,7 +152,7 @@ async function createData(
 }
 
 /** Checks the rows, the log and the manifest against each other, then starts a new segment. */
-async function recover(parts: Parts, { onProgress }: StorageOptions): Promise<void> {
+async function recover(parts: Parts, { onProgress, onDamage }: StorageOptions): Promise<void> {
   const { manifest, store, chain } = parts;
   const { savedIndex } = manifest.state;
   if (store.saved.index < savedIndex) {
@@ -139,15 +160,22 @@ async function recover(parts: Parts, { onProgress }: StorageOptions): Promise<vo
       `the state store has gone back from checkpoint ${savedIndex} to ${store.saved.index}`,
     );
   }
-  const trimmed = await chain.writer.recover();
+  const trimmed = await chain.recover(store.saved.index);
   if (chain.lastIndex < store.saved.index) {
     throw new DamageError(
       `the log ends at entry ${chain.lastIndex}, before checkpoint ${store.saved.index}`,
     );
   }
-  for await (const rows of new CheckpointReader(store.database).batches()) {
-    for (const [index, bytes] of pinsIn(rows)) chain.find(index).liveBytes += bytes;
+  const holdings = new Holdings(chain.segments);
+  await store.load(store.database, (rows) => {
+    holdings.add(rows);
     onProgress?.(rows.reduce((bytes, [key, value]) => bytes + key.length + value.length, 0));
+  });
+  for (const [segment, bytes] of holdings.liveBytes) segment.liveBytes = bytes;
+  parts.missing = holdings.missing;
+  if (parts.missing.bytes > 0 && !(manifest.state.incomplete && onDamage)) {
+    const why = manifest.state.incomplete ? ', as the node had not finished catching up' : '';
+    throw new DamageError(`no segment holds entry ${holdings.firstMissing}${why}`);
   }
   await removeUnlisted(parts, manifest.state);
   // One change of the manifest both drops the bad end and remembers that.

@@ -30,6 +30,11 @@ export interface StorageOptions {
    * Anything else is a failed write or sync, and the process must exit.
    */
   readonly onFailure: (error: Error) => void;
+  /**
+   * A segment is damaged, and awaits `mend`. Meanwhile a read of a bad record throws a
+   * DamagedEntryError, and all else works. Without this, such damage goes to `onFailure`.
+   */
+  readonly onDamage?: (reason: string) => void;
   /** `syncedIndex` has risen. */
   readonly onSynced?: () => void;
   /** `spaceLow` has changed. */

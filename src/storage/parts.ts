@@ -2,6 +2,7 @@ import type { Fuse } from '../disk/fuse.js';
 import type { SegmentChain } from '../log/segment-chain.js';
 import type { RowStore } from '../store/row-store.js';
 import type { Place } from './directory.js';
+import type { Missing } from './holdings.js';
 import type { ManifestFile } from './manifest.js';
 import type { StorageTuning } from './options.js';
 import type { Reserve } from './reserve.js';
@@ -14,4 +15,7 @@ export interface Parts extends Place {
   readonly manifest: ManifestFile;
   readonly store: RowStore;
   readonly chain: SegmentChain;
+  /** The files were found to have been put here from a copy. */
+  readonly copied: boolean;
+  missing: Missing;
 }

@@ -1,4 +1,5 @@
-import { isDiskFull } from '../disk/errors.js';
+import { DamageError, isDiskFull } from '../disk/errors.js';
+import type { Position } from '../log/entry.js';
 import { SegmentCopier } from '../log/segment-copier.js';
 import type { Segment } from '../log/segment.js';
 import { IndexSet, type LiveChange } from '../store/pins.js';
@@ -7,9 +8,18 @@ import type { SnapshotSender } from './snapshot-sender.js';
 
 /** This many small neighbours are merged even if little in them is dead. */
 const MERGE_COUNT = 4;
+/** What has not changed for this many rounds of upkeep has settled. */
+const SETTLED_ROUNDS = 10;
+/** A segment is rewritten if less of it is pinned: at once, on the second look, or once it has settled. */
+const SPARSE = { atOnce: 1 / 16, soon: 1 / 2, settled: 4 / 5 };
 
 const sum = (segments: readonly Segment[], field: 'bytes' | 'liveBytes'): number =>
   segments.reduce((bytes, segment) => bytes + segment[field], 0);
+
+const deadBytes = (segments: readonly Segment[]): number =>
+  sum(segments, 'bytes') - sum(segments, 'liveBytes');
+
+const endOf = (segment: Segment): Position => segment.positionOf(segment.last);
 
 /** Raises the floor, frees dead segments below it, and rewrites sparse ones. */
 export class Reclaimer {
@@ -19,22 +29,79 @@ export class Reclaimer {
   readonly senders = new Set<SnapshotSender>();
   readonly #parts: Parts;
   #sparseBefore = new Set<Segment>();
+  #round = 0;
+  /** When each segment's live bytes last changed, or it was first seen. */
+  readonly #changedIn = new WeakMap<Segment, number>();
+  /** The segment being written, and when the one before it filled up. */
+  #active: { segment: Segment | undefined; since: number } = { segment: undefined, since: 0 };
   #changesDuringRewrite: (readonly LiveChange[])[] | undefined;
 
   constructor(parts: Parts) {
     this.#parts = parts;
   }
 
+  /** No segment has filled for a while, so what only serves speed can go. */
+  get settled(): boolean {
+    const { segment, since } = this.#active;
+    return segment === this.#parts.chain.writer.segment && this.#round - since >= SETTLED_ROUNDS;
+  }
+
+  /** How much more should be free, for publishes to go on whatever the next checkpoints bring. */
+  get shortfall(): number {
+    const { reserve, tuning } = this.#parts;
+    return 3 * reserve.targetBytes + 2 * tuning.segmentBytes - reserve.availableBytes;
+  }
+
   /** For a checkpoint that has reached the disk. */
   account(changes: readonly LiveChange[]): void {
-    for (const [index, bytes] of changes) this.#parts.chain.find(index).liveBytes += bytes;
+    for (const [index, bytes] of changes) {
+      const segment = this.#parts.chain.find(index);
+      segment.liveBytes += bytes;
+      this.#changedIn.set(segment, this.#round);
+    }
     this.#changesDuringRewrite?.push(changes);
   }
 
-  async free(): Promise<void> {
+  free(): Promise<void> {
+    return this.#freeThrough(this.#lastToSink());
+  }
+
+  /** Gives up the trail as far as the end of this segment. False if that is not the floor's to pass. */
+  async sinkThrough(segment: Segment): Promise<boolean> {
+    const { chain, store } = this.#parts;
+    if (segment.first <= chain.floor.index || segment.last > store.saved.index) return false;
+    for (const sender of this.senders) if (sender.index < segment.last) sender.close();
+    await this.#freeThrough(segment);
+    return true;
+  }
+
+  /** Starts a round of upkeep. `seal` ends the segment being written, so that it too can be freed. */
+  async startRound(seal: () => Promise<void>): Promise<void> {
+    const { chain, reserve, tuning } = this.#parts;
+    const { segment, reused } = chain.writer;
+    this.#round++;
+    if (segment !== this.#active.segment) this.#active = { segment, since: this.#round };
+    await chain.files.deleteUnwanted(this.settled || this.shortfall > 0);
+    if (!this.settled && !reserve.spaceLow) return;
+    const trail = reserve.spaceLow ? tuning.trailBytes / 8 : tuning.trailBytes / 2;
+    if (!reused && deadBytes([segment]) <= Math.max(trail, tuning.segmentBytes / 8)) return;
+    await seal();
+    this.#active.segment = chain.writer.segment;
+  }
+
+  /** `savesDone` resolves once all checkpoints so far have been through `account`. */
+  async rewriteSparse(savesDone: () => Promise<void>, stopped: () => boolean): Promise<void> {
+    for (const group of this.#sparseGroups()) {
+      const live = sum(group, 'liveBytes');
+      const worthIt = group.length >= MERGE_COUNT || live < SPARSE.settled * sum(group, 'bytes');
+      if (stopped()) return;
+      if (worthIt && this.#parts.reserve.makeRoom(live)) await this.#rewrite(group, savesDone);
+    }
+  }
+
+  async #freeThrough(last: Segment | undefined): Promise<void> {
     const { chain } = this.#parts;
-    const last = this.#lastToSink();
-    const floor = last ? { index: last.last, term: last.terms.at(-1)!.term } : chain.floor;
+    const floor = last ? endOf(last) : chain.floor;
     const dead = chain.segments.filter(
       (segment) => segment.first <= floor.index && segment.liveBytes === 0,
     );
@@ -43,54 +110,50 @@ export class Reclaimer {
     await chain.reclaim(floor, dead, []);
   }
 
-  /** `savesDone` resolves once all checkpoints so far have been through `account`. */
-  async rewriteSparse(savesDone: () => Promise<void>, stopped: () => boolean): Promise<void> {
-    for (const group of this.#sparseGroups()) {
-      const live = sum(group, 'liveBytes');
-      const worthIt = group.length >= MERGE_COUNT || sum(group, 'bytes') >= 2 * live;
-      if (stopped()) return;
-      if (worthIt && this.#parts.reserve.hasRoom(live)) await this.#rewrite(group, savesDone);
-    }
-  }
-
   /**
    * The floor rises only to free space. A backlog that is all live leaves it where it is, and a
    * follower can then catch up from the log however far behind it is.
    */
   #lastToSink(): Segment | undefined {
     const { chain, store, reserve, tuning } = this.#parts;
+    const { trailBytes, segmentBytes } = tuning;
     const candidates = chain.segments.filter(
       ({ first, last, unsealedSlots }) =>
         first > chain.floor.index && last <= store.saved.index && !unsealedSlots,
     );
-    const budget = reserve.spaceLow ? tuning.trailBytes / 8 : tuning.trailBytes;
-    let excess = sum(candidates, 'bytes') - sum(candidates, 'liveBytes') - budget;
-    if (reserve.spaceLow && excess + chain.files.heldBytes > tuning.segmentBytes) {
+    const dead = deadBytes(candidates);
+    // Once settled, the trail is to cover all else that is dead too.
+    const others = this.settled ? deadBytes([chain.writer.segment]) + trailBytes / 8 : 0;
+    const forRoom = Math.min(this.shortfall, dead - trailBytes / 8);
+    let excess = Math.max(Math.min(dead, dead + others - trailBytes), forRoom);
+    // A snapshot can be resumed, so it gives way before publishes would have to.
+    const pressed = this.shortfall > reserve.targetBytes;
+    if (pressed && excess + chain.files.heldBytes > segmentBytes) {
       for (const sender of this.senders) sender.close();
     }
     const limit = Math.min(...[...this.senders].map((sender) => sender.index));
     let sunk: Segment | undefined;
     for (const segment of candidates) {
       if (excess <= 0 || segment.last > limit) break;
-      excess -= segment.bytes - segment.liveBytes;
+      excess -= deadBytes([segment]);
       sunk = segment;
     }
     return sunk;
   }
 
   #sparseGroups(): Segment[][] {
-    const { chain, tuning } = this.#parts;
+    const { chain, reserve, tuning } = this.#parts;
+    const groupBytes = Math.min(tuning.segmentBytes, reserve.availableBytes / 2);
     const groups: Segment[][] = [[]];
     const sparse = new Set<Segment>();
     let live = 0;
     for (const segment of chain.segments) {
       if (segment.first > chain.floor.index) break;
       const share = segment.liveBytes / Math.max(segment.bytes, tuning.segmentBytes / 4);
-      if (share < 1 / 2) sparse.add(segment);
-      // The head of a backlog that is being drained is sparse for a moment, and then dead.
-      const due = share < 1 / 16 || (share < 1 / 2 && this.#sparseBefore.has(segment));
+      if (share < SPARSE.soon) sparse.add(segment);
+      const due = share < this.#shareToKeep(segment) && !chain.files.damaged.has(segment);
       live += segment.liveBytes;
-      if (!due || live > tuning.segmentBytes) {
+      if (!due || live > groupBytes) {
         groups.push([]);
         live = due ? segment.liveBytes : 0;
       }
@@ -98,6 +161,16 @@ export class Reclaimer {
     }
     this.#sparseBefore = sparse;
     return groups.filter((group) => group.length > 0);
+  }
+
+  /** The head of a backlog that is being drained is sparse for a moment, and then dead. */
+  #shareToKeep(segment: Segment): number {
+    if (!this.#changedIn.has(segment)) this.#changedIn.set(segment, this.#round);
+    const unchangedRounds = this.#round - this.#changedIn.get(segment)!;
+    const { reserve, manifest } = this.#parts;
+    const urgent = reserve.spaceLow && (unchangedRounds > 1 || manifest.state.incomplete);
+    if (urgent || unchangedRounds >= SETTLED_ROUNDS) return SPARSE.settled;
+    return this.#sparseBefore.has(segment) ? SPARSE.soon : SPARSE.atOnce;
   }
 
   async #rewrite(candidates: Segment[], savesDone: () => Promise<void>): Promise<void> {
@@ -127,6 +200,13 @@ export class Reclaimer {
     for (const copy of copies) copy.liveBytes = copy.bytes;
     for (const [index, bytes] of changes.flat()) {
       if (copied.has(index)) copies.find((copy) => index <= copy.last)!.liveBytes += bytes;
+    }
+    if (sum(copies, 'liveBytes') !== sum(group, 'liveBytes')) {
+      await copier.discard();
+      // A damaged table has made the scan pass over an entry.
+      const damage = new DamageError(`${group[0]!.path} or a neighbour lacks a pinned entry`);
+      for (const segment of group) chain.files.tolerate(segment, damage);
+      return;
     }
     this.rewritten += group.length;
     await chain.reclaim(chain.floor, this.#stillInLog(group), copies);

@@ -55,6 +55,14 @@ export class Reserve {
     return this.freeBytes >= bytes + this.#headroomBytes / 2;
   }
 
+  /** Like `hasRoom`, for work that gives back more than it takes, and so may borrow the reserve. */
+  makeRoom(bytes: number): boolean {
+    this.check();
+    if (this.availableBytes < bytes + this.#headroomBytes) return false;
+    this.check(bytes);
+    return true;
+  }
+
   /** Unlike a failed sync, a write that found no space has lost nothing and can be made again. */
   readonly withRoom: WithRoom = async (write) => {
     for (;;) {

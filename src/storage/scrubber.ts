@@ -1,3 +1,4 @@
+import { DamagedEntryError } from '../disk/errors.js';
 import { totalBytes } from '../log/record.js';
 import { CheckpointReader } from '../store/sealed-row.js';
 import { readManifest } from './manifest.js';
@@ -53,6 +54,8 @@ export class Scrubber {
           yield this.#count(totalBytes(entries));
           if (segment.retired) break;
         }
+      } catch (error) {
+        if (!(error instanceof DamagedEntryError)) throw error;
       } finally {
         release();
       }

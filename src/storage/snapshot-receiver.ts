@@ -3,7 +3,7 @@ import { type CheckpointRecord, SnapshotChunk } from '#gen/storage';
 import type { Database, Row } from '../disk/disk.js';
 import { isDiskFull } from '../disk/errors.js';
 import { unframe } from '../disk/frame.js';
-import type { Entry } from '../log/entry.js';
+import type { Entry, Position } from '../log/entry.js';
 import { SegmentCopier } from '../log/segment-copier.js';
 import type { Segment } from '../log/segment.js';
 import { IndexSet, pinsIn } from '../store/pins.js';
@@ -13,15 +13,17 @@ import { checkFormat } from './manifest.js';
 import type { Parts } from './parts.js';
 import type { IncomingSnapshot } from './storage.js';
 
-/** A snapshot that is whole and durable, and that no manifest lists yet. */
+/** A snapshot that is durable, and that no manifest lists yet. */
 export interface StagedSnapshot {
   readonly rowsId: number;
   readonly database: Database;
   readonly checkpoint: CheckpointRecord;
-  readonly segments: Segment[];
+  /** Undefined if it has only rows. */
+  readonly segments: Segment[] | undefined;
+  readonly terms: readonly Position[];
 }
 
-function expect(condition: unknown, fault: string): asserts condition {
+export function expect(condition: unknown, fault: string): asserts condition {
   if (!condition) throw new Error(`The copy cannot be used: ${fault}.`);
 }
 
@@ -37,6 +39,7 @@ export class SnapshotReceiver implements IncomingSnapshot {
   #database: Database | undefined;
   #checkpoint: CheckpointRecord | undefined;
   #staged: StagedSnapshot | undefined;
+  #terms: readonly Position[] = [];
   #digest = 0;
   #missingEntries = 0;
   #lastIndex = 0;
@@ -56,8 +59,9 @@ export class SnapshotReceiver implements IncomingSnapshot {
     expect(body, 'a part of it fails its checksum');
     expect(!this.#ended, 'it goes on after its end');
     expect(this.#parts.reserve.hasRoom(framed.length), 'there is not enough disk space for it');
-    const { format, checkpoint, keys, values, entries, end } = SnapshotChunk.decode(body);
+    const { format, checkpoint, keys, values, entries, end, terms } = SnapshotChunk.decode(body);
     checkFormat(format, 'The copy');
+    if (!this.#checkpoint) this.#terms = terms;
     this.#checkpoint ??= checkpoint ?? undefined;
     expect(this.#checkpoint, 'its start is missing');
     this.#ended = end;
@@ -68,15 +72,13 @@ export class SnapshotReceiver implements IncomingSnapshot {
   }
 
   async finish(): Promise<CheckpointRecord> {
-    const checkpoint = this.#checkpoint;
-    expect(checkpoint && this.#ended, 'its end is missing');
-    expect(this.#digest === checkpoint.digest, 'its rows do not add up to their digest');
+    expect(this.#ended, 'its end is missing');
     expect(this.#missingEntries === 0, 'some of its messages are missing');
-    await this.#writeRows([[CHECKPOINT_KEY, sealCheckpoint(checkpoint)]]);
-    const segments = await this.#onDisk(() => this.#copier.finish());
-    for (const segment of segments) segment.liveBytes = segment.bytes;
-    this.#staged = { rowsId: this.#rowsId, database: this.#database!, checkpoint, segments };
-    return checkpoint;
+    return this.#stage(await this.#onDisk(() => this.#copier.finish()));
+  }
+
+  finishRows(): Promise<CheckpointRecord> {
+    return this.#stage(undefined);
   }
 
   install(): Promise<void> {
@@ -95,6 +97,17 @@ export class SnapshotReceiver implements IncomingSnapshot {
       });
     }
     await this.#busy;
+  }
+
+  async #stage(segments: Segment[] | undefined): Promise<CheckpointRecord> {
+    const checkpoint = this.#checkpoint;
+    expect(checkpoint, 'its start is missing');
+    expect(this.#digest === checkpoint.digest, 'its rows do not add up to their digest');
+    await this.#writeRows([[CHECKPOINT_KEY, sealCheckpoint(checkpoint)]]);
+    await this.#onDisk(() => this.#parts.chain.files.syncNames());
+    const database = this.#database!;
+    this.#staged = { rowsId: this.#rowsId, database, checkpoint, segments, terms: this.#terms };
+    return checkpoint;
   }
 
   #addRows(rows: Row[]): Promise<void> {

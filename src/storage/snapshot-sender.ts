@@ -1,50 +1,117 @@
 import { SnapshotChunk, SnapshotEntry } from '#gen/storage';
 import { DamageError } from '../disk/errors.js';
 import { frame } from '../disk/frame.js';
-import type { Segment } from '../log/segment.js';
+import type { Entry } from '../log/entry.js';
+import { type Segment, segmentHolding } from '../log/segment.js';
 import { IndexSet, pinsIn } from '../store/pins.js';
 import { CheckpointReader } from '../store/sealed-row.js';
 import { FORMAT } from './manifest.js';
 import type { Parts } from './parts.js';
 import type { OutgoingSnapshot } from './storage.js';
 
+const framed = (chunk: SnapshotChunk.$Properties): Buffer =>
+  frame(SnapshotChunk.encode(chunk).finish());
+
 export class SnapshotSender implements OutgoingSnapshot {
   readonly index: number;
   readonly term: number;
   readonly bytes: number;
-  readonly chunks = this.#framed();
+  readonly chunks = this.#whole();
   readonly #parts: Parts;
   readonly #senders: Set<SnapshotSender>;
   readonly #rows: CheckpointReader;
+  readonly #pinned = new IndexSet();
   readonly #segments: Segment[];
-  readonly #release: () => void;
+  /** Lets go of each segment that has yet to be sent. */
+  readonly #releases: Map<Segment, () => void>;
 
   /** It is one of `senders` until it is closed. */
   constructor(parts: Parts, senders: Set<SnapshotSender>) {
+    const { chain, store } = parts;
     this.#parts = parts;
-    this.#rows = new CheckpointReader(parts.store.database);
+    this.#rows = new CheckpointReader(store.database);
     this.index = this.#rows.checkpoint.index;
     this.term = this.#rows.checkpoint.term;
     // The rows may be a moment ahead of the counts of live bytes.
-    this.#segments = parts.chain.segments.filter(
+    this.#segments = chain.segments.filter(
       ({ first, last, liveBytes }) =>
-        first <= this.index && (liveBytes > 0 || last > parts.store.saved.index),
+        first <= this.index && (liveBytes > 0 || last > store.saved.index),
     );
     this.bytes = this.#segments.reduce((bytes, segment) => bytes + segment.liveBytes, 0);
-    this.#release = parts.chain.files.hold(this.#segments);
+    this.#releases = new Map(this.#segments.map((each) => [each, chain.files.hold([each])]));
     this.#senders = senders.add(this);
+  }
+
+  rows(): AsyncIterable<Buffer> {
+    return this.#whileOpen(this.#rowChunks());
+  }
+
+  entriesAfter(index: number): AsyncIterable<Entry[]> {
+    return this.#whileOpen(this.#pinnedEntries(index));
   }
 
   close(): void {
     if (!this.#senders.delete(this)) return;
-    this.#release();
+    this.#releaseBefore(Infinity);
     void this.#rows.close();
   }
 
-  async *#framed(): AsyncGenerator<Buffer> {
+  async *#whole(): AsyncGenerator<Buffer> {
+    yield* this.rows();
+    for await (const entries of this.entriesAfter(0)) {
+      yield framed({ entries: entries.map((entry) => new SnapshotEntry(entry)) });
+    }
+    yield framed({ end: true });
+  }
+
+  async *#rowChunks(): AsyncGenerator<Buffer> {
+    const terms = this.#segments
+      .flatMap((segment) => segment.terms)
+      .filter((start, at, all) => start.term !== all[at - 1]?.term);
+    yield framed({ format: FORMAT, checkpoint: this.#rows.checkpoint, terms });
+    for await (const rows of this.#rows.batches()) {
+      for (const [index] of pinsIn(rows)) this.#pinned.add(index);
+      if (rows.length === 0) continue;
+      yield framed({ keys: rows.map((row) => row[0]), values: rows.map((row) => row[1]) });
+    }
+  }
+
+  async *#pinnedEntries(after: number): AsyncGenerator<Entry[]> {
+    const { chain, tuning } = this.#parts;
+    const expected = this.#pinned.after(after);
+    const wanted = (index: number): boolean => index > after && this.#pinned.has(index);
+    const segments = this.#segments.filter(({ last }) => last > after);
+    this.#releaseBefore(after + 1);
+    for await (const entries of chain.files.scan(segments, tuning.chunkBytes, wanted)) {
+      for (const { index } of entries) this.#checkNotPassed(expected.next().value, index);
+      this.#releaseBefore(entries.at(-1)!.index);
+      yield entries;
+    }
+    this.#checkNotPassed(expected.next().value, undefined);
+    this.#releaseBefore(Infinity);
+  }
+
+  /** A damaged table can make a scan pass over an entry. */
+  #checkNotPassed(expected: number | undefined, found: number | undefined): void {
+    if (expected === undefined || expected === found) return;
+    const damage = new DamageError(`the log lacks the pinned entry ${expected}`);
+    const segment = segmentHolding(this.#segments, expected);
+    throw segment ? this.#parts.chain.files.blame(segment, damage) : damage;
+  }
+
+  #releaseBefore(index: number): void {
+    for (const [segment, release] of this.#releases) {
+      if (segment.last >= index) break;
+      this.#releases.delete(segment);
+      release();
+    }
+  }
+
+  async *#whileOpen<T>(pieces: AsyncIterable<T>): AsyncGenerator<T> {
     try {
-      for await (const chunk of this.#contents()) {
-        yield frame(SnapshotChunk.encode(chunk).finish());
+      this.#checkOpen();
+      for await (const piece of pieces) {
+        yield piece;
         this.#checkOpen();
       }
     } catch (error) {
@@ -52,31 +119,6 @@ export class SnapshotSender implements OutgoingSnapshot {
       this.#checkOpen();
       throw error instanceof DamageError ? this.#parts.fuse.blow(error) : error;
     }
-  }
-
-  async *#contents(): AsyncGenerator<SnapshotChunk> {
-    const { chain, tuning } = this.#parts;
-    yield new SnapshotChunk({ format: FORMAT, checkpoint: this.#rows.checkpoint });
-    const pinned = new IndexSet();
-    let unsent = 0;
-    for await (const rows of this.#rows.batches()) {
-      for (const [index] of pinsIn(rows)) {
-        pinned.add(index);
-        unsent++;
-      }
-      if (rows.length === 0) continue;
-      yield new SnapshotChunk({
-        keys: rows.map((row) => row[0]),
-        values: rows.map((row) => row[1]),
-      });
-    }
-    const wanted = (index: number): boolean => pinned.has(index);
-    for await (const entries of chain.files.scan(this.#segments, tuning.chunkBytes, wanted)) {
-      unsent -= entries.length;
-      yield new SnapshotChunk({ entries: entries.map((entry) => new SnapshotEntry(entry)) });
-    }
-    if (unsent !== 0) throw new DamageError(`the log lacks ${unsent} pinned entries`);
-    yield new SnapshotChunk({ end: true });
   }
 
   #checkOpen(): void {

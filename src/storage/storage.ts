@@ -25,6 +25,10 @@ export interface Checkpoint extends Position {
 export interface OutgoingSnapshot extends Position {
   /** Can be read once. Fails, with no harm to the node, if space runs short or it is closed. */
   readonly chunks: AsyncIterable<Buffer>;
+  /** In place of `chunks`: those that hold the rows. */
+  rows(): AsyncIterable<Buffer>;
+  /** After `rows`: the pinned entries past `index`, in order. */
+  entriesAfter(index: number): AsyncIterable<Entry[]>;
   /** About how many bytes the chunks come to. */
   readonly bytes: number;
   /** Until this is called, the floor stays at or below `index`. */
@@ -36,6 +40,8 @@ export interface IncomingSnapshot {
   write(chunk: Buffer): Promise<void>;
   /** After the last chunk: verifies and syncs all of it. Nothing has been replaced yet. */
   finish(): Promise<Checkpoint>;
+  /** In place of `finish`, if only the rows were sent. `install` then keeps the entries that they pin. */
+  finishRows(): Promise<Checkpoint>;
   /**
    * Replaces the rows and the whole log. Until it resolves, nothing may be appended, read or
    * applied. Afterwards floor = saved = the snapshot's position, and the machine must be loaded anew.
@@ -44,6 +50,21 @@ export interface IncomingSnapshot {
   /** Harmless at any time, and after `install`. */
   abort(): Promise<void>;
 }
+
+/** Takes the entries that an incomplete node lacks, in order. */
+export interface IncomingEntries {
+  /** The node has every pinned entry up to here. */
+  readonly heldIndex: number;
+  /** The next ones that it lacks: at most `count`. */
+  wanted(count: number): number[];
+  /** One call at a time. A wrong entry or a lack of space rejects, with no harm to the node. */
+  add(entries: readonly Entry[]): Promise<void>;
+  /** Keeps what has been added. It never rejects. */
+  close(): Promise<void>;
+}
+
+/** Gives intact copies of some of these entries, or none if there are none to be had just now. */
+export type FetchEntries = (wanted: readonly Position[]) => Promise<Entry[]>;
 
 /** What the last checkpoint holds on to. */
 export interface Pinned {
@@ -65,6 +86,13 @@ export interface StorageFigures {
   segmentsRewritten: number;
   scrubbedBytes: number;
   syncs: number;
+  /** Those that await mending. */
+  damagedSegments: number;
+  segmentsMended: number;
+  /** Fetched to mend them. */
+  entriesRepaired: number;
+  /** Of the entries that an incomplete node has yet to fetch. */
+  missingBytes: number;
 }
 
 /**
@@ -83,6 +111,8 @@ export interface Storage {
   markRebuilt(): Promise<void>;
   /** A bad end was cut off the log, and may have been confirmed. Stays set across restarts. */
   readonly trimmed: boolean;
+  /** This opening found that the files had been put here from a copy, and so set `trimmed`. */
+  readonly copied: boolean;
   clearTrimmed(): Promise<void>;
 
   /** Every entry after this one is in the log. It is never past `saved`. Storage moves it. */
@@ -121,6 +151,19 @@ export interface Storage {
   /** Of `saved`, which must be past index 0. */
   openSnapshot(): OutgoingSnapshot;
   receiveSnapshot(): Promise<IncomingSnapshot>;
+  /** The rows pin entries that have yet to be fetched, so nothing may be applied. It outlasts restarts. */
+  readonly incomplete: boolean;
+  /** One at a time. */
+  receiveEntries(): IncomingEntries;
+  /** The size of the log after `index`, up to the last checkpoint, in whole segments. */
+  savedBytesAfter(index: number): number;
+
+  /** What was found in a segment that awaits `mend`. Empty if none does. */
+  readonly unmended: string;
+  /** Tries once to mend each damaged segment. It rejects only after a failure. */
+  mend(fetch: FetchEntries): Promise<void>;
+  /** For another node: the entry, unless it is gone (`freed`) or should be here and is not (`lost`). */
+  copyOf(index: number): Entry | 'freed' | 'lost';
   /** The bytes of a file for `wherry restore`, as of `saved`. */
   backup(): AsyncIterable<Buffer>;
 

@@ -42,6 +42,18 @@ export function pinnedSizes(rows: Pick<Rows, 'get'>): (index: number) => number 
   };
 }
 
+export function pinnedBetween(rows: Pick<Rows, 'get'>, first: number, last: number): number[] {
+  const indexes: number[] = [];
+  for (let page = pageOf(first); page <= pageOf(last); page++) {
+    const value = rows.get(pageKey(page));
+    for (const slot of value ? PinPage.decode(value).slots : []) {
+      const index = page * PAGE_ENTRIES + slot;
+      if (index >= first && index <= last) indexes.push(index);
+    }
+  }
+  return indexes;
+}
+
 /** A set of log indexes, at a bit each where they lie close together. */
 export class IndexSet {
   readonly #words = new Map<number, number>();
@@ -53,6 +65,15 @@ export class IndexSet {
 
   has(index: number): boolean {
     return ((this.#words.get(Math.floor(index / 30)) ?? 0) & (1 << (index % 30))) !== 0;
+  }
+
+  /** In the order in which they were added, which must be rising. */
+  *after(index: number): Generator<number, undefined> {
+    for (const word of this.#words.keys()) {
+      for (let next = Math.max(word * 30, index + 1); next < (word + 1) * 30; next++) {
+        if (this.has(next)) yield next;
+      }
+    }
   }
 }
 
@@ -81,7 +102,7 @@ export class PinChanges {
       const before = stored ? PinPage.decode(stored) : new PinPage();
       const after = this.#merge(before, indexes.subarray(start, end), sizeOfNew, live);
       if (after.slots.length === 0) rows.delete(key);
-      else rows.put(key, PinPage.encode(after).finish(), !stored);
+      else rows.put(key, PinPage.encode(after).finish());
     }
     this.clear();
     return live;

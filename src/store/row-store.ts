@@ -3,20 +3,18 @@ import { CheckpointRecord } from '#gen/storage';
 import type { Database, Row } from '../disk/disk.js';
 import { InvariantError } from '../disk/errors.js';
 import type { Fuse } from '../disk/fuse.js';
+import type { Fingerprints } from './fingerprints.js';
 import { type LiveChange, PinChanges, pinnedSizes } from './pins.js';
 import type { Rows } from './rows.js';
+import { type Changes, SavedRows } from './saved-rows.js';
 import {
   addToDigest,
   CHECKPOINT_KEY,
   readCheckpoint,
   seal,
   sealCheckpoint,
-  unseal,
   valueOf,
 } from './sealed-row.js';
-
-/** Sealed values, or null for a deletion. */
-type Changes = Map<string, Buffer | null>;
 
 /** The changes between two checkpoints. */
 export interface Save {
@@ -27,21 +25,28 @@ export interface Save {
 
 /** The rows on disk, seen through the changes that are on their way there. */
 export class RowStore implements Rows {
-  database: Database;
   saved: CheckpointRecord;
+  /** The size of the keys and values. */
+  liveBytes = 0;
+  /** The size of all that has been replaced or deleted. Whoever compacts the database resets it. */
+  droppedBytes = 0;
+  readonly #rows: SavedRows;
   readonly #fuse: Fuse;
   readonly #pins = new PinChanges();
   /** Oldest first. The last is still being gathered. */
   #layers: Changes[] = [new Map()];
-  #digest: number;
-  #lastCut: number;
+  #digest = 0;
+  #lastCut = 0;
 
-  constructor(database: Database, fuse: Fuse) {
-    this.database = database;
+  /** Call `load` before reading. */
+  constructor(database: Database, fingerprints: Fingerprints, fuse: Fuse) {
+    this.#rows = new SavedRows(database, fingerprints);
     this.#fuse = fuse;
     this.saved = readCheckpoint(database);
-    this.#digest = this.saved.digest;
-    this.#lastCut = this.saved.index;
+  }
+
+  get database(): Database {
+    return this.#rows.database;
   }
 
   get pendingSaves(): number {
@@ -53,35 +58,32 @@ export class RowStore implements Rows {
     return sealed && valueOf(sealed);
   }
 
-  put(key: string, value: Uint8Array, isNew = false): void {
-    const old = isNew ? undefined : this.#sealed(key);
+  put(key: string, value: Uint8Array): void {
+    const old = this.#sealed(key);
     const sealed = seal(key, value);
     if (old?.equals(sealed)) return;
-    if (old) this.#digest = addToDigest(this.#digest, old, -1);
+    if (old) this.#drop(key, old);
     this.#digest = addToDigest(this.#digest, sealed);
+    this.liveBytes += key.length + sealed.length;
     this.#layers.at(-1)!.set(key, sealed);
   }
 
   delete(key: string): void {
     const old = this.#sealed(key);
     if (!old) return;
-    this.#digest = addToDigest(this.#digest, old, -1);
+    this.#drop(key, old);
     this.#layers.at(-1)!.set(key, null);
   }
 
   async *scan(prefix: string): AsyncGenerator<Row> {
     assert(this.pendingSaves === 0, 'rows can be scanned only while none are being saved');
-    const cursor = this.database.cursor(prefix);
-    const next = (): Promise<Row[]> =>
-      this.#fuse.guard(async () =>
-        (await cursor.next()).map(([key, sealed]): Row => [key, unseal(key, sealed)]),
-      );
+    this.#fuse.check();
     try {
-      for (let rows = await next(); rows.length > 0; rows = await next()) {
-        yield* rows.filter(([key]) => !key.startsWith('\0'));
+      for await (const rows of this.#rows.scan(prefix)) {
+        for (const [key, sealed] of rows) if (!key.startsWith('\0')) yield [key, valueOf(sealed)];
       }
-    } finally {
-      await cursor.close();
+    } catch (error) {
+      throw this.#fuse.blow(error);
     }
   }
 
@@ -110,18 +112,32 @@ export class RowStore implements Rows {
 
   async write({ checkpoint, changes }: Save): Promise<void> {
     await this.database.write(changes);
+    this.#rows.note(changes);
     this.#layers.shift();
     this.saved = checkpoint;
   }
 
-  /** Goes over to a snapshot's rows. No save may be pending. */
-  replace(database: Database, checkpoint: CheckpointRecord): void {
-    this.database = database;
-    this.saved = checkpoint;
-    this.#digest = checkpoint.digest;
-    this.#lastCut = checkpoint.index;
+  /**
+   * Checks the rows of a database, shows them to `visit`, and goes over to them. No save may be
+   * pending. `saved` is left to the caller, since it goes into the manifest.
+   */
+  async load(database: Database, visit: (rows: Row[]) => void): Promise<void> {
+    this.#rows.database = database;
     this.#layers = [new Map()];
     this.#pins.clear();
+    this.liveBytes = 0;
+    const { index, digest } = await this.#rows.load((rows) => {
+      for (const [key, sealed] of rows) this.liveBytes += key.length + sealed.length;
+      visit(rows);
+    });
+    this.#digest = digest;
+    this.#lastCut = index;
+  }
+
+  #drop(key: string, sealed: Buffer): void {
+    this.#digest = addToDigest(this.#digest, sealed, -1);
+    this.liveBytes -= key.length + sealed.length;
+    this.droppedBytes += key.length + sealed.length;
   }
 
   #sealed(key: string): Buffer | undefined {
@@ -129,14 +145,8 @@ export class RowStore implements Rows {
       const sealed = this.#layers[layer]!.get(key);
       if (sealed !== undefined) return sealed ?? undefined;
     }
-    return this.#stored(key);
-  }
-
-  #stored(key: string): Buffer | undefined {
     try {
-      const sealed = this.database.get(key);
-      if (sealed) unseal(key, sealed);
-      return sealed;
+      return this.#rows.get(key);
     } catch (error) {
       throw this.#fuse.blow(error);
     }

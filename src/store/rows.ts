@@ -2,7 +2,7 @@
 export interface Rows {
   /** The value as of the last flush, whether or not that has reached the disk yet. */
   get(key: string): Buffer | undefined;
-  /** Only during a flush. `isNew` promises that the row is absent, which saves a read. */
+  /** Only during a flush. `isNew` is a hint that the row is absent, and no result depends on it. */
   put(key: string, value: Uint8Array, isNew?: boolean): void;
   /** Only during a flush. */
   delete(key: string): void;

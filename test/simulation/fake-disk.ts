@@ -42,6 +42,8 @@ export class FakeDisk {
   /** Whether a power cut can leave part of a write. */
   tears = true;
   openHandles = 0;
+  /** While this is set, opening a file fails, and calls that can wait for a descriptor do. */
+  outOfDescriptors = false;
   readonly totalBytes: number;
   readonly #scheduler: Scheduler;
   readonly #random: Random;
@@ -77,6 +79,18 @@ export class FakeDisk {
     folder?.durable.delete(name);
   }
 
+  /** What is visible now, on another disk. Unless `detectably`, it is an image, which keeps the files' times. */
+  copy(detectably: boolean) {
+    const copy = new FakeDisk(this.#scheduler, this.#random, this.totalBytes);
+    Object.assign(copy, { syncMs: this.syncMs, tears: this.tears });
+    for (const [path, item] of this.#root.walk()) {
+      const twin = item instanceof Folder ? new Folder() : item.copy();
+      if (!detectably && item instanceof FakeFile) Object.assign(twin, { serial: item.serial });
+      copy.#createDurably(path, twin);
+    }
+    return copy;
+  }
+
   /** After the process has died. */
   crash(powerLost: boolean) {
     this.openHandles = 0;
@@ -98,6 +112,9 @@ export class FakeDisk {
   /** The disk as one run of a process sees it. Its calls never return once that has died. */
   mount(owner: Owner): Disk {
     const pause = () => this.#scheduler.sleep(this.#random.next() * this.syncMs, owner);
+    const descriptor = async () => {
+      while (this.outOfDescriptors) await this.#scheduler.sleep(50, owner);
+    };
     return {
       lock: async () => ({ close: async () => {} }),
       makeDirectory: async (path) => this.#makeDirectory(path),
@@ -108,8 +125,12 @@ export class FakeDisk {
         this.#syncLinks((links) => covered.has(links) && links.some(([at]) => at === folder));
       },
       list: async (path) => [...((this.#get(path) as Folder | undefined)?.visible.keys() ?? [])],
-      open: (path) => this.#openFile(this.#existing(path) as FakeFile, pause),
+      open: (path) => {
+        if (this.outOfDescriptors) throw systemError('EMFILE');
+        return this.#openFile(this.#existing(path) as FakeFile, pause);
+      },
       create: async (path) => {
+        await descriptor();
         if (!this.#get(path)) this.#link([path, new FakeFile()]);
         const file = this.#get(path) as FakeFile;
         if (file.visible.size > 0) file.change(0, undefined);
@@ -117,9 +138,14 @@ export class FakeDisk {
       },
       rename: async (from, to) => this.#link([to, this.#existing(from)], [from, undefined]),
       remove: async (path) => this.#get(path) && this.#link([path, undefined]),
+      times: (path) => {
+        const file = this.#get(path) as FakeFile | undefined;
+        return file && { writtenMs: file.serial, changedMs: file.serial };
+      },
       space: () => ({ freeBytes: this.freeBytes, totalBytes: this.totalBytes }),
       usage: async (path) => this.#get(path)?.usedBytes ?? 0,
       openDatabase: async (path, create) => {
+        await descriptor();
         if (create && !this.#get(path)) this.#createDurably(path, new FakeRows());
         return this.#openDatabase(this.#existing(path) as FakeRows, pause);
       },

@@ -1,4 +1,4 @@
-import { Buffer } from 'node:buffer';
+/// <reference types="node" />
 import type { Row } from '../../src/disk/disk.js';
 import type { Random } from './random.js';
 
@@ -36,7 +36,11 @@ class Contents {
   }
 }
 
+let filesMade = 0;
+
 export class FakeFile {
+  /** Stands for the time at which the file system made it. */
+  serial = ++filesMade;
   visible = new Contents();
   readonly #durable = new Contents();
   /** Without data, a change of size. */
@@ -78,6 +82,14 @@ export class FakeFile {
     this.visible.apply(this.#durable.size, undefined);
   }
 
+  copy() {
+    const copy = new FakeFile();
+    copy.change(0, this.visible.read(0, this.visible.written));
+    copy.change(this.visible.size, undefined);
+    copy.beginSync()(true);
+    return copy;
+  }
+
   flipBit(position: number, bit = 0) {
     for (const contents of [this.visible, this.#durable]) {
       const byte = contents.read(position, 1);
@@ -111,6 +123,12 @@ export class FakeRows {
     this.#undo.push(this.#apply(this.writing));
     if (this.#undo.length > 3) this.#undo.shift();
     this.writing = undefined;
+  }
+
+  copy() {
+    const copy = new FakeRows();
+    copy.#apply(this.rows);
+    return copy;
   }
 
   sorted(prefix: string): Row[] {

@@ -105,6 +105,19 @@ test('identity, vote, entries and rows come back after a restart', async () => {
   expect(scanned).toEqual(keys.toReversed());
 });
 
+test('a directory that is put back from a copy counts as one whose log may be short', async () => {
+  const directory = newDirectory();
+  await (await open(directory)).close();
+  const reopened = await open(directory);
+  expect(reopened).toMatchObject({ copied: false, trimmed: false });
+  await reopened.close();
+  const copy = crashCopyOf(directory);
+  const first = await open(copy);
+  expect(first).toMatchObject({ copied: true, trimmed: true });
+  await first.close();
+  expect(await open(copy)).toMatchObject({ copied: false, trimmed: true });
+});
+
 test('only the owner can read the files', async () => {
   const directory = newDirectory();
   await (await open(directory)).maintain();

@@ -1,0 +1,34 @@
+import { join } from 'node:path';
+import { segmentName } from '../log/segment-files.js';
+import { DATA } from './directory.js';
+import type { Parts } from './parts.js';
+
+/** An empty file. No copy can keep the time at which the file system says that it last changed. */
+const ORIGIN = 'origin';
+/** A write sets both of a file's times at once. A tool that puts a file back sets one to the past. */
+const SAME_MOMENT_MS = 50;
+
+/**
+ * Tells whether the files have been put here from a copy, whose log may be short, and notes that in
+ * the manifest. Call it before anything is written to the log.
+ */
+export async function checkOrigin({
+  disk,
+  directory,
+  manifest,
+  reserve,
+}: Pick<Parts, 'disk' | 'directory' | 'manifest' | 'reserve'>): Promise<boolean> {
+  const { originChangedMs, log } = manifest.state;
+  const path = join(directory, ORIGIN);
+  const replaced = originChangedMs !== 0 && disk.times(path)?.changedMs !== originChangedMs;
+  // A tool that copies only what differs leaves the empty file alone.
+  const last = disk.times(join(directory, DATA, segmentName(log!.segments.at(-1)!.id)));
+  const copied = replaced || (!!last && last.changedMs - last.writtenMs > SAME_MOMENT_MS);
+  if (copied) await manifest.update({ trimmed: true, originChangedMs: 0 });
+  if (!copied && originChangedMs !== 0) return false;
+  await disk.remove(path);
+  (await reserve.withRoom(() => disk.create(path))).close();
+  await disk.syncDirectory(directory);
+  await manifest.update({ originChangedMs: disk.times(path)!.changedMs });
+  return copied;
+}
