@@ -28,3 +28,20 @@ test('a setting that promises protection, and would give none, is refused', asyn
   }
   await expectFailure(topic.setMetadata({ kmsKeyName: 'key' }), Code.INVALID_ARGUMENT, 'kms');
 });
+
+test('a user is told only of the permissions that they have, and of their own topic', async () => {
+  const [topic] = await open(cluster.secrets.adminToken).createTopic('orders');
+  await topic.createSubscription('billing');
+  const as = async (name, right) =>
+    open((await secured.user({ namespace: 'default', name, rights: [right] })).token);
+  const { iam } = (await as('orders', 'publish')).topic('orders');
+  const expected = {
+    'pubsub.topics.get': true,
+    'pubsub.topics.publish': true,
+    'pubsub.topics.attachSubscription': false,
+    'pubsub.topics.delete': false,
+  };
+  expect((await iam.testPermissions(Object.keys(expected)))[0]).toEqual(expected);
+  const [billing] = await (await as('billing', 'consume')).subscription('billing').getMetadata();
+  expect(billing.topic).toBe(topic.name);
+});

@@ -2,7 +2,7 @@
 // Each lives inside its resource, and so goes when the resource does, through whichever door.
 import { randomBytes } from 'node:crypto';
 import { status } from '@grpc/grpc-js';
-import { Snapshot, Subscription, Topic } from '#gen/api';
+import { Right, Snapshot, Subscription, Topic } from '#gen/api';
 import * as google from '#gen/google';
 import { SchemaRecord } from '#gen/pubsub';
 import type { Broker, Change } from '../../model/broker.js';
@@ -13,11 +13,18 @@ import { Extra, type HasExtras } from './extras.js';
 import { required } from './fields.js';
 import { GOOGLE_LIMITS } from './limits.js';
 import { Mask, type Setters } from './masks.js';
-import { collectionOf, parseName } from './names.js';
+import { type Collection, collectionOf, parseName } from './names.js';
 
 const POLICY_EXTRA = new Extra<google.Policy>('pubsub.policy', google.Policy);
 const UNTOUCHED_ETAG = Buffer.from('ACAB', 'base64');
 const DEFAULT_MASK = new google.FieldMask({ paths: ['bindings'] });
+/** By the last word of a permission. One that only reads needs any right, and the rest that to manage. */
+const RIGHTS = new Map([
+  ['publish', Right.RIGHT_PUBLISH],
+  ['consume', Right.RIGHT_CONSUME],
+  ['attachSubscription', Right.RIGHT_CONSUME],
+]);
+const READING_VERB = /^(?:get.*|list.*|attach|validate|seek)$/;
 
 const SETTERS: Setters<google.Policy, google.Policy> = {
   bindings: (wanted, draft) => void (draft.bindings = wanted.bindings),
@@ -93,6 +100,15 @@ function etagOf({ etag }: google.Policy): Uint8Array {
   return etag.length > 0 ? etag : UNTOUCHED_ETAG;
 }
 
+/** For a caller who can see the resource. Rights on a snapshot or schema go by its name, as a topic's do. */
+function holds(broker: Broker, resource: string, permission: string): boolean {
+  const verb = permission.slice(permission.lastIndexOf('.') + 1);
+  if (READING_VERB.test(verb)) return true;
+  const collection = collectionOf(resource) as Collection;
+  const kind = collection === 'subscriptions' ? 'subscription' : 'topic';
+  return broker.may(RIGHTS.get(verb) ?? Right.RIGHT_MANAGE, kind, parseName(collection, resource));
+}
+
 function refuseProtection({ bindings, auditConfigs }: google.Policy): void {
   if (bindings.length + auditConfigs.length === 0) return;
   throw invalid(
@@ -129,6 +145,7 @@ export const iamHandlers: Handlers<'GetIamPolicy' | 'SetIamPolicy' | 'TestIamPer
 
   async TestIamPermissions({ resource, permissions }, { broker }) {
     const visible = await ifVisible(holderOf(broker, resource).read());
-    return new google.TestIamPermissionsResponse({ permissions: visible ? permissions : [] });
+    const held = visible ? permissions.filter((each) => holds(broker, resource, each)) : [];
+    return new google.TestIamPermissionsResponse({ permissions: held });
   },
 };

@@ -1,7 +1,7 @@
 import { checkName, checkNamespace, type Ref } from '../../model/names.js';
 import { invalid, quoted } from './errors.js';
 
-type Collection = 'topics' | 'subscriptions' | 'snapshots' | 'schemas';
+export type Collection = 'topics' | 'subscriptions' | 'snapshots' | 'schemas';
 
 export const DELETED_TOPIC = '_deleted-topic_';
 export const DELETED_SCHEMA = '_deleted-schema_';

@@ -77,7 +77,7 @@ export const subscriptionHandlers: Handlers<
   // Each step can be repeated, so a retry finishes a detach that was cut short.
   async DetachSubscription(request, { broker }) {
     const subscription = parseName('subscriptions', request.subscription);
-    const [first] = await broker.listBindings({ subscription });
+    const [first] = await broker.listBindings({ subscription }, { asSettings: true });
     await broker.updateSubscription(subscription, (current) =>
       revised(current, (draft) => {
         SETTERS.push_config(new google.Subscription(), draft);
@@ -86,7 +86,7 @@ export const subscriptionHandlers: Handlers<
         if (first) draft.extra.topic = formatName('topics', sourceOf(first));
       }),
     );
-    const bindings = await broker.listBindings({ subscription });
+    const bindings = await broker.listBindings({ subscription }, { asSettings: true });
     // One that has taken its name meanwhile must keep its bindings and its messages.
     if ((await broker.getSubscription(subscription)).detached) {
       const unbinding = bindings.map((binding) => broker.unbind(binding));
@@ -102,7 +102,9 @@ function sourceOf({ namespace, topic }: Binding): Ref {
 
 /** As of the last read through this node. */
 async function firstBinding(broker: Broker, subscription: Ref): Promise<Binding | undefined> {
-  return (await ifVisible(broker.listBindings({ subscription }, { cached: true })))?.[0];
+  return (
+    await ifVisible(broker.listBindings({ subscription }, { cached: true, asSettings: true }))
+  )?.[0];
 }
 
 export async function topicOf(broker: Broker, subscription: Ref): Promise<Ref | undefined> {
@@ -152,12 +154,12 @@ async function create(broker: Broker, wanted: google.Subscription): Promise<Subs
 async function describe(broker: Broker, model: Subscription): Promise<google.Subscription> {
   const described = toGoogleSubscription(model);
   const binding = await firstBinding(broker, model);
+  const spelt = compileFilter(described.filter);
+  if (spelt && !sameMessage(Predicate, spelt, binding?.filter)) described.filter = '';
   if (!binding) {
     described.topic = (model.detached && described.topic) || DELETED_TOPIC;
     return described;
   }
-  const spelt = compileFilter(described.filter);
-  if (spelt && !sameMessage(Predicate, spelt, binding.filter)) described.filter = '';
   const source = sourceOf(binding);
   described.topic = formatName('topics', source);
   const topic = await ifVisible(broker.getTopic(source, { cached: true }));
