@@ -49,6 +49,8 @@ export class Raft<C extends Configuration> implements LeaderHost {
   commitIndex: number;
   /** Until a leader has refilled the log. */
   doubtful: boolean;
+  /** The first committed entry that the leader lacks: so some disk has forgotten what it synced. */
+  forkIndex: number | undefined;
   /** Set by the driver while someone on this node waits for commits. */
   eager = true;
   /** Set by the driver when this node is about to stop. */
@@ -364,17 +366,20 @@ export class Raft<C extends Configuration> implements LeaderHost {
 
   #onAppend({ index, logTerm, entries }: Message): void {
     const { log } = this;
-    // What is committed is the same everywhere, and may be gone from the log.
-    if (index > this.commitIndex && log.termAt(index) !== logTerm) {
+    // What is gone from the log was committed, and so is the same everywhere.
+    const differs = (at: number, term: number): boolean =>
+      at >= log.floor.index && log.termAt(at) !== term;
+    if (index > 0 && differs(index, logTerm)) {
       const hint = lastPossibleMatch(log, index, logTerm);
       const fields = { rejected: true, index, hint, logTerm: log.termAt(hint) ?? 0 };
       return this.send(this.leader, MessageType.appendReply, fields);
     }
-    const firstNew = entries.findIndex(
-      (entry) => entry.index > this.commitIndex && log.termAt(entry.index) !== entry.term,
-    );
+    const firstNew = entries.findIndex((entry) => differs(entry.index, entry.term));
     if (firstNew < 0) {
       this.#replyOwed = true;
+    } else if (index + firstNew < this.commitIndex) {
+      this.forkIndex = index + firstNew + 1;
+      return;
     } else {
       if (index + firstNew < log.lastIndex) {
         log.truncateAfter(index + firstNew);

@@ -12,6 +12,7 @@ export interface Counts {
   /** How often this process has found its files damaged and set them aside. */
   rebuilds: number;
   snapshotsInstalled: number;
+  entriesRepaired: number;
   /** How often a checkpoint's digest was compared with another node's, and how often it differed. */
   digestsCompared: number;
   digestMismatches: number;
@@ -30,6 +31,8 @@ export interface Context<Result = unknown> {
   readonly errands: Errands;
   readonly time: ClusterTime;
   readonly counts: Counts;
+  /** How many files of lost commands wait for an operator. */
+  readonly salvageFiles: number;
   readonly delivering: boolean;
   /** The node is about to stop, and should not lead. */
   readonly retiring: boolean;
@@ -37,6 +40,6 @@ export interface Context<Result = unknown> {
   readonly closing: boolean;
   /** After each turn. */
   changed(): void;
-  /** Stops the driver. A `DamageError` leads to a rebuild, and anything else is fatal. */
+  /** Stops the driver. Damage or a fork leads to a rebuild, and anything else is fatal. */
   fail(error: unknown): void;
 }

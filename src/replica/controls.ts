@@ -6,6 +6,7 @@ import type { Context } from './context.js';
 import type { Driver } from './driver.js';
 import type { Errand } from './errands.js';
 import { parseAddress } from './peer/network.js';
+import { warningsOf } from './warnings.js';
 
 export interface ControlsHost<Result> extends Context<Result> {
   /** Undefined while the node is in no cluster, or is replacing its files. */
@@ -27,8 +28,10 @@ export class Controls<Result> implements ClusterControl {
 
   status(): Promise<ClusterStatus> {
     const { driver, options, problem, featureLevel } = this.#host;
+    const node = options.name;
+    const warnings = warningsOf(this.#host, driver).map((warning) => `${node} ${warning}`);
     if (!driver)
-      return Promise.resolve(new ClusterStatus({ node: options.name, problem, featureLevel }));
+      return Promise.resolve(new ClusterStatus({ node, problem, featureLevel, warnings }));
     const { raft, gossip, storage, mesh } = driver;
     const members = raft.configuration.members.map((member) => {
       const told = member.id === raft.id ? options : gossip.statusOf(member.id);
@@ -42,9 +45,13 @@ export class Controls<Result> implements ClusterControl {
         version: told?.version,
       });
     });
+    for (const { id, name } of raft.configuration.members) {
+      for (const warning of gossip.statusOf(id)?.warnings ?? [])
+        warnings.push(`${name} ${warning}`);
+    }
     const status = new ClusterStatus({
       clusterId: raft.configuration.clusterId,
-      node: options.name,
+      node,
       leader: driver.nameOf(raft.leader),
       term: raft.term,
       commitIndex: raft.commitIndex,
@@ -54,6 +61,7 @@ export class Controls<Result> implements ClusterControl {
       checkpointIndex: storage.saved.index,
       digest: storage.saved.digest,
       featureLevel,
+      warnings,
     });
     return Promise.resolve(status);
   }
@@ -83,17 +91,18 @@ export class Controls<Result> implements ClusterControl {
   }
 
   async removeMember(name: string): Promise<void> {
-    const id = idOf(await this.#upToDate(), name);
-    await this.#run({
-      goal: `${name} to be removed`,
-      request: { remove: id },
-      done: () => this.#isMember(id) === false,
-    });
+    for (const id of idsOf(await this.#upToDate(), name).reverse()) {
+      await this.#run({
+        goal: `${name} to be removed`,
+        request: { remove: id },
+        done: () => this.#isMember(id) === false,
+      });
+    }
   }
 
   async transferLeader(name: string): Promise<void> {
     const driver = await this.#upToDate();
-    const id = name ? idOf(driver, name) : driver.gossip.successor;
+    const id = name ? idsOf(driver, name)[0] : driver.gossip.successor;
     if (!id) throw new WherryError('PRECONDITION', 'No other voter is running to take over');
     await this.#run({
       goal: `${driver.nameOf(id)} to lead`,
@@ -136,10 +145,11 @@ export class Controls<Result> implements ClusterControl {
   }
 }
 
-function idOf<Result>({ raft }: Driver<Result>, name: string): string {
+/** A member, and any that is catching up to replace it. */
+function idsOf<Result>({ raft }: Driver<Result>, name: string): string[] {
   const { members } = raft.configuration;
-  const member = members.find((each) => each.name === name);
-  if (member) return member.id;
+  const ids = members.filter((each) => each.name === name).map(({ id }) => id);
+  if (ids.length > 0) return ids;
   const names = members.map((each) => each.name).join(', ');
   throw new WherryError('NOT_FOUND', `No member is named ${name}. The members are ${names}`, {
     resource: 'member',

@@ -1,16 +1,22 @@
 import { Forward, Lane, Membership, Refusal, Request, SessionStart } from '#gen/peer';
-import { MessageType, type Message } from '../raft/messages.js';
+import type { EntryId, Hello } from '#gen/peer';
+import { MessageType, type Entry, type Message } from '../raft/messages.js';
 import { Raft, type Vote } from '../raft/raft.js';
+import { DamageError, isOutOfDescriptors } from '../storage/index.js';
 import type { Identity, Position, Storage } from '../storage/index.js';
+import type { CommitMark } from './commit-mark.js';
 import type { Context } from './context.js';
 import { foundersOf } from './enrolment.js';
 import { EntryKind, membershipIn } from './entries.js';
 import { Gossip } from './gossip.js';
-import type { Ledger } from './ledger.js';
+import { OutdatedError, type Ledger } from './ledger.js';
+import { ForkError } from './lineage.js';
 import { Office } from './office.js';
 import type { Parts } from './parts.js';
 import { encodeFrame, encodeMessage, type Received } from './peer/frames.js';
 import { Mesh, type MeshLane } from './peer/mesh.js';
+import { Room } from './room.js';
+import { ApplyError, withSkips } from './skips.js';
 import { Sparing } from './sparing.js';
 
 const MIB = 1024 * 1024;
@@ -19,6 +25,15 @@ const WINDOW_BYTES = 8 * MIB;
 /** One turn applies no more than this, so that heartbeats and clients are served meanwhile. */
 const APPLY = { entries: 256, bytes: 4 * MIB, ms: 10 };
 const SESSION_REQUEST_MS = 200;
+
+/** A node's data directory, opened and loaded. */
+export interface Files<Result> {
+  readonly storage: Storage;
+  readonly ledger: Ledger<Result>;
+  readonly commitMark: CommitMark;
+  readonly skips: readonly EntryId[];
+  identity: Identity;
+}
 
 /**
  * Runs Raft on one set of files. Events only feed the core and ask for a turn. A turn, at the end of
@@ -32,6 +47,7 @@ export class Driver<Result> implements Parts {
   readonly raft: Raft<Membership>;
   readonly mesh: Mesh;
   readonly gossip: Gossip;
+  readonly room: Room;
   /** It has applied nothing since the last tick, and waits for its disk. */
   stalled = false;
   #office: Office | undefined;
@@ -45,13 +61,13 @@ export class Driver<Result> implements Parts {
   #sinceSessionRequestMs = Infinity;
   #unsyncedSince: number | undefined;
   #appliedAtTick = 0;
+  readonly #commitMark: CommitMark;
+  /** Until it has applied all that it knew to be committed, its history cannot be compared. */
+  #replayIndex: number;
+  #checkpointIndex: number;
 
-  constructor(
-    context: Context<Result>,
-    storage: Storage,
-    identity: Identity,
-    ledger: Ledger<Result>,
-  ) {
+  constructor(context: Context<Result>, files: Files<Result>) {
+    const { storage, identity, ledger, commitMark, skips } = files;
     const { clusterId, memberId } = identity;
     const { heartbeatMs, electionMs } = context.tuning;
     const saved = ledger.membership;
@@ -62,7 +78,7 @@ export class Driver<Result> implements Parts {
     this.#trimmed = storage.trimmed;
     this.raft = new Raft({
       id: memberId,
-      log: storage,
+      log: withSkips(storage, skips),
       vote: storage.vote,
       commitIndex: storage.saved.index,
       configuration: saved?.clusterId === clusterId ? saved : this.founders,
@@ -71,15 +87,21 @@ export class Driver<Result> implements Parts {
       pacing: { heartbeatMs, electionMs, appendBytes: APPEND_BYTES, windowBytes: WINDOW_BYTES },
       random: context.environment.random,
     });
+    this.#commitMark = commitMark;
+    this.#checkpointIndex = storage.saved.index;
+    this.#replayIndex = commitMark.indexIn(storage);
+    this.raft.commitTo(this.#replayIndex);
     this.mesh = new Mesh(identity, context.options.peers, context.switchboard, {
       onFrame: (from, received) => this.#react(() => this.#onFrame(from, received)),
       onOpen: (id, lane) => this.#react(() => this.#onOpen(id, lane)),
       onClose: (id, lane, reason) => this.#react(() => this.#onClose(id, lane, reason)),
+      onGone: () => this.#react(() => this.gossip.tellAll()),
       onUnreachable: ({ name: peer }, reason) =>
         context.logger.info({ peer, reason }, 'Cannot reach a node'),
     });
     context.time.reach(ledger.time);
     this.gossip = new Gossip(this);
+    this.room = new Room(this, this.gossip);
     this.#sparing = new Sparing(this.raft, context.environment.clock, () => this.wake());
     this.wake();
   }
@@ -108,6 +130,13 @@ export class Driver<Result> implements Parts {
     return this.raft.configuration.members.find((member) => member.id === id)?.name ?? '';
   }
 
+  /** What a leader tells a node that would give up its files. */
+  backing(): Hello.$Properties | undefined {
+    if (!this.isLeader) return undefined;
+    const backers = this.gossip.runningVoters.map((id) => this.nameOf(id));
+    return { backers, voters: this.raft.voters.length, appliedIndex: this.ledger.appliedIndex };
+  }
+
   /** If the log has the snapshot's last entry, it may also have later ones that were confirmed. */
   needs({ index, term }: Position): boolean {
     return index > this.raft.commitIndex && this.storage.termAt(index) !== term;
@@ -128,6 +157,8 @@ export class Driver<Result> implements Parts {
       this.#sinceSessionRequestMs += elapsedMs;
       this.mesh.tick(elapsedMs, this.gossip.removed ? [] : this.raft.configuration.members);
       this.raft.tick(elapsedMs);
+      this.#commitMark.advance(this.storage, this.raft.commitIndex);
+      this.room.tick();
       this.gossip.tick(elapsedMs);
       this.#currentOffice()?.tick(elapsedMs);
     });
@@ -174,7 +205,8 @@ export class Driver<Result> implements Parts {
 
   #onFrame(from: string, { frame, payload, message }: Received): void {
     if (message) {
-      this.raft.step(from, message);
+      if (this.#admits(from, message)) this.raft.step(from, message);
+      if (this.raft.forkIndex) throw new ForkError(this.raft.forkIndex);
     } else if (frame.forward) {
       if (frame.forward.term !== this.raft.term) return;
       this.#currentOffice()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
@@ -185,6 +217,13 @@ export class Driver<Result> implements Parts {
     } else if (frame.refusal) {
       this.context.errands.refused(frame.refusal);
     }
+  }
+
+  /** A node with another history gets no vote and no place in this log. Heartbeats show who leads. */
+  #admits(from: string, { type, entries }: Message): boolean {
+    if (type === MessageType.heartbeat || type === MessageType.heartbeatReply) return true;
+    if (this.gossip.isEstranged(from)) return false;
+    return type !== MessageType.append || (this.#replayIndex === 0 && this.room.admits(entries));
   }
 
   #onRequest(from: string, request: Request): void {
@@ -239,6 +278,8 @@ export class Driver<Result> implements Parts {
 
     if (office) office.leadership.sparing = !this.#sparing.isOver;
     const { vote, messages, reads } = raft.ready();
+    // Before any node can confirm these entries.
+    if (office) this.#commitMark.advance(storage, raft.commitIndex);
     this.#sparing.watch();
     if (vote) this.#saveVote(vote);
     for (const { to, message } of messages) {
@@ -252,6 +293,10 @@ export class Driver<Result> implements Parts {
     office?.proposer.observeCommit();
     for (const { id, index } of reads) context.reads.answered(id, index);
     this.#apply();
+    if (this.#replayIndex > 0 && this.ledger.appliedIndex >= this.#replayIndex) {
+      this.#replayIndex = 0;
+      this.gossip.compareHistories();
+    }
     context.reads.applied(this.ledger.appliedIndex);
     context.changed();
   }
@@ -279,7 +324,7 @@ export class Driver<Result> implements Parts {
     const read = reads.take();
     if (read !== undefined) raft.read(read);
     if (!errands.idle) errands.ask((request) => this.request(request));
-    if (submissions.session === 0 && !context.closing) this.#requestSession();
+    if (submissions.session === 0 && !context.closing && !this.room.paused) this.#requestSession();
   }
 
   #requestSession(): void {
@@ -297,25 +342,36 @@ export class Driver<Result> implements Parts {
   }
 
   #apply(): void {
-    const { ledger, raft, storage } = this;
+    const { ledger, raft } = this;
     const first = ledger.appliedIndex + 1;
     if (first > raft.commitIndex || this.#awaitingSave) return;
     const { clock } = this.context.environment;
     const deadline = clock.monotonic() + APPLY.ms;
     const last = Math.min(raft.commitIndex, first + APPLY.entries - 1);
-    for (const entry of storage.entries(first, last, APPLY.bytes)) {
+    for (const entry of raft.log.entries(first, last, APPLY.bytes)) {
       if (this.#stopped || this.#awaitingSave) break;
-      ledger.apply(entry);
-      this.context.time.reach(ledger.time);
-      if (entry.data[0] === EntryKind.checkpoint) this.#checkpoint(entry);
+      this.#applyEntry(entry);
       if (clock.monotonic() >= deadline) break;
     }
     if (ledger.appliedIndex < raft.commitIndex || (raft.leadership && ledger.needsFlush))
       this.wake();
   }
 
+  #applyEntry(entry: Entry): void {
+    try {
+      this.ledger.apply(entry);
+      if (entry.data[0] === EntryKind.checkpoint) this.#checkpoint(entry);
+    } catch (error) {
+      if (error instanceof DamageError || error instanceof OutdatedError) throw error;
+      if (isOutOfDescriptors(error)) throw error;
+      throw new ApplyError(entry, this.#checkpointIndex, error);
+    }
+    this.context.time.reach(this.ledger.time);
+  }
+
   #checkpoint({ index, term }: Position): void {
     const { digest, durable } = this.storage.checkpoint({ index, term });
+    this.#checkpointIndex = index;
     this.gossip.digests.add(index, digest);
     const pause = this.storage.savesBehind;
     this.#awaitingSave = pause;

@@ -15,6 +15,9 @@ export const EntryKind = {
 
 export type EntryKind = (typeof EntryKind)[keyof typeof EntryKind];
 
+/** Added to the kind of commands or a control that the machine must not see. */
+export const SKIPPED = 0x80;
+
 export const ENTRY_HEADER_BYTES = 7;
 /** A run is a session (4), the number of its first command (6), a count (4), sizes (4 each), bytes. */
 const RUN_HEADER_BYTES = 14;
@@ -94,8 +97,9 @@ export function checkRuns(data: Buffer, offset: number): void {
 /** Throws unless apply can read the entry. */
 export function checkEntry(data: Buffer): void {
   timeOf(data);
-  if (data[0] === EntryKind.commands) checkRuns(data, ENTRY_HEADER_BYTES);
+  const kind = data[0]! & ~SKIPPED;
+  if (kind === EntryKind.commands) checkRuns(data, ENTRY_HEADER_BYTES);
+  else if (kind === EntryKind.control) decodeControl(data);
   else if (data[0] === EntryKind.membership) decodeMembership(data);
-  else if (data[0] === EntryKind.control) decodeControl(data);
   else if (data[0] !== EntryKind.checkpoint) throw new Error(`unknown entry kind ${data[0]}`);
 }

@@ -1,5 +1,7 @@
+import type { StorageFigures } from '../storage/index.js';
 import type { Context, Counts } from './context.js';
 import type { Driver } from './driver.js';
+import { PAUSED_PROBLEM } from './room.js';
 
 export interface ReplicaFigures extends Counts {
   role: 'leader' | 'follower' | 'candidate' | 'learner' | 'joining';
@@ -13,17 +15,33 @@ export interface ReplicaFigures extends Counts {
   followers: { name: string; lag: number; reachable: boolean }[];
   diskBytes: number;
   freeBytes: number;
+  /** Publishes are refused. */
   spaceLow: boolean;
+  /** This node's own disk is short of space, or so full that it takes no entries. */
+  diskLow: boolean;
+  paused: boolean;
+  /** Files of confirmed messages that the cluster has lost, which wait for `wherry salvage`. */
+  salvageFiles: number;
+  /** How far cluster time is ahead of most clocks, once that is more than a few seconds. */
+  timeLeadMs: number;
   segmentsFreed: number;
   segmentsRewritten: number;
+  damagedSegments: number;
+  missingBytes: number;
   /** The latest checkpoint, for comparing replicas from outside. */
   checkpointIndex: number;
   checkpointDigest: string;
 }
 
-export function figuresOf<Result>({ counts }: Context, driver?: Driver<Result>): ReplicaFigures {
-  const stored = driver?.storage.figures();
-  const followers = [...(driver?.raft.leadership?.followers.keys() ?? [])];
+export function figuresOf<Result>(
+  context: Context,
+  driver?: Driver<Result>,
+  stored?: StorageFigures,
+): ReplicaFigures {
+  const { counts, salvageFiles, time } = context;
+  const ids = [...(driver?.raft.leadership?.followers.keys() ?? [])];
+  // A newcomer stands for the member whose name it has come to take.
+  const followers = [...new Map(ids.map((id) => [driver?.nameOf(id), id])).values()];
   return {
     ...counts,
     role: driver?.isMember ? roleOf(driver) : 'joining',
@@ -40,8 +58,14 @@ export function figuresOf<Result>({ counts }: Context, driver?: Driver<Result>):
     diskBytes: stored?.diskBytes ?? 0,
     freeBytes: stored?.freeBytes ?? 0,
     spaceLow: driver?.gossip.spaceLow ?? false,
+    diskLow: driver?.storage.spaceLow ?? false,
+    paused: driver?.room.paused ?? false,
+    salvageFiles,
+    timeLeadMs: time.leadMs,
     segmentsFreed: stored?.segmentsFreed ?? 0,
     segmentsRewritten: stored?.segmentsRewritten ?? 0,
+    damagedSegments: stored?.damagedSegments ?? 0,
+    missingBytes: stored?.missingBytes ?? 0,
     checkpointIndex: driver?.storage.saved.index ?? 0,
     checkpointDigest: driver?.storage.saved.digest.toString(16) ?? '',
   };
@@ -58,9 +82,12 @@ export function problemOf<Result>(driver: Driver<Result>): string {
   if (gossip.removed) {
     return 'it was removed from the cluster: stop it, or empty its data directory to join again';
   }
+  if (driver.room.paused) return PAUSED_PROBLEM;
   if (raft.leader) return context.submissions.session === 0 ? 'it is catching up' : '';
   if (!driver.isMember) return 'it is waiting for the leader to add it';
   const reached = raft.voters.filter((id) => id === raft.id || mesh.isLinked(id)).length;
-  const doubt = raft.doubtful ? ', and its own log was cut short, so its vote may not count' : '';
+  const doubt = raft.doubtful
+    ? ', and its own log was cut short or copied, so it needs every voter'
+    : '';
   return `there is no leader: it reaches ${reached} of ${raft.voters.length} voters${doubt}`;
 }

@@ -22,6 +22,7 @@ export class Governor {
   readonly #ending = new Set<number>();
   #featureLevel = 0;
   #renumbering = false;
+  #membershipIndex: number;
   #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
 
   constructor(parts: Parts, leadership: Leadership, proposer: Proposer, gossip: Gossip) {
@@ -29,6 +30,7 @@ export class Governor {
     this.#leadership = leadership;
     this.#proposer = proposer;
     this.#gossip = gossip;
+    this.#membershipIndex = leadership.start;
   }
 
   /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
@@ -58,6 +60,10 @@ export class Governor {
     return successor !== undefined;
   }
 
+  hasCaughtUp(id: string): boolean {
+    return (this.#leadership.followers.get(id)?.match ?? 0) >= this.#catchUp.index;
+  }
+
   get #members(): Member[] {
     return this.#parts.raft.configuration.members;
   }
@@ -71,12 +77,10 @@ export class Governor {
     return id === raft.id || (mesh.isLinked(id) && this.#leadership.hears(id));
   }
 
-  #hasCaughtUp(id: string): boolean {
-    return (this.#leadership.followers.get(id)?.match ?? 0) >= this.#catchUp.index;
-  }
-
   #startSession(start: SessionStart): void {
-    if (this.#member(start.memberId)?.name !== start.name) return;
+    const member = this.#member(start.memberId);
+    // A name has one session, and a newcomer would take it from the member that still has the name.
+    if (member?.name !== start.name || this.#formerOf(member)) return;
     if (this.#nonceByName.get(start.name) === start.nonce) return;
     this.#nonceByName.set(start.name, start.nonce);
     this.#proposer.proposeControl({ startSession: start });
@@ -94,8 +98,10 @@ export class Governor {
     for (const id of this.#ending) if (!ledger.sessions.has(id)) this.#ending.delete(id);
     for (const { id, start } of ledger.sessions.values()) {
       if (!start || start.memberId === raft.id || this.#ending.has(id)) continue;
-      const silentMs = this.#leadership.followers.get(start.memberId)?.silentMs ?? Infinity;
-      if (silentMs < context.tuning.sessionMs) continue;
+      const { memberId } = start;
+      const silentMs = this.#leadership.followers.get(memberId)?.silentMs ?? Infinity;
+      const left = this.#gossip.isGone(memberId) || this.#gossip.statusOf(memberId)?.paused;
+      if (!left && silentMs < context.tuning.sessionMs) continue;
       context.logger.warn({ peer: start.name }, 'A node is gone: releasing what its clients held');
       this.#endSession(id);
     }
@@ -124,19 +130,53 @@ export class Governor {
   }
 
   #promote(elapsedMs: number): void {
-    const { raft, ledger } = this.#parts;
+    const { raft } = this.#parts;
     this.#catchUp.ageMs += elapsedMs;
     if (this.#catchUp.ageMs >= CATCH_UP_MS) this.#catchUp = { index: raft.commitIndex, ageMs: 0 };
-    const caughtUp = ({ id, voter }: Member): boolean =>
-      !voter &&
-      this.#reaches(id) &&
-      (this.#gossip.statusOf(id)?.featureLevel ?? 0) >= ledger.featureLevel &&
-      this.#hasCaughtUp(id);
-    const learner = raft.canReconfigure ? this.#members.find(caughtUp) : undefined;
-    if (!learner) return;
+    for (const member of this.#members) {
+      if (!raft.canReconfigure) return;
+      const former = this.#formerOf(member);
+      if (former) this.#settleName(former, member);
+      else if (!member.voter && this.#isFit(member)) this.#makeVoter(member);
+    }
+  }
+
+  #isFit({ id }: Member): boolean {
+    const level = this.#gossip.statusOf(id)?.featureLevel ?? 0;
+    const fits = level >= this.#parts.ledger.featureLevel && this.hasCaughtUp(id);
+    return id === this.#parts.raft.id || (this.#reaches(id) && fits);
+  }
+
+  #makeVoter(learner: Member): void {
     const promoted = new Member({ ...learner, voter: true });
     const members = this.#members.map((member) => (member === learner ? promoted : member));
     this.#change(members, undefined, `${learner.name} has caught up, and becomes a voter`);
+  }
+
+  /** The earlier member of the same name, which this one has come to replace. */
+  #formerOf(member: Member): Member | undefined {
+    const first = this.#members.find(({ name }) => name === member.name);
+    return first === member ? undefined : first;
+  }
+
+  /** A member keeps its place until the newcomer has all the data, and for good if it comes back. */
+  #settleName(former: Member, newcomer: Member): void {
+    // Only a confirmed entry proves it: a dead node's link can seem open for seconds.
+    const match = this.#leadership.followers.get(former.id)?.match ?? Infinity;
+    const returned = match >= this.#membershipIndex;
+    if (returned && newcomer.id !== this.#parts.raft.id) {
+      this.#drop(newcomer, `${former.name} is back, so its replacement is removed`);
+    } else if (this.#isFit(newcomer)) {
+      this.#drop(former, `${former.name} is removed, since its replacement has caught up`);
+    }
+  }
+
+  #drop(member: Member, news: string): string | undefined {
+    return this.#change(
+      this.#members.filter((other) => other !== member),
+      member,
+      news,
+    );
   }
 
   #add({ id, name, peerAddress }: Member): string | undefined {
@@ -144,19 +184,25 @@ export class Governor {
     if (this.#parts.raft.configuration.removed.includes(id)) {
       return `${name} was removed from this cluster. Empty its data directory, then start it again`;
     }
-    const former = this.#members.find((member) => member.name === name);
-    if (former && this.#reaches(former.id)) return `A member named ${name} is already running`;
-    const kept = this.#members.filter((member) => member !== former);
-    if (kept.length >= MEMBERS_MAX) return `A cluster has at most ${MEMBERS_MAX} members`;
-    const learner = new Member({ id, name, peerAddress: peerAddress || former?.peerAddress });
-    return this.#change([...kept, learner], former, `${name} joins as a learner`);
+    const namesakes = this.#members.filter((member) => member.name === name);
+    if (namesakes.some((member) => this.#reaches(member.id))) {
+      return `A member named ${name} is already running`;
+    }
+    if (namesakes.length === 0 && this.#members.length >= MEMBERS_MAX) {
+      return `A cluster has at most ${MEMBERS_MAX} members`;
+    }
+    // A learner has no vote to lose.
+    const displaced = namesakes.find(({ voter }) => !voter);
+    const kept = this.#members.filter((member) => member !== displaced);
+    const learner = new Member({ id, name, peerAddress: peerAddress || namesakes[0]?.peerAddress });
+    return this.#change([...kept, learner], displaced, `${name} joins as a learner`);
   }
 
   #remove(id: string): string | undefined {
     const member = this.#member(id);
     if (!member) return undefined;
+    if (id !== this.#parts.raft.id) return this.#drop(member, `${member.name} is removed`);
     const kept = this.#members.filter((other) => other !== member);
-    if (id !== this.#parts.raft.id) return this.#change(kept, member, `${member.name} is removed`);
     if (this.#keepsQuorum(kept) && this.handOver()) return undefined;
     return `${member.name} is the leader, and too few other voters are running to do without it`;
   }
@@ -167,8 +213,11 @@ export class Governor {
     if (!member?.voter) return `${member?.name ?? 'That node'} is not a voter, so it cannot lead`;
     if (!this.#reaches(id)) return `${member.name} cannot be reached, so it cannot lead`;
     if (this.#gossip.statusOf(id)?.retiring) return `${member.name} is stopping, so it cannot lead`;
+    if (this.#gossip.isShortOfSpace(id) && !this.#parts.storage.spaceLow) {
+      return `${member.name} is short of disk space, so it cannot lead`;
+    }
     // Nothing is logged during a transfer, so a voter that lags catches up before it starts.
-    if (this.#hasCaughtUp(id)) this.#leadership.transferTo(id);
+    if (this.hasCaughtUp(id)) this.#leadership.transferTo(id);
     return undefined;
   }
 
@@ -184,6 +233,7 @@ export class Governor {
     const { clusterId, removed: earlier } = this.#parts.raft.configuration;
     const removed = leaving ? [...earlier.slice(1 - REMOVED_KEPT), leaving.id] : earlier;
     this.#proposer.proposeMembership(new Membership({ clusterId, members, removed }));
+    this.#membershipIndex = this.#parts.storage.lastIndex;
     this.#parts.context.logger.info(news);
     return undefined;
   }

@@ -1,4 +1,5 @@
-import { LedgerRow, Session, type Control, type Membership, type SessionStart } from '#gen/peer';
+import { LedgerRow, Session } from '#gen/peer';
+import type { Control, EntryId, Membership, SessionStart } from '#gen/peer';
 import type { Entry } from '../raft/messages.js';
 import type { Machine } from '../state/machine.js';
 import type { Storage } from '../storage/index.js';
@@ -9,17 +10,24 @@ import {
   ENTRY_HEADER_BYTES,
   EntryKind,
   forEachCommand,
+  SKIPPED,
   timeOf,
 } from './entries.js';
+import { extended } from './lineage.js';
 
 const ROW_KEY = '!replica';
+const LINEAGE_LEVEL = 2;
 
 /** Told of each session's doings, on every node. */
 export interface SessionWatcher<Result> {
   started(session: number, nonce: string): void;
   applied(session: number, result: Result): void;
+  skipped(session: number): void;
   ended(session: number): void;
 }
+
+/** This release cannot apply what comes next. */
+export class OutdatedError extends Error {}
 
 export function readLedgerRow(rows: Rows): LedgerRow {
   const value = rows.get(ROW_KEY);
@@ -32,6 +40,8 @@ export function readLedgerRow(rows: Rows): LedgerRow {
  */
 export class Ledger<Result> {
   appliedIndex: number;
+  /** Whether an entry is being applied. It stays set if that fails. */
+  applying = false;
   readonly sessions: Map<number, Session>;
   readonly #row: LedgerRow;
   readonly #rows: Rows;
@@ -75,69 +85,100 @@ export class Ledger<Result> {
     return this.#machine.needsFlush;
   }
 
+  get termStarts(): EntryId[] {
+    return this.#row.termStarts;
+  }
+
   /** After a checkpoint entry, the caller saves the rows. */
-  apply({ index, term, data }: Entry): void {
+  apply(entry: Entry): void {
+    const { index, term, data } = entry;
+    this.applying = true;
     const time = Math.max(this.#row.time, timeOf(data));
     this.#row.time = time;
+    if (this.featureLevel >= LINEAGE_LEVEL && this.termStarts.at(-1)?.term !== term) {
+      this.#row.termStarts = extended(this.termStarts, entry);
+    }
     if (data[0] === EntryKind.checkpoint) {
       this.#machine.flush();
       this.#row.sessions = [...this.sessions.values()];
       this.#rows.put(ROW_KEY, LedgerRow.encode(this.#row).finish());
     } else if (data[0] === EntryKind.membership) {
       this.#row.membership = decodeMembership(data);
+    } else if (data[0] === (EntryKind.commands | SKIPPED)) {
+      this.#forEachDue(data, (session) => this.#watcher.skipped(session));
+    } else if (data[0] === (EntryKind.control | SKIPPED)) {
+      this.#applyControl(decodeControl(data), undefined);
     } else {
-      const stamp = { index, term, time, featureLevel: this.featureLevel };
-      this.#machine.beginEntry(stamp);
-      if (data[0] === EntryKind.commands) this.#applyCommands(data);
-      else this.#applyControl(decodeControl(data));
-      this.#machine.finishEntry();
+      this.#machine.beginEntry({ index, term, time, featureLevel: this.featureLevel });
+      if (data[0] === EntryKind.commands) {
+        this.#applyCommands(data);
+      } else {
+        this.#applyControl(decodeControl(data), this.#machine);
+        this.#machine.finishEntry();
+      }
     }
     this.appliedIndex = index;
+    this.applying = false;
+  }
+
+  /** Nothing is confirmed from an entry that fails, so skipping it breaks no promise. */
+  #applyCommands(data: Buffer): void {
+    const sessions: number[] = [];
+    const results: Result[] = [];
+    this.#forEachDue(data, (session, start, end) => {
+      sessions.push(session);
+      results.push(this.#machine.apply(data.subarray(start, end), start, session));
+    });
+    this.#machine.finishEntry();
+    for (let n = 0; n < sessions.length; n++) this.#watcher.applied(sessions[n]!, results[n]!);
   }
 
   /** A repeat, a command after a gap and one from an ended session are all passed over. */
-  #applyCommands(data: Buffer): void {
+  #forEachDue(data: Buffer, visit: (session: number, start: number, end: number) => void): void {
     forEachCommand(data, ENTRY_HEADER_BYTES, (id, number, start, end) => {
       const session = this.sessions.get(id);
       if (session?.applied !== number) return;
       session.applied++;
-      this.#watcher.applied(id, this.#machine.apply(data.subarray(start, end), start, id));
+      visit(id, start, end);
     });
   }
 
-  #applyControl({ startSession, endSession, featureLevel, renumber }: Control): void {
-    if (startSession) this.#startSession(startSession);
-    else if (endSession) this.#endSession(endSession);
+  #applyControl(control: Control, machine: Machine<Result> | undefined): void {
+    const { startSession, endSession, featureLevel, renumber } = control;
+    if (startSession) this.#startSession(startSession, machine);
+    else if (endSession) this.#endSession(endSession, machine);
     else if (featureLevel) this.#raiseFeatureLevel(featureLevel);
-    else if (renumber) this.#renumber(renumber);
+    else if (renumber) this.#renumber(renumber, machine);
   }
 
-  #renumber(clusterId: string): void {
+  #renumber(clusterId: string, machine: Machine<Result> | undefined): void {
     if (clusterId === this.#row.renumbered) return;
     this.#row.renumbered = clusterId;
-    this.#machine.renumber();
+    machine?.renumber();
   }
 
-  #startSession(start: SessionStart): void {
+  #startSession(start: SessionStart, machine: Machine<Result> | undefined): void {
     const earlier = [...this.sessions.values()].find((each) => each.start?.name === start.name);
     if (earlier?.start?.nonce === start.nonce) return;
     const id = ++this.#row.lastSession;
     this.sessions.set(id, new Session({ id, start }));
-    this.#machine.startSession(id, start.name, start.continues);
-    if (earlier) this.#endSession(earlier.id);
+    machine?.startSession(id, start.name, start.continues);
+    if (earlier) this.#endSession(earlier.id, machine);
     this.#watcher.started(id, start.nonce);
   }
 
-  #endSession(id: number): void {
+  #endSession(id: number, machine: Machine<Result> | undefined): void {
     if (!this.sessions.delete(id)) return;
-    this.#machine.endSession(id);
+    machine?.endSession(id);
     this.#watcher.ended(id);
   }
 
   #raiseFeatureLevel(level: number): void {
     if (level > this.#featureLevelMax) {
       const known = `this release knows level ${this.#featureLevelMax}`;
-      throw new Error(`The cluster is at feature level ${level}, and ${known}. Upgrade this node.`);
+      throw new OutdatedError(
+        `The cluster is at feature level ${level}, and ${known}. Upgrade this node.`,
+      );
     }
     this.#row.featureLevel = Math.max(this.featureLevel, level);
   }

@@ -1,17 +1,23 @@
 import { Lane, Member, Request, type Hello, type Membership } from '#gen/peer';
 import { messageOf } from '../model/errors.js';
 import type { LoadMachine, Machine } from '../state/machine.js';
+import type { Place } from '../storage/directory.js';
 import { DamageError, openStorage, setAside } from '../storage/index.js';
 import type { Identity, IncomingSnapshot, Position, Storage } from '../storage/index.js';
+import { CommitMark } from './commit-mark.js';
 import type { Context } from './context.js';
-import { Driver } from './driver.js';
+import { Driver, type Files } from './driver.js';
 import { chooseCluster, enrolled, foreignPeer, foundersOf } from './enrolment.js';
 import { randomId } from './environment.js';
 import { Ledger } from './ledger.js';
+import { ForkError } from './lineage.js';
 import type { Channel } from './peer/channel.js';
 import { formatAddress } from './peer/network.js';
+import { salvageEntries, salvageFiles } from './salvage.js';
 import { Scout } from './scout.js';
+import { readSkips } from './skips.js';
 import { inboxOf, receiveSnapshot } from './snapshot-receiver.js';
+import { NO_DATA, Vigil, type Standing } from './vigil.js';
 
 const SCOUT_MS = { joining: 100, member: 1000 };
 const WILDCARD_HOSTS = ['0.0.0.0', '::'];
@@ -22,13 +28,6 @@ export interface LifecycleHost<Result> extends Context<Result> {
   fatal(error: unknown): void;
 }
 
-interface Files<Result, M> {
-  readonly storage: Storage;
-  readonly machine: M;
-  readonly ledger: Ledger<Result>;
-  identity: Identity;
-}
-
 /**
  * Takes a node from its files to a running `Driver`, and there again after a snapshot or damage.
  * Such changes run one at a time.
@@ -37,12 +36,17 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   driver: Driver<Result> | undefined;
   /** Why there is no driver. */
   waiting = 'it is starting';
+  salvageFiles = 0;
+  machine!: M;
   readonly #host: LifecycleHost<Result>;
   readonly #loadMachine: LoadMachine<M>;
   readonly #scout: Scout;
   readonly #peerAddress: string;
   #run = '';
-  #files!: Files<Result, M>;
+  /** Unset only during a vigil over files that could not be opened. */
+  #files!: Files<Result>;
+  #commitMark: CommitMark | undefined;
+  #vigil: Vigil | undefined;
   #storage: Storage | undefined;
   #changes: Promise<void> = Promise.resolve();
   #changing = 0;
@@ -62,30 +66,37 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#peerAddress = peers.find((peer) => peer.name === name)?.address ?? listening;
   }
 
-  get machine(): M {
-    return this.#files.machine;
+  get featureLevel(): number {
+    return this.#files?.ledger.featureLevel ?? 1;
   }
 
-  get featureLevel(): number {
-    return this.#files.ledger.featureLevel;
+  get storage(): Storage | undefined {
+    return this.#storage;
+  }
+
+  get #place(): Place {
+    return { disk: this.#host.environment.disk, directory: this.#host.options.dataDir };
   }
 
   async open(): Promise<void> {
     const { options, switchboard } = this.#host;
+    this.salvageFiles = (await salvageFiles(this.#place)).length;
     try {
       await this.#openFiles();
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       if (options.peers.every(({ name }) => name === options.name)) throw this.#beyondRepair(error);
-      await this.#rebuild(error);
+      this.machine = await this.#loadMachine(NO_DATA);
+      this.#rebuild(error, { clusterId: '', index: 0 });
     }
     await switchboard.listen();
-    this.#change(() => this.#start());
+    if (!this.#broken) this.#change(() => this.#start());
   }
 
   async close(): Promise<void> {
     this.#stopped = true;
     this.#halt('it has stopped');
+    this.#vigil?.end();
     this.#snapshotChannel?.close();
     await this.#changes;
     await this.#closeFiles();
@@ -93,14 +104,18 @@ export class Lifecycle<Result, M extends Machine<Result>> {
 
   fail(error: unknown): void {
     if (this.#broken || this.#stopped) return;
+    const clusterId = this.#files.identity.clusterId;
+    if (error instanceof ForkError) return this.#salvage(error, { clusterId, index: 0 });
     if (!(error instanceof DamageError)) return this.#host.fatal(error);
     if (this.driver?.isSoleVoter) return this.#host.fatal(this.#beyondRepair(error));
-    this.#startOver('its files are damaged', () => this.#rebuild(error));
+    const index = Math.min(this.#files.ledger.appliedIndex + 1, this.driver?.raft.commitIndex ?? 0);
+    this.#rebuild(error, { clusterId, index });
   }
 
   tick(elapsedMs: number): void {
     const { driver } = this;
     driver?.tick(elapsedMs);
+    if (this.#vigil) this.#scout.tick(elapsedMs, SCOUT_MS.joining, () => false);
     if (this.#broken || this.#stopped) return;
     // One that is removed while it serves was meant to leave, so it does not rejoin.
     const hasServed = this.#host.submissions.hasHadSession;
@@ -121,9 +136,11 @@ export class Lifecycle<Result, M extends Machine<Result>> {
 
   describe(): Hello.$Properties {
     const { driver } = this;
+    if (this.#vigil) return { memberId: this.#vigil.alias, name: this.#host.options.name };
     const { identity, storage } = this.#files;
     const { clusterId, memberId, name } = identity;
     return {
+      ...driver?.backing(),
       clusterId,
       memberId,
       name,
@@ -138,6 +155,10 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   onCall(channel: Channel, caller: Hello): void {
+    if (this.#vigil) {
+      if (caller.lane === Lane.LANE_CONTROL) this.#scout.learn(caller);
+      return channel.close();
+    }
     const { driver } = this;
     const { identity, storage } = this.#files;
     const { lane, memberId: id, name, peerAddress } = caller;
@@ -174,13 +195,21 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     });
   }
 
-  #startOver(reason: string, replaceFiles: () => Promise<void>): void {
+  /** With a standing, the files stay as they are until a majority runs without them. */
+  #startOver(reason: string, replaceFiles: () => Promise<void>, standing?: Standing): void {
+    const { options, environment } = this.#host;
+    const vigil = standing && new Vigil(options.name, randomId(environment.random), standing);
+    this.#vigil = vigil;
     this.#broken = true;
-    this.#halt(`${reason}, and it is rebuilding from its peers`);
+    this.#scout.answers.clear();
+    this.#halt(`${reason}, and it keeps them while it is waiting for a leader to rebuild from`);
     this.#snapshotChannel?.close();
     this.#host.reset('The node is setting its files aside');
     this.#change(async () => {
+      if (vigil && !(await vigil.outcome)) return;
+      this.waiting = `${reason}, and it is rebuilding from its peers`;
       await replaceFiles();
+      this.#vigil = undefined;
       this.#broken = false;
       this.#host.reset('The node is rebuilding its files');
       this.#start();
@@ -205,6 +234,10 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       },
     });
     this.#storage = storage;
+    if (storage.copied) {
+      const rule = 'Until a leader has refilled its log, it votes only together with every voter';
+      this.#host.logger.warn(`The data directory is a copy, and may be an old one. ${rule}`);
+    }
     const { name } = options;
     let { identity } = storage;
     if (!identity) {
@@ -214,6 +247,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       const advice = `Start it with --name ${identity.name}, or give ${name} its own --data-dir`;
       throw new Error(`${options.dataDir} belongs to the node ${identity.name}. ${advice}.`);
     }
+    this.#commitMark = await CommitMark.open(this.#place, identity.memberId);
     await this.#load(storage, identity);
   }
 
@@ -222,26 +256,43 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const readEntry = (index: number): Buffer => storage.readEntry(index);
     const machine = await this.#loadMachine({ rows: storage.rows, readEntry });
     const ledger = new Ledger(storage, machine, submissions, featureLevelMax);
-    this.#files = { storage, machine, ledger, identity };
+    const skips = await readSkips(this.#place);
+    this.machine = machine;
+    this.#files = { storage, ledger, identity, skips, commitMark: this.#commitMark! };
   }
 
   async #closeFiles(): Promise<void> {
     const storage = this.#storage;
     this.#storage = undefined;
+    this.#commitMark?.close();
     await storage?.close();
   }
 
-  async #rebuild({ message: reason }: DamageError): Promise<void> {
+  #rebuild({ message: reason }: DamageError, standing: Standing): void {
     const { logger, counts } = this.#host;
-    logger.error({ reason }, 'The files are damaged: setting them aside, to rebuild from peers');
-    counts.rebuilds++;
-    await this.#replaceFiles(reason);
+    logger.error({ reason }, 'The files are damaged: rebuilding once a majority runs without them');
+    const replaceFiles = (): Promise<void> => {
+      counts.rebuilds++;
+      return this.#replaceFiles(reason);
+    };
+    this.#startOver('its files are damaged', replaceFiles, standing);
+  }
+
+  #salvage({ message: reason, index }: ForkError, standing: Standing): void {
+    const { storage } = this.#files;
+    const advice = 'This node keeps their commands: run "wherry salvage" on its data directory';
+    this.#host.logger.error({ reason }, `The cluster has lost confirmed entries. ${advice}`);
+    const replaceFiles = async (): Promise<void> => {
+      await salvageEntries(this.#place, storage, index, storage.lastIndex);
+      this.salvageFiles = (await salvageFiles(this.#place)).length;
+      await this.#replaceFiles(reason);
+    };
+    this.#startOver('its files hold entries that the cluster has lost', replaceFiles, standing);
   }
 
   async #replaceFiles(reason: string): Promise<void> {
-    const { options, environment } = this.#host;
     await this.#closeFiles();
-    await setAside({ disk: environment.disk, directory: options.dataDir }, reason);
+    await setAside(this.#place, reason);
     await this.#openFiles();
     this.#scout.answers.clear();
   }
@@ -257,11 +308,11 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   #start(): void {
-    const { storage, identity, ledger } = this.#files;
     if (this.#stopped || this.#broken) return;
+    const { identity } = this.#files;
     if (!identity.clusterId) return this.#seekCluster();
     this.#run = randomId(this.#host.environment.random);
-    this.driver = new Driver(this.#host, storage, identity, ledger);
+    this.driver = new Driver(this.#host, this.#files);
   }
 
   #halt(reason: string): void {
@@ -271,6 +322,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   #review(): void {
+    this.#vigil?.review(this.#scout.answers);
     if (this.#stopped || this.#changing > 0) return;
     const { clusterId } = this.#files.identity;
     if (!clusterId) return this.#seekCluster();
@@ -347,6 +399,10 @@ export class Lifecycle<Result, M extends Machine<Result>> {
         this.#host.logger.info('Rebuilt from peers');
       }
       await storage.maintain();
+      if (this.salvageFiles > 0) {
+        const files = await salvageFiles(this.#place).catch(() => undefined);
+        this.salvageFiles = files?.length ?? this.salvageFiles;
+      }
     } finally {
       this.#maintaining = false;
       this.#sinceMaintainMs = 0;

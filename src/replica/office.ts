@@ -1,3 +1,4 @@
+import { majorityOf } from '../raft/configuration.js';
 import type { Leadership } from '../raft/leadership.js';
 import type { Gossip } from './gossip.js';
 import { Governor } from './governor.js';
@@ -14,10 +15,13 @@ export class Office {
   readonly governor: Governor;
   readonly #parts: Parts;
   readonly #snapshots: SnapshotSender;
+  readonly #gossip: Gossip;
+  #sinceHandOverMs = Infinity;
   #disk = { syncedIndex: 0, stuckMs: 0 };
 
   constructor(parts: Parts, leadership: Leadership, gossip: Gossip) {
     this.#parts = parts;
+    this.#gossip = gossip;
     this.leadership = leadership;
     this.proposer = new Proposer(parts);
     this.governor = new Governor(parts, leadership, this.proposer, gossip);
@@ -29,10 +33,38 @@ export class Office {
     this.governor.tick(elapsedMs);
     this.#snapshots.tick(elapsedMs);
     this.#watchDisk(elapsedMs);
+    this.#watchSpace(elapsedMs);
+    this.#tendPausedFollowers();
   }
 
   close(): void {
     this.#snapshots.close();
+  }
+
+  #watchSpace(elapsedMs: number): void {
+    const { storage, context, raft } = this.#parts;
+    this.#sinceHandOverMs += elapsedMs;
+    if (!storage.spaceLow || this.#sinceHandOverMs < 2 * context.tuning.electionMs) return;
+    const { successor, runningVoters } = this.#gossip;
+    const roomy = runningVoters.filter((id) => !this.#gossip.isShortOfSpace(id));
+    if (roomy.length < majorityOf(raft.voters.length)) return;
+    if (!successor || !this.governor.hasCaughtUp(successor)) return;
+    this.#sinceHandOverMs = 0;
+    this.governor.handOver();
+    context.logger.warn('The disk is nearly full: handing leadership over');
+  }
+
+  /** One that takes no entries cannot free space by applying acks, but it can by a snapshot. */
+  #tendPausedFollowers(): void {
+    const { storage } = this.#parts;
+    for (const [id, follower] of this.leadership.followers) {
+      const status = this.#gossip.statusOf(id);
+      if (!status?.paused) continue;
+      if (follower.state === 'stream') this.leadership.linkReset(id);
+      const helps =
+        storage.saved.index > status.appliedIndex && storage.pinned.bytes < status.fitsBytes;
+      if (helps) follower.state = 'snapshot';
+    }
   }
 
   /** Heartbeats need no disk, so a leader whose own has hung would otherwise stay for ever. */

@@ -4,6 +4,7 @@ import type { Storage } from '../storage/index.js';
 import type { Context } from './context.js';
 import type { Ledger } from './ledger.js';
 import type { Mesh } from './peer/mesh.js';
+import type { Room } from './room.js';
 
 /** What a `Driver` shares with its helpers. */
 export interface Parts {
@@ -13,7 +14,14 @@ export interface Parts {
   readonly raft: Raft<Membership>;
   readonly ledger: Pick<
     Ledger<unknown>,
-    'appliedIndex' | 'sessions' | 'membership' | 'featureLevel' | 'renumbered' | 'needsFlush'
+    | 'appliedIndex'
+    | 'sessions'
+    | 'membership'
+    | 'featureLevel'
+    | 'renumbered'
+    | 'termStarts'
+    | 'needsFlush'
   >;
   readonly mesh: Mesh;
+  readonly room: Room;
 }

@@ -21,7 +21,7 @@ import type { Replicated, ReplicaEvents } from './replicated.js';
 import { Submissions } from './submissions.js';
 
 export interface Replica<Result, M extends Machine<Result>> extends Replicated<Result, M> {
-  /** Why this node cannot serve. Empty when it can. A full disk is not one: consumers must drain. */
+  /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */
   readonly problem: string;
   /**
    * Raised by a log entry once every member's release supports it. Each entry's stamp carries it,
@@ -59,6 +59,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
     leaderChanges: 0,
     rebuilds: 0,
     snapshotsInstalled: 0,
+    entriesRepaired: 0,
     digestsCompared: 0,
     digestMismatches: 0,
   };
@@ -122,6 +123,10 @@ export class LiveReplica<Result, M extends Machine<Result>>
     return this.#lifecycle.featureLevel;
   }
 
+  get salvageFiles(): number {
+    return this.#lifecycle.salvageFiles;
+  }
+
   get problem(): string {
     return this.driver ? problemOf(this.driver) : this.#lifecycle.waiting;
   }
@@ -146,13 +151,13 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   submit(command: Buffer): Promise<Result> {
-    if (this.#stopped) return Promise.reject(stoppedError());
+    if (this.#stopped || this.driver?.room.paused) return Promise.reject(this.#unavailable());
     this.driver?.wake();
     return this.submissions.submit(command);
   }
 
   readBarrier(): Promise<void> {
-    if (this.#stopped) return Promise.reject(stoppedError());
+    if (this.#stopped || this.driver?.room.paused) return Promise.reject(this.#unavailable());
     this.driver?.wake();
     return this.reads.barrier();
   }
@@ -162,7 +167,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   figures(): ReplicaFigures {
-    return figuresOf(this, this.driver);
+    return figuresOf(this, this.driver, this.#lifecycle.storage?.figures());
   }
 
   async handOver(): Promise<void> {
@@ -228,6 +233,11 @@ export class LiveReplica<Result, M extends Machine<Result>>
     this.closing = true;
     this.#stop().catch(() => {});
     this.options.onFatal(error instanceof Error ? error : new Error(String(error)));
+  }
+
+  #unavailable(): WherryError {
+    if (this.#stopped) return stoppedError();
+    return new WherryError('UNAVAILABLE', `The node cannot serve: ${this.problem}`);
   }
 
   #tick(elapsedMs: number): void {

@@ -26,7 +26,7 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly featureLevel: number;
   /** True once this node leads and has applied an entry of its own term. */
   readonly isLeader: boolean;
-  /** Some connected voter is short of disk space, so nothing that adds data should be submitted. */
+  /** Too few voters have disk space, so nothing that adds data should be submitted. */
   readonly spaceLow: boolean;
   /** So many submitted bytes are waiting that publishers should be held back. */
   readonly congested: boolean;

@@ -109,6 +109,11 @@ export class Submissions<Result> implements SessionWatcher<Result> {
     this.#shift()?.resolve(result);
   }
 
+  skipped(session: number): void {
+    if (session !== this.session) return;
+    this.#shift()?.reject(new WherryError('UNAVAILABLE', 'An operator had the request skipped'));
+  }
+
   /** It ended in log order, so what has not been applied by now never will be. */
   ended(session: number): void {
     if (session !== this.session) return;

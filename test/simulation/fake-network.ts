@@ -1,4 +1,4 @@
-import type { Connection, Network } from '../../src/replica/peer/network.js';
+import { CloseReason, type Connection, type Network } from '../../src/replica/peer/network.js';
 import type { Random } from './random.js';
 import type { Owner, Scheduler } from './scheduler.js';
 
@@ -30,11 +30,11 @@ class End implements Connection {
     });
   }
 
-  close() {
+  close(reason: string = CloseReason.ended) {
     if (this.closed) return;
     this.closed = true;
     this.network.ends.delete(this);
-    this.network.carry(this.other, () => this.other.break('closed by the peer'));
+    this.network.carry(this.other, () => this.other.break(reason));
   }
 
   break(reason: string) {
@@ -108,8 +108,8 @@ export class FakeNetwork {
   }
 
   reset(end: End) {
-    for (const side of [end, end.other]) side.incoming.fill(() => side.break('reset'));
-    this.carry(end, () => end.break('reset'));
+    for (const side of [end, end.other]) side.incoming.fill(() => side.break(CloseReason.reset));
+    this.carry(end, () => end.break(CloseReason.reset));
   }
 
   carry(to: End, arrive: () => void) {
@@ -126,7 +126,7 @@ export class FakeNetwork {
     this.ends.add(near).add(far);
     this.carry(far, () => {
       if (listener && this.#listeners.get(host) === listener) listener.accept(far);
-      else far.close();
+      else far.close(CloseReason.refused);
     });
     return near;
   }

@@ -50,8 +50,8 @@ describe('a state store that has gone back to an earlier checkpoint', () => {
     b.start();
     await cluster.until('a start', () => !!b.replica);
     expect(b.storage?.saved.index ?? 0).toBeLessThan(before);
-    expect(rebuildsOf(b)).toBe(rebuilds);
     await workload.drain();
+    expect(rebuildsOf(b)).toBe(rebuilds);
   });
 });
 

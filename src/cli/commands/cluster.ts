@@ -72,7 +72,7 @@ async function remove(
 
 function describeCluster(status: ClusterInfo): string {
   const roleOf = ({ name, voter }: MemberInfo): string => {
-    if (name === status.leader) return 'leader';
+    if (voter && name === status.leader) return 'leader';
     return voter ? 'follower' : 'learner';
   };
   const rows = status.members.map((member) => [
@@ -85,8 +85,9 @@ function describeCluster(status: ClusterInfo): string {
     member.version || '-',
   ]);
   return [
-    `Cluster ${status.clusterId || '(not formed yet)'}, as ${status.node} sees it: term ${status.term}, commit index ${status.commitIndex}`,
+    `Cluster ${status.clusterId || '(not formed yet)'}, as ${status.node} sees it: term ${status.term}, commit index ${status.commitIndex}, feature level ${status.featureLevel}`,
     table(['NODE', 'ROLE', 'STATE', 'LAG', 'GRPC', 'PEER', 'VERSION'], rows),
     ...(status.problem ? [`${status.node} is not ready: ${status.problem}`] : []),
+    ...status.warnings.map((warning) => `Warning: ${warning}`),
   ].join('\n\n');
 }

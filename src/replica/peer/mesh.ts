@@ -3,6 +3,7 @@ import type { Identity } from '../../storage/index.js';
 import type { Peer } from '../options.js';
 import type { Channel } from './channel.js';
 import type { Received } from './frames.js';
+import { CloseReason } from './network.js';
 import type { Switchboard } from './switchboard.js';
 
 export type MeshLane = Lane.LANE_CONTROL | Lane.LANE_BULK;
@@ -11,6 +12,8 @@ export interface MeshHost {
   onFrame(from: string, received: Received): void;
   onOpen(id: string, lane: MeshLane): void;
   onClose(id: string, lane: MeshLane, reason: string): void;
+  /** A member has been added to `gone`. */
+  onGone(): void;
   /** Only when the reason differs from the last one. */
   onUnreachable(member: Member, reason: string): void;
 }
@@ -23,12 +26,17 @@ interface Link {
 
 const LANES = [Lane.LANE_CONTROL, Lane.LANE_BULK] as const;
 const REDIAL_MS = 200;
+/** A dying process may close its connections a moment before its port. */
+const SUSPICION_MS = 500;
+const HANG_UPS: readonly string[] = [CloseReason.ended, CloseReason.reset, CloseReason.brokenPipe];
 
 /**
  * Keeps two channels open to every other member, so that heartbeats and votes never wait behind
  * entries. Either end may dial, so it is enough that one knows the other's address.
  */
 export class Mesh {
+  /** Members whose host closed the link and then refused a call, as it does once a process has died. */
+  readonly gone = new Set<string>();
   readonly #identity: Identity;
   readonly #seeds: readonly Peer[];
   readonly #switchboard: Switchboard;
@@ -41,6 +49,8 @@ export class Mesh {
   /** Members that have moved since they joined. */
   readonly #announced = new Map<string, string>();
   readonly #failures = new WeakMap<Member, string>();
+  /** Members that have just hung up, and how long ago. */
+  readonly #suspects = new Map<string, number>();
   #sinceDialMs = Infinity;
 
   constructor(identity: Identity, seeds: readonly Peer[], board: Switchboard, host: MeshHost) {
@@ -72,8 +82,13 @@ export class Mesh {
 
   tick(elapsedMs: number, members: readonly Member[]): void {
     this.#sinceDialMs += elapsedMs;
-    if (this.#sinceDialMs < REDIAL_MS) return;
+    for (const [id, ageMs] of this.#suspects) {
+      if (ageMs < SUSPICION_MS) this.#suspects.set(id, ageMs + elapsedMs);
+      else this.#suspects.delete(id);
+    }
+    if (this.#sinceDialMs < (this.#suspects.size > 0 ? REDIAL_MS / 4 : REDIAL_MS)) return;
     this.#sinceDialMs = 0;
+    for (const id of this.gone) if (!members.some((each) => each.id === id)) this.gone.delete(id);
     for (const id of this.#announced.keys()) {
       if (!this.isLinked(id) && !members.some((each) => each.id === id)) this.#announced.delete(id);
     }
@@ -91,12 +106,15 @@ export class Mesh {
     if (existing?.peer.run === peer.run && existing.dialler < dialler) return channel.close();
     links.set(id, { channel, peer, dialler });
     existing?.channel.close();
+    this.gone.delete(id);
+    this.#suspects.delete(id);
     if (peer.peerAddress) this.#announced.set(id, peer.peerAddress);
     channel.onFrame = (received) => this.#host.onFrame(id, received);
     channel.onClose = (reason) => {
       if (links.get(id)?.channel !== channel) return;
       links.delete(id);
       this.#sinceDialMs = Infinity;
+      if (lane === Lane.LANE_CONTROL && HANG_UPS.includes(reason)) this.#suspects.set(id, 0);
       // Entries still on their way from a dead leader would make it seem alive.
       if (lane === Lane.LANE_CONTROL) this.#links[Lane.LANE_BULK].get(id)?.channel.close(reason);
       this.#host.onClose(id, lane, reason);
@@ -125,6 +143,9 @@ export class Mesh {
       if (!this.#dialling.delete(key) || lane !== Lane.LANE_CONTROL) return;
       if (this.#failures.get(member) !== reason) this.#host.onUnreachable(member, reason);
       this.#failures.set(member, reason);
+      if (reason !== CloseReason.refused || !this.#suspects.delete(member.id)) return;
+      this.gone.add(member.id);
+      this.#host.onGone();
     };
     channel.onHello = (peer) => {
       if (peer.clusterId !== clusterId) return channel.close('it is not in this cluster');

@@ -1,3 +1,12 @@
+/** Reasons for a close that show what has become of the process at the other end. */
+export const CloseReason = {
+  ended: 'closed by the other end',
+  reset: 'ECONNRESET',
+  brokenPipe: 'EPIPE',
+  /** Its host is up, and nothing listens there. */
+  refused: 'ECONNREFUSED',
+} as const;
+
 /** Carries whole frames, in order, until it closes. Its callbacks never run inside a call to it. */
 export interface Connection {
   onFrame: (frame: Buffer) => void;

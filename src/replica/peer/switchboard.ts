@@ -3,6 +3,8 @@ import { Channel, PROTOCOL } from './channel.js';
 import { encodeFrame } from './frames.js';
 import type { Connection, Network } from './network.js';
 
+const STRANGERS_MAX = 24;
+
 export interface SwitchboardHost {
   /** Who this node is just now. */
   describe(): Hello.$Properties;
@@ -15,6 +17,8 @@ export class Switchboard {
   readonly #network: Network;
   readonly #host: SwitchboardHost;
   readonly #channels = new Set<Channel>();
+  /** Callers that have yet to say hello, oldest first. */
+  readonly #strangers = new Set<Channel>();
   #listener: { close(): void } | undefined;
 
   constructor(network: Network, host: SwitchboardHost) {
@@ -26,7 +30,11 @@ export class Switchboard {
     this.#listener = await this.#network.listen((connection) => {
       const channel = this.#adopt(connection);
       if (!this.#listener) return channel.close();
+      const [oldest] = this.#strangers.add(channel);
+      if (this.#strangers.size > STRANGERS_MAX) oldest?.close();
+      channel.onClose = () => this.#strangers.delete(channel);
       channel.onHello = (caller) => {
+        this.#strangers.delete(channel);
         this.#greet(channel, caller.lane, caller.memberId);
         this.#host.onCall(channel, caller);
       };

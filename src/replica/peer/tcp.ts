@@ -5,12 +5,19 @@ import tls from 'node:tls';
 import { messageOf } from '../../model/errors.js';
 import type { PeerTls } from '../options.js';
 import { FRAME_BYTES_MAX, FrameReader, LENGTH_BYTES } from './frame-reader.js';
-import { formatAddress, parseAddress, type Connection, type Network } from './network.js';
+import {
+  CloseReason,
+  formatAddress,
+  parseAddress,
+  type Connection,
+  type Network,
+} from './network.js';
 
 /** Below this average size, one copy costs less than writing the parts one by one. */
 const SMALL_PART_BYTES = 4096;
 const UNSENT_BYTES_MAX = 4 * FRAME_BYTES_MAX;
-const CONNECTIONS_MAX = 512;
+/** Enough for the largest cluster, and few enough to leave descriptors for the files. */
+const CONNECTIONS_MAX = 80;
 const TLS_HANDSHAKE_MS = 3000;
 
 class TcpConnection implements Connection {
@@ -33,7 +40,7 @@ class TcpConnection implements Connection {
       if (fault) this.#lost(fault);
     });
     socket.on('error', (error: NodeJS.ErrnoException) => this.#lost(error.code ?? error.message));
-    socket.on('end', () => this.#lost('closed by the other end'));
+    socket.on('end', () => this.#lost(CloseReason.ended));
     socket.on('close', () => this.#lost('closed'));
   }
 
