@@ -28,6 +28,22 @@ test("guesses at one user's password do not hold up another's logins", async () 
   expect(await Promise.all(guesses)).not.toContain(true);
 });
 
+test('guesses from one address neither refuse nor hold up the same user from another', async () => {
+  const kind = CredentialKind.CREDENTIAL_KIND_PASSWORD;
+  const secrets = new Secrets();
+  const sealed = await secrets.seal(kind, 'one');
+  let checked = 0;
+  const guesses = Array.from({ length: 17 }, (_, index) =>
+    secrets.matches(kind, sealed, `${index}`, 'a').then(
+      (right) => ++checked && right,
+      ({ code }) => code,
+    ),
+  );
+  expect(await secrets.matches(kind, sealed, 'one', 'b')).toBe(true);
+  expect(checked).toBeLessThan(3);
+  expect(await Promise.all(guesses)).toEqual([...Array(16).fill(false), 'UNAVAILABLE']);
+});
+
 test('deliveries wait at the bound on output, and only clients that have stalled are cut off', async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());

@@ -4,9 +4,15 @@ import { loadFileDescriptorSetFromBuffer } from '@grpc/proto-loader';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import * as api from '#gen/api';
 import type { ClusterOptions } from '../../cluster/index.js';
-import { type Client, connect, type Permission } from '../../src/client/index.js';
+import {
+  type Client,
+  connect,
+  type Permission,
+  type TenantLimits,
+} from '../../src/client/index.js';
 import { FAILURE_TRAILER } from '../../src/model/native.js';
 import { uniqueName, useCluster } from '../support/index.js';
+import type { Login } from './door-clients.js';
 
 export const WAIT = { timeout: 30_000, interval: 50 };
 
@@ -46,6 +52,18 @@ export async function useSecured(options: ClusterOptions = {}) {
       });
       const { secret: token, id } = await secured.admin.users.addCredential(name);
       return { name, token, id };
+    },
+    /** A user of a new namespace that has subscription q, with a credential of each kind. */
+    async tenant(limits?: TenantLimits, namespace = uniqueName('shop')): Promise<Login> {
+      const { users } = secured.admin;
+      const name = uniqueName('user');
+      await secured.admin.inNamespace(namespace).createSubscription('q');
+      const permissions: Permission[] = [{ namespace, name: '*', rights: ['admin'] }];
+      await users.set(name, { homeNamespace: namespace, permissions, limits });
+      const { secret: token } = await users.addCredential(name);
+      const key = await users.addCredential(name, { kind: 'access-key' });
+      const secrets = { token, password: token, accessKeyId: key.id, secretAccessKey: key.secret };
+      return { node: cluster.nodes[0], ca, namespace, name, ...secrets };
     },
     async connect(token: string | undefined, more = {}) {
       const client = await connect(cluster.addresses, { tls: { ca }, token, ...more });
