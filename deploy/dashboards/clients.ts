@@ -25,8 +25,46 @@ const all = [
   ),
 ];
 
+const limits = [
+  chart(
+    {
+      title: 'Publishes refused',
+      help: "Messages, by cause. The node's log says where.",
+      unit: 'ops',
+    },
+    { '{{cause}}': `sum by (cause) (${rate(`wherry_publish_refused_total{${JOB}}`)})` },
+  ),
+  chart(
+    { title: 'Publishes held', help: 'Messages that waited for a rate limit.', unit: 'ops' },
+    { '{{instance}}': rate(`wherry_publish_delayed_total{${JOB}}`) },
+  ),
+  chart(
+    { title: 'Connections used', help: 'Of those that the node takes.', unit: 'percentunit' },
+    { '{{instance}}': `wherry_connections{${JOB}} / wherry_connections_max{${JOB}}` },
+  ),
+  chart(
+    { title: 'Long polls', help: 'At the bound, those who have most give way.' },
+    { '{{instance}}': `wherry_waiting_pulls{${JOB}}` },
+  ),
+  chart(
+    {
+      title: 'Turned away',
+      help: 'Connections and long polls, by the limit that they met.',
+      unit: 'ops',
+    },
+    {
+      '{{limit}}': `sum by (limit) (${rate(`wherry_limit_refusals_total{${JOB}}`)})`,
+      'ended to make room': `sum(${rate(`wherry_connections_evicted_total{${JOB}}`)})`,
+    },
+  ),
+];
+
 const byDoor = Object.entries(DOORS).map(([door, figure]) =>
   chart(figure, { '{{instance}}': `wherry_clients{${JOB}, door="${door}"}` }),
 );
 
-export const clients = page('Clients', { 'All doors': all, 'Each door, by node': byDoor });
+export const clients = page('Clients', {
+  'All doors': all,
+  Limits: limits,
+  'Each door, by node': byDoor,
+});

@@ -104,7 +104,7 @@ const resources = [
     byNode(of('disk_free_bytes')),
   ),
   chart(
-    { title: 'Backlog by namespace', help: 'What counts towards its quota.', unit: 'bytes' },
+    { title: 'Stored by namespace', help: 'What counts towards its quota.', unit: 'bytes' },
     { '{{namespace}}': `topk(10, max by (namespace) (${of('namespace_used_bytes')}))` },
   ),
 ];

@@ -148,7 +148,7 @@ export class Metrics {
       const clients = broker.clientsByDoor();
       return new Map([...doors.map((door) => [door, 0] as const), ...clients]);
     });
-    this.#add('wherry_namespace_used_bytes{namespace}', "Bytes in a namespace's backlogs.", () =>
+    this.#add('wherry_namespace_used_bytes{namespace}', 'What a namespace stores.', () =>
       Array.from(broker.namespaces(), ({ name, usedBytes }) => [name, usedBytes]),
     );
     this.#add('wherry_namespace_quota_bytes{namespace}', 'Its quota, or 0 for none.', () =>

@@ -29,6 +29,11 @@ const pushes = (acked) => [
   queue('push_failures_total', '0+6x40')[0],
   ...queue('acked_total', acked),
 ];
+const refused = (values, cause) => all('wherry_publish_refused_total', values, `cause="${cause}"`);
+const quota = (used, max) => [
+  ...all('wherry_namespace_used_bytes', `${used}x40`, 'namespace="shop"'),
+  ...all('wherry_namespace_quota_bytes', `${max}x40`, 'namespace="shop"'),
+];
 const NODE = { instance: 'n1' };
 const QUEUE = { namespace: 'shop', subscription: 'billing' };
 
@@ -83,6 +88,17 @@ const CASES = {
     [[one('wherry_secret_reload_failing', '1x40')]],
     [[one('wherry_secret_reload_failing', '0x39 1')]],
   ],
+  WherryConnectionsNearLimit: [
+    NODE,
+    [[one('wherry_connections', '90x40'), one('wherry_connections_max', '100x40')]],
+    [[one('wherry_connections', '70x40'), one('wherry_connections_max', '100x40')]],
+  ],
+  WherryPublishesRefused: [
+    { cause: 'quota' },
+    [refused('0x35 1x4', 'quota')],
+    [refused('0x5 9x34', 'quota'), refused('0+9x40', 'rate')],
+  ],
+  WherryQuotaNearlyUsed: [{ namespace: 'shop' }, [quota(95, 100)], [quota(85, 100), quota(95, 0)]],
   WherryBacklogGrowing: [
     QUEUE,
     [queue('backlog_messages', '0+100x40')],

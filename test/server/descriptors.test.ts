@@ -61,16 +61,17 @@ test('idle connections to every port neither end the node nor keep a client out'
 test('on an open node, a namespace that has every connection gives way to another', async () => {
   let [opened, refused] = [0, 0];
   for (let count = 0; count < clients; count++) {
-    await openVhost('greedy').then(
-      () => opened++,
-      () => refused++,
-    );
+    await openVhost('greedy')
+      .then((publish) => publish())
+      .then(
+        () => opened++,
+        () => refused++,
+      );
   }
   expect(opened).toBeGreaterThan(clients / 2);
   expect(refused).toBeGreaterThan(0);
-  await (
-    await openVhost('modest')
-  )();
+  const publishModestly = await openVhost('modest');
+  await publishModestly();
   expect(await node.metric('wherry_limit_refusals_total', { limit: 'node_connections' })).toBe(
     refused,
   );

@@ -77,9 +77,32 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot load a changed certificate or token, and keeps the old one.'
           remedy: Its log names the file. Mend it before the node restarts.
+      - alert: WherryConnectionsNearLimit
+        expr: wherry_connections{job=~"wherry.*"} / wherry_connections_max{job=~"wherry.*"} > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} has nearly all the connections that it takes.'
+          remedy: Raise its limit on open files, spread the clients over more nodes, or limit the connections of the user that has most.
 
   - name: wherry-subscriptions
     rules:
+      - alert: WherryPublishesRefused
+        # Each node counts the refusals of its own clients, so these are summed.
+        expr: sum by (job, cause) (increase(wherry_publish_refused_total{job=~"wherry.*", cause!~"rate|disk"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.job }} refused publishes: {{ $labels.cause }}.'
+          remedy: The nodes' logs name the destination and the limit. Add consumers, purge, or raise the quota or the subscription's limit.
+      - alert: WherryQuotaNearlyUsed
+        expr: |
+          max by (job, namespace) (wherry_namespace_used_bytes{job=~"wherry.*"})
+          / max by (job, namespace) (wherry_namespace_quota_bytes{job=~"wherry.*"} > 0) > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Namespace {{ $labels.namespace }} has used over 90% of its quota.'
+          remedy: Consume or purge its largest backlogs, or raise the quota. At the quota its publishers are refused or blocked.
       - alert: WherryBacklogGrowing
         expr: |
           max by (job, namespace, subscription) (wherry_subscription_backlog_messages{job=~"wherry.*"}) > 1000
