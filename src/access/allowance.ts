@@ -5,7 +5,7 @@ import type { AtomicBatch, Delivery, Publish, PullOptions } from '../model/messa
 import { DEFAULT_NAMESPACE, type Ref } from '../model/names.js';
 import { hostOf } from './address.js';
 import { type Charge, joinSlices, Pacer, slicesOf } from './pacer.js';
-import { bytesOf, type Release, type Tenants, WAITING_PULLS_MAX } from './tenants.js';
+import { bytesOf, type Release, type Tenants } from './tenants.js';
 
 /** What one connection takes of its user's, its namespaces' and the node's limits. */
 export class Allowance {
@@ -104,7 +104,7 @@ export class Allowance {
     const deliveries = await pull({ ...options, waitMs: 0 });
     if (deliveries.length > 0) return deliveries;
     this.tenants.refusals.pulls++;
-    const message = `This node has ${WAITING_PULLS_MAX} pulls waiting, and you have your share of them. Try again shortly.`;
+    const message = `This node has ${this.tenants.commons.waitingPulls} pulls waiting, and you have your share of them. Try again shortly.`;
     throw new WherryError('REFUSED', message, { resource: 'pull' });
   }
 

@@ -10,9 +10,6 @@ import { Bucket } from './bucket.js';
 import { FairShare, type Path } from './fair-share.js';
 import type { Charge } from './pacer.js';
 
-/** So that long polls alone can take neither all of a node's calls nor all of its connections. */
-export const WAITING_PULLS_MAX = Math.min(LIMITS.calls, LIMITS.connections) / 2;
-
 export type TenantKind = 'user' | 'namespace';
 export type Release = () => void;
 
@@ -31,6 +28,8 @@ export interface Commons {
     /** Counts a client's socket as in use by a party. Undefined if the node has no room for it. */
     use(client: Pick<ClientInfo, 'door' | 'address'>, party: Path): Release | undefined;
   };
+  /** How many pulls may wait. */
+  readonly waitingPulls: number;
   /** Bounds the input that waits. */
   readonly intake: {
     open(refuse: (reason: WherryError) => void): { add(bytes: number): void };
@@ -42,7 +41,7 @@ export class Tenants {
   /** By the bound that was met. */
   readonly refusals = { node_connections: 0, tenant_connections: 0, pulls: 0 };
   delayedMessages = 0;
-  readonly waitingPulls = new FairShare<AbortController>(WAITING_PULLS_MAX, (pull) => pull.abort());
+  readonly waitingPulls: FairShare<AbortController>;
   /** For each tenant, how many requests and streams each of its sockets carries. */
   private readonly connections = new Map<string, Map<string, number>>();
   private readonly buckets = new LRUCache<string, Bucket>({
@@ -53,7 +52,9 @@ export class Tenants {
   constructor(
     readonly commons: Commons,
     readonly limitsOf: (kind: TenantKind, name: string) => TenantLimits | null | undefined,
-  ) {}
+  ) {
+    this.waitingPulls = new FairShare(commons.waitingPulls, (pull) => pull.abort());
+  }
 
   useSocket(client: ClientInfo, party: Path): Release {
     const release = this.commons.sockets.use(client, party);

@@ -107,7 +107,7 @@ async function openParts(
   const gateway: AccessGateway = new AccessGateway({
     broker,
     logger,
-    commons: { sockets, intake },
+    commons: { sockets, intake, waitingPulls: settings.waitingPulls },
     adminTokens: secrets.adminTokens?.value,
   });
   if (secrets.adminTokens)

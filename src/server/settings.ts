@@ -135,6 +135,13 @@ export const SETTINGS = {
     default: `${LIMITS.unsentBytes}`,
     advanced: true,
   },
+  waitingPulls: {
+    value: 'count',
+    help: 'long polls that may wait at once, at about 40 KiB each',
+    parse: wholeNumber(1, LIMITS.waitingPulls),
+    default: '2500',
+    advanced: true,
+  },
   drainMs: {
     value: 'ms',
     help: 'how long a stopping node lets requests finish',
