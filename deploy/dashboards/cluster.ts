@@ -19,7 +19,11 @@ const health = [
     { 0: 'green', 1: 'orange' },
   ),
   stat(
-    { title: 'Fullest disk', help: 'A full disk stops publishes.', unit: 'percentunit' },
+    {
+      title: 'Fullest disk',
+      help: 'Full disks on a majority stop publishes.',
+      unit: 'percentunit',
+    },
     `max(1 - ${of('disk_free_bytes')} / ${of('disk_size_bytes')})`,
     { 0: 'green', 0.85: 'red' },
   ),
@@ -73,8 +77,14 @@ const raft = [
     },
     {
       snapshots: `sum(increase(${of('replica_snapshots_installed_total')}[$__rate_interval]))`,
+      'entries mended': `sum(increase(${of('replica_entries_repaired_total')}[$__rate_interval]))`,
+      'files to mend': `sum(${of('log_segments_damaged')})`,
       'digests that differed': `sum(increase(${of('replica_digest_mismatches_total')}[$__rate_interval]))`,
     },
+  ),
+  chart(
+    { title: 'Left to fetch', help: 'By a node that is catching up.', unit: 'bytes' },
+    byNode(of('replica_missing_bytes')),
   ),
 ];
 

@@ -18,7 +18,11 @@ spec:
     spec:
       restartPolicy: Never
       enableServiceLinks: false
-      securityContext: { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }
+      securityContext:
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: restore
           image: wherry:0.1.0

@@ -14,6 +14,7 @@ export interface MetricSources {
   readonly replica: {
     readonly problem: string;
     readonly session: number;
+    readonly featureLevel: number;
     figures(): ReplicaFigures;
     now(): number;
   };
@@ -106,6 +107,12 @@ export class Metrics {
     const add = (name: string, help: string, read: (figures: ReplicaFigures) => Reading): void =>
       this.#add(`wherry_raft_${name}`, help, () => read(replica.figures()));
     this.#add('wherry_ready', '1 when the node can serve a publish.', () => !replica.problem);
+    this.#add('wherry_feature_level', 'That of the cluster.', () => replica.featureLevel);
+    this.#add(
+      'wherry_cluster_time_lead_seconds',
+      'How far cluster time is ahead of most clocks.',
+      () => replica.figures().timeLeadMs / 1000,
+    );
     add('is_leader', '1 on the leader.', ({ role }) => role === 'leader');
     add('has_leader', '1 when this node knows of a leader.', ({ leader }) => leader !== '');
     add('role{role}', "1 for this node's role.", ({ role }) => ROLES.map((r) => [r, r === role]));
@@ -134,6 +141,16 @@ export class Metrics {
     this.#add('wherry_disk_free_bytes', 'Free space on the data volume.', () => disk('bavail'));
     this.#add('wherry_disk_size_bytes', 'The size of the data volume.', () => disk('blocks'));
     add('disk_space_low', '1 while publishes are refused for lack of space.', (f) => f.spaceLow);
+    add('disk_low', "1 while this node's own disk is short of space.", (f) => f.diskLow);
+    add('replica_paused', '1 while its disk is too full to take entries.', (f) => f.paused);
+    add('replica_salvage_files', 'Files of messages that the cluster lost.', (f) => f.salvageFiles);
+    add('replica_missing_bytes', 'What a node that catches up still lacks.', (f) => f.missingBytes);
+    add(
+      'replica_entries_repaired_total',
+      'Damaged entries fetched again.',
+      (f) => f.entriesRepaired,
+    );
+    add('log_segments_damaged', 'Log files that await mending.', (f) => f.damagedSegments);
     add('log_segments_freed_total', 'Log files freed.', (f) => f.segmentsFreed);
     add('log_segments_rewritten_total', 'Sparse log files rewritten.', (f) => f.segmentsRewritten);
     add('replica_rebuilds_total', 'Times that damaged files were set aside.', (f) => f.rebuilds);

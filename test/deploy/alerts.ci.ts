@@ -63,9 +63,35 @@ const CASES = {
     NODE,
     [
       [one('wherry_replica_rebuilds_total', '0x30 1x9')],
+      [one('wherry_replica_entries_repaired_total', '0x30 1x9')],
+      [
+        one('wherry_replica_entries_repaired_total', '1x40'),
+        one('process_start_time_seconds', '0x40'),
+      ],
       [one('wherry_replica_rebuilds_total', '1x40'), one('process_start_time_seconds', '0x40')],
     ],
     [[one('wherry_replica_rebuilds_total', '1x40'), one('process_start_time_seconds', '-9000x40')]],
+  ],
+  WherryDamageNotMended: [
+    NODE,
+    [[one('wherry_log_segments_damaged', '1x40')]],
+    [[one('wherry_log_segments_damaged', '0x35 1x4')]],
+  ],
+  WherryMessagesToSalvage: [
+    NODE,
+    [[one('wherry_replica_salvage_files', '0x39 1')]],
+    [[one('wherry_replica_salvage_files', '1x39 0')]],
+  ],
+  WherryClocksSetBack: [
+    {},
+    [all('wherry_cluster_time_lead_seconds', '600x40')],
+    [all('wherry_cluster_time_lead_seconds', '30x40')],
+  ],
+  WherryDiskLow: [NODE, [[one('wherry_disk_low', '1x40')]], [[one('wherry_disk_low', '0x39 1')]]],
+  WherryReplicaPaused: [
+    NODE,
+    [[one('wherry_replica_paused', '1x40')]],
+    [[one('wherry_replica_paused', '0x39 1')]],
   ],
   WherryReplicasDiffer: [
     {},

@@ -139,26 +139,38 @@ test('scales 3, 5, 3 under load, and up again on the old volumes, restarting no 
   await finish();
 });
 
-test('with a full disk, the chart still routes consumers to a node that refuses publishes', async () => {
-  const volume = release.volume('data-wherry-2');
+test('with most disks full, the chart still routes consumers to a node that refuses publishes', async () => {
+  const volumeOf = (pod) => release.volume(`data-wherry-${pod}`);
   const readyz = async () =>
     (await httpsGet({ host: release.hostOf(0), port: 9690, path: '/readyz', ca: ca() })).status;
-  await pods[2].stop();
-  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1g,uid=1000', 'tmpfs', volume]);
+  const resize = (pod, size) =>
+    execFileSync('mount', ['-o', `remount,size=${size}`, volumeOf(pod)]);
+  const restartAfter = async (pod, change) => {
+    await pods[pod].stop();
+    change();
+    release.create(pod);
+    await release.ready(pod);
+  };
+  const mounted = [];
   try {
-    release.create(2);
-    await release.ready(2);
-    const used = execFileSync('df', ['--output=used', '-k', volume]).toString().match(/\d+/)[0];
-    execFileSync('mount', ['-o', `remount,size=${Number(used) + 1024}k`, volume]);
+    for (const pod of [1, 2]) {
+      await restartAfter(pod, () => {
+        execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1g,uid=1000', 'tmpfs', volumeOf(pod)]);
+        mounted.push(pod);
+      });
+    }
+    for (const pod of mounted) {
+      const used = execFileSync('df', ['--output=used', '-k', volumeOf(pod)]).toString();
+      resize(pod, `${Number(used.match(/\d+/)[0]) + 1024}k`);
+    }
     await until(readyz).toBe(503);
     expect(await release.probe(0, 'readinessProbe')).toBe(200);
+    for (const pod of mounted) resize(pod, '1g');
+    await until(readyz).toBe(200);
   } finally {
-    await pods[2].stop();
-    execFileSync('umount', [volume]);
+    for (const pod of mounted)
+      await restartAfter(pod, () => execFileSync('umount', [volumeOf(pod)]));
   }
-  release.create(2);
-  await release.ready(2);
-  await until(readyz).toBe(200);
 });
 
 test('keeps the newest backups, and the example job restores one', async () => {

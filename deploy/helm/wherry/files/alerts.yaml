@@ -34,12 +34,33 @@ groups:
         # Damage that is found at start is counted before the first scrape, so no increase shows.
         expr: |
           increase(wherry_replica_rebuilds_total{job=~"wherry.*"}[1h]) > 0
-          or wherry_replica_rebuilds_total{job=~"wherry.*"} > 0
+          or increase(wherry_replica_entries_repaired_total{job=~"wherry.*"}[1h]) > 0
+          or (wherry_replica_rebuilds_total{job=~"wherry.*"} > 0 or wherry_replica_entries_repaired_total{job=~"wherry.*"} > 0)
             and time() - process_start_time_seconds{job=~"wherry.*"} < 3600
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.instance }} found its files damaged.'
-          remedy: It rebuilds itself from its peers. Check its disk, and replace the volume if this happens again.
+          remedy: It mends itself from its peers. Check its disk, and replace the volume if this happens again.
+      - alert: WherryDamageNotMended
+        expr: wherry_log_segments_damaged{job=~"wherry.*"} > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} has damaged entries that no peer has replaced.'
+          remedy: Start the nodes that are down, as they may hold the only good copy. Then see docs/disasters.md.
+      - alert: WherryMessagesToSalvage
+        expr: wherry_replica_salvage_files{job=~"wherry.*"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'The cluster lost confirmed messages that {{ $labels.instance }} has kept.'
+          remedy: Bring them back with "wherry salvage", as docs/disasters.md describes.
+      - alert: WherryClocksSetBack
+        expr: max by (job) (wherry_cluster_time_lead_seconds{job=~"wherry.*"}) > 60
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The time of {{ $labels.job }} is over a minute ahead of its clocks.'
+          remedy: Check the clocks of its machines. Delays and leases run slow until those have caught up.
       - alert: WherryReplicasDiffer
         expr: sum by (job) (increase(wherry_replica_digest_mismatches_total{job=~"wherry.*"}[15m])) > 0
         labels: { severity: critical }
@@ -56,6 +77,20 @@ groups:
         annotations:
           summary: 'The disk of {{ $labels.instance }} is nearly full, or will be within four hours.'
           remedy: Consume or purge the largest backlogs on the subscriptions dashboard, or grow the volume.
+      - alert: WherryDiskLow
+        expr: wherry_disk_low{job=~"wherry.*"} == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The disk of {{ $labels.instance }} is out of room.'
+          remedy: Consume, purge or grow its volume. The cluster goes on while a majority has room, but has no node to spare.
+      - alert: WherryReplicaPaused
+        expr: wherry_replica_paused{job=~"wherry.*"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} takes no entries, as its disk is full.'
+          remedy: Grow its volume, or free space on it. It catches up by itself. Restart no other node until then.
       - alert: WherryDiskFull
         expr: max by (job) (wherry_disk_space_low{job=~"wherry.*"}) == 1
         for: 1m
