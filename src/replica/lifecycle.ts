@@ -1,9 +1,8 @@
 import { Lane, Member, Request, type Hello, type Membership } from '#gen/peer';
-import { messageOf } from '../model/errors.js';
 import type { LoadMachine, Machine } from '../state/machine.js';
 import type { Place } from '../storage/directory.js';
 import { DamageError, openStorage, setAside } from '../storage/index.js';
-import type { Identity, IncomingSnapshot, Position, Storage } from '../storage/index.js';
+import type { Identity, Storage } from '../storage/index.js';
 import { CommitMark } from './commit-mark.js';
 import type { Context } from './context.js';
 import { Driver, type Files } from './driver.js';
@@ -13,10 +12,10 @@ import { Ledger } from './ledger.js';
 import { ForkError } from './lineage.js';
 import type { Channel } from './peer/channel.js';
 import { formatAddress } from './peer/network.js';
+import { Repair } from './repair/repair.js';
 import { salvageEntries, salvageFiles } from './salvage.js';
 import { Scout } from './scout.js';
 import { readSkips } from './skips.js';
-import { inboxOf, receiveSnapshot } from './snapshot-receiver.js';
 import { NO_DATA, Vigil, type Standing } from './vigil.js';
 
 const SCOUT_MS = { joining: 100, member: 1000 };
@@ -41,6 +40,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   readonly #host: LifecycleHost<Result>;
   readonly #loadMachine: LoadMachine<M>;
   readonly #scout: Scout;
+  readonly #repair: Repair;
   readonly #peerAddress: string;
   #run = '';
   /** Unset only during a vigil over files that could not be opened. */
@@ -52,7 +52,6 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   #changing = 0;
   #broken = false;
   #stopped = false;
-  #snapshotChannel: Channel | undefined;
   #sinceMaintainMs = 0;
   #maintaining = false;
 
@@ -62,6 +61,21 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#loadMachine = loadMachine;
     const others = peers.filter((peer) => peer.name !== name);
     this.#scout = new Scout(others, host.switchboard, () => this.#review());
+    this.#repair = new Repair(host, {
+      storage: () => (this.#broken || this.#stopped ? undefined : this.#files.storage),
+      driver: () => this.driver,
+      change: (work) => this.#change(work),
+      halt: (reason) => {
+        this.#halt(reason);
+        host.reset(`The node has paused, as ${reason}`);
+      },
+      load: () => this.#load(this.#files.storage, this.#files.identity),
+      reopen: () => this.#closeFiles().then(() => this.#openFiles()),
+      start: () => {
+        host.reset('The node has loaded its files anew');
+        this.#start();
+      },
+    });
     const listening = WILDCARD_HOSTS.includes(listenHost) ? '' : formatAddress(listenHost, port);
     this.#peerAddress = peers.find((peer) => peer.name === name)?.address ?? listening;
   }
@@ -97,7 +111,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#stopped = true;
     this.#halt('it has stopped');
     this.#vigil?.end();
-    this.#snapshotChannel?.close();
+    this.#repair.cancel();
     await this.#changes;
     await this.#closeFiles();
   }
@@ -106,8 +120,9 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     if (this.#broken || this.#stopped) return;
     const clusterId = this.#files.identity.clusterId;
     if (error instanceof ForkError) return this.#salvage(error, { clusterId, index: 0 });
+    if (this.#repair.handles(error)) return;
     if (!(error instanceof DamageError)) return this.#host.fatal(error);
-    if (this.driver?.isSoleVoter) return this.#host.fatal(this.#beyondRepair(error));
+    if (this.#repair.isSoleVoter) return this.#host.fatal(this.#beyondRepair(error));
     const index = Math.min(this.#files.ledger.appliedIndex + 1, this.driver?.raft.commitIndex ?? 0);
     this.#rebuild(error, { clusterId, index });
   }
@@ -117,6 +132,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     driver?.tick(elapsedMs);
     if (this.#vigil) this.#scout.tick(elapsedMs, SCOUT_MS.joining, () => false);
     if (this.#broken || this.#stopped) return;
+    this.#repair.tick(elapsedMs);
     // One that is removed while it serves was meant to leave, so it does not rejoin.
     const hasServed = this.#host.submissions.hasHadSession;
     if (driver?.gossip.removed && this.#host.options.rejoin && !hasServed) {
@@ -164,8 +180,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const { lane, memberId: id, name, peerAddress } = caller;
     const ours = caller.clusterId === identity.clusterId && id !== identity.memberId;
     const forUs = caller.to === identity.memberId;
+    if (ours && this.#repair.accepts(channel, caller)) return;
     if (driver && ours && forUs) {
-      if (lane === Lane.LANE_SNAPSHOT) return this.#receiveSnapshot(channel, driver);
       if (lane === Lane.LANE_CONTROL || lane === Lane.LANE_BULK) {
         return driver.mesh.accept(channel, caller, lane);
       }
@@ -203,7 +219,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#broken = true;
     this.#scout.answers.clear();
     this.#halt(`${reason}, and it keeps them while it is waiting for a leader to rebuild from`);
-    this.#snapshotChannel?.close();
+    this.#repair.cancel();
     this.#host.reset('The node is setting its files aside');
     this.#change(async () => {
       if (vigil && !(await vigil.outcome)) return;
@@ -227,6 +243,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       tuning,
       // Until the files are loaded, the call that meets a failure reports it.
       onFailure: (error) => storage && storage === this.#files?.storage && this.fail(error),
+      onDamage: (reason) => this.#repair.noticed(reason),
       onSynced: () => this.driver?.synced(),
       onSpace: () => {
         this.driver?.gossip.tellAll();
@@ -253,7 +270,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
 
   async #load(storage: Storage, identity: Identity): Promise<void> {
     const { submissions, featureLevelMax } = this.#host;
-    const readEntry = (index: number): Buffer => storage.readEntry(index);
+    const readEntry = (index: number): Buffer => this.#repair.readEntry(storage, index);
     const machine = await this.#loadMachine({ rows: storage.rows, readEntry });
     const ledger = new Ledger(storage, machine, submissions, featureLevelMax);
     const skips = await readSkips(this.#place);
@@ -311,6 +328,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     if (this.#stopped || this.#broken) return;
     const { identity } = this.#files;
     if (!identity.clusterId) return this.#seekCluster();
+    if (this.#repair.holdsBack(this.#files.storage)) return;
     this.#run = randomId(this.#host.environment.random);
     this.driver = new Driver(this.#host, this.#files);
   }
@@ -360,35 +378,6 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       this.#host.logger.info({ cluster: identity.clusterId }, 'Entered a cluster');
       this.#start();
     });
-  }
-
-  #receiveSnapshot(channel: Channel, driver: Driver<Result>): void {
-    this.#snapshotChannel?.close('another snapshot has started');
-    this.#snapshotChannel = channel;
-    const next = inboxOf(channel);
-    const install = (snapshot: IncomingSnapshot, position: Position): Promise<void> =>
-      this.#install(snapshot, position).catch((error: unknown) => this.fail(error));
-    this.#change(async () => {
-      try {
-        if (this.driver === driver) await receiveSnapshot(channel, next, driver.storage, install);
-      } catch (error) {
-        this.#host.logger.warn({ reason: messageOf(error) }, 'A snapshot was not received');
-      }
-      channel.close();
-    });
-  }
-
-  async #install(snapshot: IncomingSnapshot, position: Position): Promise<void> {
-    const { storage, identity } = this.#files;
-    if (!this.driver?.needs(position)) return;
-    this.#halt('it is installing a snapshot');
-    this.#host.reset('The node fell behind the cluster');
-    await snapshot.install();
-    await this.#load(storage, identity);
-    this.#host.counts.snapshotsInstalled++;
-    this.#host.logger.info({ index: position.index }, 'Installed a snapshot');
-    this.#host.reset('The node fell behind the cluster');
-    this.#start();
   }
 
   async #maintain(storage: Storage): Promise<void> {

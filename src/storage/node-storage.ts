@@ -357,6 +357,9 @@ export class NodeStorage implements Storage {
       () => this.#interrupted,
     );
     await chain.files.deleteUnwanted(reserve.spaceLow);
+    // A leader that is sending data has all that was confirmed, so the damaged copy can make room.
+    const refilling = this.lastIndex > 0 || this.#receiver !== undefined;
+    if (reserve.spaceLow && this.damage && refilling) await removeSetAside(this.#parts);
   }
 
   /** LevelDB drops what was deleted only as more is written, so an idle node would keep it for good. */
@@ -381,9 +384,6 @@ export class NodeStorage implements Storage {
     await this.#reclaimer.startRound(() => this.#log.seal());
     await this.#reclaim();
     if (this.#reclaimer.settled || reserve.spaceLow) await this.#compactRows();
-    // A leader that is sending data has all that was confirmed, so the damaged copy can make room.
-    const refilling = this.lastIndex > 0 || this.#receiver !== undefined;
-    if (reserve.spaceLow && this.damage && refilling) await removeSetAside(this.#parts);
     reserve.check();
     await reserve.refill();
     if (this.#maintenances++ % MEASURE_EVERY === 0) this.#diskBytes = await disk.usage(directory);

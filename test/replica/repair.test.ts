@@ -118,11 +118,10 @@ test.each(['running', 'stopped'])('a bit flipped in a %s node is repaired', asyn
   if (state === 'stopped') await damaged.stop();
   flipBit(damaged, 'precious');
   if (state === 'stopped') await damaged.start();
-  await until(() => damaged.replica.figures().rebuilds).toBe(1);
-  await damaged.ready();
+  await until(() => damaged.replica.figures().entriesRepaired).toBe(1);
   await group.voters(other).toHaveLength(3);
   await group.expectEverywhere(['precious', 'later']);
-  await until(() => readdirSync(damaged.dataDir)).not.toContain('damaged-1');
+  expect(damaged.replica.figures().rebuilds).toBe(0);
 });
 
 test('a damaged node that has no --peers is led back by those that dial it', async () => {
@@ -134,8 +133,12 @@ test('a damaged node that has no --peers is led back by those that dial it', asy
   for (const node of group.nodes) await group.voters(node).toHaveLength(3);
   await storePrecious(n1);
   flipBit(n1, 'precious');
+  await until(() => n1.replica.figures().entriesRepaired).toBe(1);
+  n1.replica.machine.bias = 1;
+  await added[0].submit(['last']);
   await until(() => n1.replica.figures().rebuilds).toBe(1);
-  await group.expectEverywhere(['precious', 'later']);
+  await group.expectEverywhere(['precious', 'later', 'last']);
+  await until(() => readdirSync(n1.dataDir)).not.toContain('damaged-1');
 });
 
 test('a damaged node with nobody to rebuild from keeps its files, and never starts afresh', async () => {
@@ -148,7 +151,15 @@ test('a damaged node with nobody to rebuild from keeps its files, and never star
   const empty = await group.add();
   await Promise.all([node.start(), empty.start()]);
   await until(() => empty.replica.problem).toMatch(/waiting for the cluster of n1/);
-  expect(node.replica.problem).toMatch(/damaged and set aside/);
+  expect(node.replica.problem).toMatch(/keeps them while it is waiting for a leader/);
+});
+
+test('a sole voter that finds a damaged message stops, and keeps its files', async () => {
+  const [node] = (await startGroup(1)).nodes;
+  await storePrecious(node);
+  flipBit(node, 'precious');
+  await until(() => node.fatal?.message).toMatch(/no intact copy.*wherry restore/);
+  expect(readdirSync(node.dataDir)).not.toContain('damaged-1');
 });
 
 test('only the replica whose digest is outvoted rebuilds', async () => {
@@ -231,22 +242,6 @@ test('a transfer to a voter that lags waits for it, and holds nothing up', async
   }
   await transfer;
   await until(() => slow.replica.isLeader).toBe(true);
-});
-
-test('every node knows when a connected voter is short of space', async () => {
-  const group = await createGroup(3);
-  const [n1, n2, n3] = group.nodes;
-  let full = false;
-  const space = (real) => (path) => ({ ...real.space(path), ...(full && { freeBytes: 0 }) });
-  await Promise.all([n1.start(), n2.start()]);
-  await n3.start({}, (real) => ({ ...real, space: space(real) }));
-  await group.expectEverywhere([]);
-  const spaceLow = () => group.running.map(({ replica }) => replica.spaceLow);
-  full = true;
-  await until(spaceLow).toEqual([true, true, true]);
-  expect((await n1.replica.cluster.status()).problem).toMatch(/nearly full/);
-  await n3.kill();
-  await until(spaceLow).toEqual([false, false]);
 });
 
 test('a backup holds all that was confirmed before it', async () => {

@@ -1,0 +1,83 @@
+import { Lane, RepairFrame, type Hello } from '#gen/peer';
+import { decodeRecords, type Entry, type Position } from '../../storage/index.js';
+import type { Channel } from '../peer/channel.js';
+import { encodeFrame } from '../peer/frames.js';
+import type { Switchboard } from '../peer/switchboard.js';
+
+export interface Answer {
+  readonly address: string;
+  /** Its release knows no repairs, so it may well have what it cannot give. */
+  readonly tooOld: boolean;
+  readonly entries: Entry[];
+  /** What a snapshot from it would be of. Index 0 if that would not help. */
+  readonly saved: Position;
+}
+
+/** The other nodes of the cluster, as a source of entries and snapshots. */
+export class Donors {
+  readonly #switchboard: Switchboard;
+  readonly #channels = new Set<Channel>();
+
+  constructor(switchboard: Switchboard) {
+    this.#switchboard = switchboard;
+  }
+
+  /** Asks all at once, and waits for the first that has entries. Those that stay silent are left out. */
+  async ask(
+    cluster: { clusterId: string; addresses: readonly string[] },
+    request: RepairFrame.$Properties,
+  ): Promise<Answer[]> {
+    const answers: Answer[] = [];
+    const askOne = (address: string): Promise<unknown> =>
+      new Promise((resolve) => {
+        const nothing = { address, entries: [], saved: { index: 0, term: 0 } };
+        const channel = this.call(address, cluster.clusterId, request, ({ featureLevel }) => {
+          if (featureLevel === 0) answers.push({ ...nothing, tooOld: true });
+        });
+        channel.onClose = resolve;
+        channel.onFrame = ({ frame: { repair }, payload }) => {
+          const entries = repair ? intactRecords(payload) : undefined;
+          if (repair && entries) {
+            const saved = { index: repair.savedIndex, term: repair.savedTerm };
+            answers.push({ address, tooOld: false, entries, saved });
+          }
+          if (entries?.length) this.hangUp();
+          else channel.close();
+        };
+      });
+    await Promise.all(cluster.addresses.map(askOne));
+    this.hangUp();
+    return answers;
+  }
+
+  /** Sends the request once the other end has shown that it is of this cluster. */
+  call(
+    address: string,
+    clusterId: string,
+    request: RepairFrame.$Properties,
+    onHello?: (hello: Hello) => void,
+  ): Channel {
+    const channel = this.#switchboard.dial(address, Lane.LANE_REPAIR);
+    this.#channels.add(channel);
+    channel.onHello = (hello) => {
+      if (hello.clusterId !== clusterId) return channel.close('it is not in this cluster');
+      onHello?.(hello);
+      channel.send(encodeFrame({ repair: new RepairFrame(request) }));
+    };
+    return channel;
+  }
+
+  hangUp(): void {
+    const channels = [...this.#channels];
+    this.#channels.clear();
+    for (const channel of channels) channel.close();
+  }
+}
+
+function intactRecords(payload: Buffer): Entry[] | undefined {
+  try {
+    return decodeRecords(payload);
+  } catch {
+    return undefined;
+  }
+}
