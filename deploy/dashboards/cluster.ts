@@ -77,8 +77,8 @@ const raft = [
     },
     {
       snapshots: `sum(increase(${of('replica_snapshots_installed_total')}[$__rate_interval]))`,
-      'entries mended': `sum(increase(${of('replica_entries_repaired_total')}[$__rate_interval]))`,
-      'files to mend': `sum(${of('log_segments_damaged')})`,
+      'entries mended': `sum(increase(${of('replica_repairs_total')}[$__rate_interval]))`,
+      'files to mend': `sum(${of('storage_damaged_segments')})`,
       'digests that differed': `sum(increase(${of('replica_digest_mismatches_total')}[$__rate_interval]))`,
     },
   ),

@@ -145,12 +145,8 @@ export class Metrics {
     add('replica_paused', '1 while its disk is too full to take entries.', (f) => f.paused);
     add('replica_salvage_files', 'Files of messages that the cluster lost.', (f) => f.salvageFiles);
     add('replica_missing_bytes', 'What a node that catches up still lacks.', (f) => f.missingBytes);
-    add(
-      'replica_entries_repaired_total',
-      'Damaged entries fetched again.',
-      (f) => f.entriesRepaired,
-    );
-    add('log_segments_damaged', 'Log files that await mending.', (f) => f.damagedSegments);
+    add('replica_repairs_total', 'Damaged entries fetched again.', (f) => f.entriesRepaired);
+    add('storage_damaged_segments', 'Log files that await mending.', (f) => f.damagedSegments);
     add('log_segments_freed_total', 'Log files freed.', (f) => f.segmentsFreed);
     add('log_segments_rewritten_total', 'Sparse log files rewritten.', (f) => f.segmentsRewritten);
     add('replica_rebuilds_total', 'Times that damaged files were set aside.', (f) => f.rebuilds);

@@ -63,19 +63,16 @@ const CASES = {
     NODE,
     [
       [one('wherry_replica_rebuilds_total', '0x30 1x9')],
-      [one('wherry_replica_entries_repaired_total', '0x30 1x9')],
-      [
-        one('wherry_replica_entries_repaired_total', '1x40'),
-        one('process_start_time_seconds', '0x40'),
-      ],
+      [one('wherry_replica_repairs_total', '0x30 1x9')],
+      [one('wherry_replica_repairs_total', '1x40'), one('process_start_time_seconds', '0x40')],
       [one('wherry_replica_rebuilds_total', '1x40'), one('process_start_time_seconds', '0x40')],
     ],
     [[one('wherry_replica_rebuilds_total', '1x40'), one('process_start_time_seconds', '-9000x40')]],
   ],
   WherryDamageNotMended: [
     NODE,
-    [[one('wherry_log_segments_damaged', '1x40')]],
-    [[one('wherry_log_segments_damaged', '0x35 1x4')]],
+    [[one('wherry_storage_damaged_segments', '1x40')]],
+    [[one('wherry_storage_damaged_segments', '0x35 1x4')]],
   ],
   WherryMessagesToSalvage: [
     NODE,

@@ -34,15 +34,15 @@ groups:
         # Damage that is found at start is counted before the first scrape, so no increase shows.
         expr: |
           increase(wherry_replica_rebuilds_total{job=~"wherry.*"}[1h]) > 0
-          or increase(wherry_replica_entries_repaired_total{job=~"wherry.*"}[1h]) > 0
-          or (wherry_replica_rebuilds_total{job=~"wherry.*"} > 0 or wherry_replica_entries_repaired_total{job=~"wherry.*"} > 0)
+          or increase(wherry_replica_repairs_total{job=~"wherry.*"}[1h]) > 0
+          or (wherry_replica_rebuilds_total{job=~"wherry.*"} > 0 or wherry_replica_repairs_total{job=~"wherry.*"} > 0)
             and time() - process_start_time_seconds{job=~"wherry.*"} < 3600
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.instance }} found its files damaged.'
           remedy: It mends itself from its peers. Check its disk, and replace the volume if this happens again.
       - alert: WherryDamageNotMended
-        expr: wherry_log_segments_damaged{job=~"wherry.*"} > 0
+        expr: wherry_storage_damaged_segments{job=~"wherry.*"} > 0
         for: 10m
         labels: { severity: critical }
         annotations:
