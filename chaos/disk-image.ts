@@ -65,10 +65,10 @@ export class DiskImage {
     return dropped;
   }
 
-  async fill(): Promise<void> {
+  async fill(leftBytes = 0): Promise<void> {
     await this.verifiedDevice();
     const { bavail, bsize } = await statfs(this.mountPoint);
-    const bytes = bavail * bsize;
+    const bytes = bavail * bsize - leftBytes;
     if (bytes <= 0) return;
     // The node may take some first. What fallocate got before it failed stays allocated.
     await run('fallocate', '-l', String(bytes), this.path('filler')).catch((error: Error) => {

@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
 /** What a fault needs of the machine. */
-export type Need = 'disk-images' | 'strace' | 'faketime';
+export type Need = 'disk-images' | 'strace' | 'faketime' | 'prlimit';
 
 const IMAGE_TOOLS = ['unshare', 'mkfs.ext4', 'losetup', 'findmnt', 'fallocate', 'perl'];
 
@@ -23,6 +23,7 @@ export function faketimeLibrary(): string | undefined {
 export function lacking(need: Need): string | undefined {
   if (need === 'faketime') return faketimeLibrary() ? undefined : 'libfaketime';
   if (process.platform !== 'linux') return 'Linux';
+  if (need === 'prlimit') return missing(['prlimit']);
   if (process.getuid?.() !== 0) return 'root';
   if (need === 'strace') return missing(['strace']);
   if (!existsSync('/dev/loop-control')) return 'loop devices';

@@ -14,13 +14,13 @@ const SPARES = 2;
 const KIB = 1024;
 
 /** Small files and short timers, so that checkpoints, compaction, snapshots and scrubs never stop. */
-const TUNING = {
+export const TUNING = {
   heartbeatMs: 50,
   electionMs: 400,
   sessionMs: 2000,
   checkpointMs: 200,
   checkpointBytes: 512 * KIB,
-  // A held message keeps its whole entry alive, and snapshots would grow with the run.
+  // Many entries to a segment, as with the default sizes.
   entryBytes: 8 * KIB,
   segmentBytes: 512 * KIB,
   trailBytes: 512 * KIB,
@@ -99,10 +99,10 @@ export class Rig {
     return this.members.filter((other) => other !== node);
   }
 
-  async start(node: LocalNode): Promise<void> {
+  async start(node: LocalNode, wrapper: readonly string[] = []): Promise<void> {
     if (node.running) return;
     this.excused.delete(node);
-    await node.start({ env: this.environments.get(node.name)! });
+    await node.start({ env: this.environments.get(node.name)!, wrapper });
   }
 
   async startFounders(): Promise<void> {

@@ -40,12 +40,16 @@ function chooseOffset(bytes: Buffer, random: Random): number {
   return random.between(0, Math.max(0, bytes.findLastIndex(Boolean)));
 }
 
-function flipBit(file: string, random: Random): string {
+export function flipBitAt(file: string, offset: number, random: Random): void {
   const bytes = readFileSync(file);
-  const offset = chooseOffset(bytes, random);
   const descriptor = openSync(file, 'r+');
   writeSync(descriptor, Buffer.of(bytes[offset]! ^ (1 << random.between(0, 7))), 0, 1, offset);
   closeSync(descriptor);
+}
+
+function flipBit(file: string, random: Random): string {
+  const offset = chooseOffset(readFileSync(file), random);
+  flipBitAt(file, offset, random);
   return `byte ${offset}`;
 }
 
@@ -55,8 +59,16 @@ function cutShort(file: string, random: Random): string {
   return `cut to ${length} bytes`;
 }
 
+export async function rebuildsOf(node: LocalNode): Promise<number> {
+  return (await node.metric('wherry_replica_rebuilds_total')) ?? 0;
+}
+
+export async function repairsOf(node: LocalNode): Promise<number> {
+  return (await node.metric('wherry_replica_entries_repaired_total')) ?? 0;
+}
+
 /**
- * The promise covers damage to one node of three. So this lasts until the node has noticed, or has
+ * The promise covers any damage to one node of three. So this lasts until the node has noticed, or has
  * had time to, and the next fault waits until the node votes again. Damage that may still be there
  * unnoticed is wiped away: found later, it could fall together with damage to a second node.
  */
@@ -70,9 +82,12 @@ function damage(
     holdMs: NO_HOLD,
     async inject(rig) {
       const node = rig.victim('any');
-      const rebuilds = async (): Promise<number> =>
-        (await node.metric('wherry_replica_rebuilds_total')) ?? 0;
-      const before = when === 'running' ? await rebuilds() : 0;
+      const [rebuilds, repairs] =
+        when === 'running' ? [await rebuildsOf(node), await repairsOf(node)] : [0, 0];
+      const remedy = async (): Promise<string | undefined> => {
+        if ((await rebuildsOf(node)) > rebuilds) return 'rebuilt';
+        return (await repairsOf(node)) > repairs ? 'mended' : undefined;
+      };
       if (when === 'stopped') await rig.kill(node);
       node.signal('SIGSTOP');
       const file = chooseFile(node, rig.random);
@@ -81,10 +96,10 @@ function damage(
       const fired = !original.equals(readFileSync(file));
       node.signal('SIGCONT');
       await rig.start(node);
-      await happens(async () => !existsSync(file) || (await rebuilds()) > before, NOTICE_MS);
-      const outcome = (await rebuilds()) > before ? 'rebuilt' : 'no rebuild';
-      const detail = `${rig.label(node)}: ${relative(node.dataDir, file)}, ${what}; ${outcome}`;
-      if (outcome !== 'rebuilt' && existsSync(file)) await rig.wipe(node);
+      await happens(async () => !existsSync(file) || (await remedy()), NOTICE_MS);
+      const outcome = await remedy();
+      const detail = `${rig.label(node)}: ${relative(node.dataDir, file)}, ${what}; ${outcome ?? 'not noticed'}`;
+      if (!outcome && existsSync(file)) await rig.wipe(node);
       return { detail, heal: async () => fired };
     },
   };

@@ -2,12 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { happens } from '../../cluster/harness/wait.js';
+import { happens, until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { BRIEF, type Fault, type Injection, NO_HOLD, PAST_AN_ELECTION } from '../fault.js';
 import type { Rig } from '../rig.js';
 
 const SYNCS = 'fsync,fdatasync';
+const PROBE = 'chaos-probe';
 const TAKE_HOLD_MS = 10_000;
 
 async function losePower(rig: Rig, nodes: LocalNode[], detail: string): Promise<Injection> {
@@ -39,7 +40,7 @@ export const powerLossAll: Fault = {
   inject: (rig) => losePower(rig, rig.members, 'every node'),
 };
 
-/** The node must say that it is short of space, and go on running. */
+/** The node must say that it is short of space and go on running, and the others go on confirming. */
 export const fullDisk: Fault = {
   name: 'full-disk',
   needs: ['disk-images'],
@@ -47,8 +48,12 @@ export const fullDisk: Fault = {
   async inject(rig) {
     const node = rig.victim('any');
     const disk = rig.disk(node);
+    await rig.admin.createSubscription(PROBE);
     await disk.fill();
-    const fired = await happens(() => node.metric('wherry_disk_space_low'), TAKE_HOLD_MS);
+    const fired = await happens(() => node.metric('wherry_disk_low'), TAKE_HOLD_MS);
+    const publish = (): Promise<unknown> => rig.admin.publish({ subscription: PROBE }, 'room');
+    await until(`a publish beside the full disk of ${node.name}`, publish, TAKE_HOLD_MS);
+    await rig.admin.deleteSubscription(PROBE);
     return { detail: rig.label(node), heal: () => disk.free().then(() => fired) };
   },
 };

@@ -1,10 +1,14 @@
 import type { Fault } from '../fault.js';
 import { clockJump } from './clock.js';
 import { bitFlip, liveBitFlip, truncation, wipedDisk } from './damage.js';
+import { fewDescriptors } from './descriptors.js';
 import { failingSync, fullDisk, powerLoss, powerLossAll, slowSync } from './disk.js';
 import { changeDuring, growAndShrink, replaceMember } from './membership.js';
+import { oldCopy } from './old-copy.js';
 import { majority, oneWay, silent, singleLink, total } from './partition.js';
 import { kill, killAll, killTwice, pause, rollingRestart, transferLeader } from './process.js';
+import { liveScatteredFlips, scatteredFlips } from './scattered-damage.js';
+import { tightReturn } from './tight-return.js';
 
 /** The second strikes while the first holds, and the first is healed first. */
 function mix(name: string, firsts: readonly Fault[], seconds: readonly Fault[]): Fault {
@@ -42,8 +46,13 @@ export const FAULTS: readonly Fault[] = [
   bitFlip,
   liveBitFlip,
   truncation,
+  scatteredFlips,
+  liveScatteredFlips,
   wipedDisk,
+  oldCopy,
   fullDisk,
+  tightReturn,
+  fewDescriptors,
   failingSync,
   slowSync,
   clockJump,
