@@ -56,8 +56,8 @@ export class Backfill implements IncomingEntries {
     const inOrder = entries.every(({ index }, at) => index === wanted[at]);
     expect(inOrder, 'its parts are out of order');
     const bytes = totalBytes(entries);
-    if (!reserve.hasRoom(bytes) || reserve.spaceLow) await this.#reclaim();
-    expect(reserve.hasRoom(bytes), 'there is not enough disk space for it');
+    if (reserve.spaceLow) await this.#reclaim();
+    expect(reserve.makeRoom(bytes), 'there is not enough disk space for it');
     await this.#onDisk(() => this.#copier.add(entries));
     this.#wanted = this.#wanted.slice(entries.length);
     this.heldIndex = wanted.at(-1) ?? this.heldIndex;

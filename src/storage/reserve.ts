@@ -49,16 +49,10 @@ export class Reserve {
     this.onChange?.();
   }
 
-  /** Whether work that could wait may write this much. */
-  hasRoom(bytes: number): boolean {
-    this.check();
-    return this.freeBytes >= bytes + this.#headroomBytes / 2;
-  }
-
-  /** Like `hasRoom`, for work that gives back more than it takes, and so may borrow the reserve. */
+  /** Whether a copy that could wait may write this much. It will free space, so it may borrow the reserve. */
   makeRoom(bytes: number): boolean {
     this.check();
-    if (this.availableBytes < bytes + this.#headroomBytes) return false;
+    if (this.availableBytes < bytes + this.#headroomBytes / 2) return false;
     this.check(bytes);
     return true;
   }

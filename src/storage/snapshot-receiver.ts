@@ -58,7 +58,7 @@ export class SnapshotReceiver implements IncomingSnapshot {
     const body = unframe(framed);
     expect(body, 'a part of it fails its checksum');
     expect(!this.#ended, 'it goes on after its end');
-    expect(this.#parts.reserve.hasRoom(framed.length), 'there is not enough disk space for it');
+    expect(this.#parts.reserve.makeRoom(framed.length), 'there is not enough disk space for it');
     const { format, checkpoint, keys, values, entries, end, terms } = SnapshotChunk.decode(body);
     checkFormat(format, 'The copy');
     if (!this.#checkpoint) this.#terms = terms;

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import {
   cpSync,
   mkdtempSync,
@@ -211,6 +212,21 @@ test('a backlog that is all live leaves the floor alone, and is freed once it is
   await fill(storage, 1);
   await storage.maintain();
   expect(storage.figures().segments).toBeLessThanOrEqual(3);
+});
+
+test('once the load has settled, spare files, thin segments and deleted rows are given back', async () => {
+  const directory = newDirectory();
+  const trailBytes = 4 * SMALL.segmentBytes;
+  const storage = await open(directory, { trailBytes, chunkBytes: 20_000 });
+  const keys = Array.from({ length: 3000 }, (_, n) => `q/${n}`);
+  for (const key of keys) storage.rows.put(key, randomBytes(1000));
+  await fill(storage, 2000, (index) => index % 5 < 3);
+  for (const key of keys) storage.rows.delete(key);
+  await fill(storage, 1000);
+  for (let round = 0; round < 25; round++) await storage.maintain();
+  const allowed = 1.25 * storage.pinned.bytes + trailBytes + SMALL.reserveBytes;
+  expect(await nodeDisk.usage(directory)).toBeLessThan(allowed);
+  expect(storage.readEntry(1000)).toEqual(bodyOf(1000));
 });
 
 test('a bad last write is trimmed and remembered, and a bad earlier one is damage', async () => {
