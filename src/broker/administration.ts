@@ -4,11 +4,25 @@ import {
   Namespace,
   type Diagnosis,
   type Redrive,
-  type Snapshot,
-  type Subscription,
-  type Topic,
+  Snapshot,
+  Subscription,
+  Topic,
 } from '#gen/api';
-import { CreateSubscription, Delete, Document, Name, Purge, Seek, StartRedrive } from '#gen/state';
+import {
+  type Authority,
+  CancelRedrive,
+  CreateSubscription,
+  Delete,
+  Document,
+  Name,
+  Purge,
+  Rebind,
+  Scopes,
+  Seek,
+  StartRedrive,
+  Take,
+  Terms,
+} from '#gen/state';
 import type {
   QueueBroker,
   Change,
@@ -21,8 +35,15 @@ import type {
   SeekTarget,
   SubscriptionView,
 } from '../model/broker.js';
-import { checkEnum, checkRate, checkWhole, invalid, tooLarge } from '../model/checks.js';
-import { WherryError } from '../model/errors.js';
+import {
+  checkEnum,
+  checkLimits,
+  checkRate,
+  checkWhole,
+  invalid,
+  tooLarge,
+} from '../model/checks.js';
+import { hasCode, WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { PeekedMessage } from '../model/messaging.js';
 import { checkName, checkNamespace, DEFAULT_NAMESPACE, type Ref } from '../model/names.js';
@@ -30,8 +51,12 @@ import { findDocument, readDocument } from '../state/catalog/documents.js';
 import type { NameMap } from '../state/catalog/name-map.js';
 import type { Space } from '../state/catalog/space.js';
 import { identityOf, type Link } from '../state/catalog/topic-node.js';
+import { checkReplay, upstreamOf } from '../state/jobs/seek.js';
+import type { Queue } from '../state/queue/queue.js';
 import { checkOwner, type World } from '../state/world.js';
 import type { Channel } from './channel.js';
+import type { DiskGuard } from './disk-guard.js';
+import { needsUpgrade } from './format-1/settings-migration.js';
 import {
   checkMatches,
   checkUnchanged,
@@ -57,7 +82,10 @@ type OptionsOf<Method extends keyof QueueBroker> = QueueBroker[Method] extends (
 
 /** The half of a connection that manages resources. */
 export abstract class Administration {
-  constructor(protected readonly channel: Channel) {}
+  constructor(
+    protected readonly channel: Channel,
+    private readonly disk: DiskGuard,
+  ) {}
 
   /** The connection is about to own something. */
   protected abstract becomeOwner(): void;
@@ -68,16 +96,15 @@ export abstract class Administration {
     { ifExists = 'match' }: CreateOptions = {},
   ): Promise<Created<Topic>> {
     const topic = completeTopic(given);
-    const result = await this.channel.run('createTopic', topic);
-    if (!result.created && ifExists === 'match')
-      checkMatches('topic', given, topic, result.resource);
-    return result;
+    const { resource, created } = await this.channel.run('createTopic', this.storedTopic(topic));
+    const current = this.channel.core.migration.topic(resource);
+    if (!created && ifExists === 'match') checkMatches('topic', given, topic, current);
+    return { resource: current, created };
   }
 
   async getTopic(topic: Ref, options?: ReadOptions): Promise<Topic> {
-    return this.lookUp(
-      options,
-      ({ catalog }) => catalog.topic(completeRef('topic', topic)).settings,
+    return this.lookUp(options, ({ catalog }) =>
+      this.channel.core.migration.topic(catalog.topic(completeRef('topic', topic)).settings),
     );
   }
 
@@ -86,7 +113,7 @@ export abstract class Administration {
       namespace,
       options,
       (space) => space.topics,
-      (topic) => topic.settings,
+      (topic) => this.channel.core.migration.topic(topic.settings),
     );
   }
 
@@ -95,7 +122,10 @@ export abstract class Administration {
       'topic',
       () => this.getTopic(topic),
       (current) => completeTopic(change(current)),
-      (next) => this.channel.run('updateTopic', next),
+      async (next, authority) => {
+        const stored = await this.channel.run('updateTopic', this.storedTopic(next), authority);
+        return stored && this.channel.core.migration.topic(stored);
+      },
     );
   }
 
@@ -107,10 +137,12 @@ export abstract class Administration {
     given: Subscription,
     options: OptionsOf<'createSubscription'> = {},
   ): Promise<Created<Subscription>> {
-    const { ifExists = 'match', bindings = [], startTime } = options;
+    const { ifExists = 'match', bindings = [], startTime, scopes, creator } = options;
+    const { core } = this.channel;
     const subscription = completeSubscription(given);
     const { namespace, name } = subscription;
     this.checkPush(subscription);
+    this.checkDeadLetterSource(subscription, core.localSettings(subscription));
     checkWhole('startTime', startTime, 0, Number.MAX_SAFE_INTEGER);
     if (bindings.length > BINDINGS_PER_CREATE)
       throw tooLarge('bindings', 'The request', bindings.length, BINDINGS_PER_CREATE, 'bindings');
@@ -121,11 +153,18 @@ export abstract class Administration {
       ),
     );
     if (subscription.exclusive) this.becomeOwner();
-    const command = new CreateSubscription({ subscription, bindings: bound, startTime });
-    const { resource, created, missingBinding, job } = await this.channel.run(
-      'createSubscription',
-      command,
-    );
+    for (const binding of bound) this.checkDisk(binding);
+    const stored = this.storedSubscription(subscription);
+    const command = new CreateSubscription({ subscription: stored, bindings: bound, startTime });
+    if (startTime !== undefined) {
+      const topics = bound.map(({ namespace, topic }) => ({ namespace, name: topic }));
+      command.scopes = this.replayScopes(topics, scopes);
+    }
+    if (creator && !core.isLevel1)
+      Object.assign(command, { creator: creator.name, creatorLimit: creator.maxSubscriptions });
+    const declared = await this.channel.run('createSubscription', command);
+    const { created, missingBinding, job } = declared;
+    const resource = core.migration.subscription(declared.resource);
     if (job) await this.channel.core.jobEnded(job);
     if (created || ifExists === 'keep') return { resource, created };
     checkMatches('subscription', given, subscription, resource);
@@ -138,12 +177,20 @@ export abstract class Administration {
     subscription: Ref,
     options?: OptionsOf<'getSubscription'>,
   ): Promise<Subscription> {
-    return this.lookUp(options, ({ catalog }) => {
+    const { core, connection } = this.channel;
+    const authority = options?.renew ? this.channel.authority() : null;
+    const settings = await this.lookUp(options, ({ catalog }) => {
       const queue = catalog.subscription(completeRef('subscription', subscription));
-      const { core, connection } = this.channel;
       if (options?.asUser) checkOwner(queue, { session: core.replica.session, connection });
-      return queue.settings;
+      return core.migration.subscription(queue.settings);
     });
+    if (!options?.renew || settings.idleExpiryMs === 0) return settings;
+    // A pull of nothing is a use. One that is turned away shows that the subscription has a consumer.
+    const take = new Take({ subscription: nameOf('subscription', settings), terms: new Terms() });
+    await this.channel.run('take', take, authority).catch((error: unknown) => {
+      if (!hasCode(error, 'LOCKED', 'PRECONDITION')) throw error;
+    });
+    return settings;
   }
 
   describeSubscription(
@@ -152,25 +199,38 @@ export abstract class Administration {
     const { core } = this.channel;
     return this.lookUp({}, (world) => {
       const queue = world.catalog.subscription(completeRef('subscription', subscription));
-      return { ...viewOf(queue), diagnosis: diagnose(world, queue, core.replica.now()) };
+      return { ...this.viewOf(queue), diagnosis: diagnose(world, queue, core.replica.now()) };
     });
   }
 
   listSubscriptions(namespace: string, options?: ListOptions): Promise<Page<SubscriptionView>> {
-    return this.list(namespace, options, (space) => space.subscriptions, viewOf);
+    return this.list(
+      namespace,
+      options,
+      (space) => space.subscriptions,
+      (queue) => this.viewOf(queue),
+    );
   }
 
   updateSubscription(subscription: Ref, change: Change<Subscription>): Promise<Subscription> {
     const changed = (current: Subscription): Subscription => {
       const next = completeSubscription(change(current));
       this.checkPush(next);
+      this.checkDeadLetterSource(next, current);
+      // Whoever sets a limit on attempts expects it to end a loop of returns too.
+      const limitOf = ({ deadLetter }: Subscription): number => deadLetter?.maxAttempts ?? 0;
+      if (current.freeReturns && limitOf(next) !== limitOf(current)) next.freeReturns = false;
       return next;
     };
     return this.update(
       'subscription',
       () => this.getSubscription(subscription),
       changed,
-      (next) => this.channel.run('updateSubscription', next),
+      async (next, authority) => {
+        const command = this.storedSubscription(next);
+        const stored = await this.channel.run('updateSubscription', command, authority);
+        return stored && this.channel.core.migration.subscription(stored);
+      },
     );
   }
 
@@ -185,7 +245,7 @@ export abstract class Administration {
   }
 
   async bind(binding: Binding): Promise<boolean> {
-    return this.channel.run('bind', completeBinding(binding));
+    return this.channel.run('bind', this.checkDisk(completeBinding(binding)));
   }
 
   async unbind(binding: Binding): Promise<boolean> {
@@ -198,13 +258,23 @@ export abstract class Administration {
   ): Promise<Binding | undefined> {
     const named = completeBinding(binding);
     const topic = { namespace: named.namespace, name: named.topic };
-    const current = await this.lookUp(
-      {},
-      ({ catalog }) => catalog.topic(topic).links.get(identityOf(named))?.binding,
-    );
-    const next = change(current);
-    await (next ? this.bind(next) : this.unbind(named));
-    return next;
+    const identity = identityOf(named);
+    const { channel } = this;
+    const authority = channel.authority();
+    for (;;) {
+      const link = await this.lookUp({}, ({ catalog }) => catalog.topic(topic).links.get(identity));
+      const changed = change(link?.binding);
+      if (changed === link?.binding) return changed;
+      const next = changed && this.checkDisk(completeBinding(changed));
+      if (next && identityOf(next) !== identity)
+        throw invalid('binding', 'its ends and name are fixed');
+      if (channel.core.isLevel1) await channel.run(next ? 'bind' : 'unbind', next ?? named);
+      else {
+        const command = new Rebind({ binding: next ?? named, id: link?.id, removes: !next });
+        if (!(await channel.run('rebind', command, authority))) continue;
+      }
+      return next;
+    }
   }
 
   listBindings(
@@ -241,21 +311,39 @@ export abstract class Administration {
 
   async purge(subscription: Ref, { keepLeased }: OptionsOf<'purge'> = {}): Promise<number> {
     const command = new Purge({ subscription: nameOf('subscription', subscription), keepLeased });
-    return (await this.channel.core.runJob(() => this.channel.run('purge', command))).count;
+    const authority = this.channel.authority();
+    return (await this.channel.core.runJob(() => this.channel.run('purge', command, authority)))
+      .count;
   }
 
-  async seek(subscription: Ref, target: SeekTarget): Promise<void> {
+  async seek(
+    subscription: Ref,
+    target: SeekTarget,
+    { scopes }: Parameters<QueueBroker['seek']>[2] = {},
+  ): Promise<void> {
+    const authority = this.channel.authority();
     const command = new Seek({ subscription: nameOf('subscription', subscription) });
     if ('snapshot' in target) command.snapshot = nameOf('snapshot', target.snapshot);
     else command.time = Math.max(0, Math.ceil(target.time));
     checkWhole('time', command.time, 0, Number.MAX_SAFE_INTEGER);
-    await this.channel.core.runJob(() => this.channel.run('seek', command));
+    if (!command.snapshot) {
+      if (this.channel.core.isLevel1) await this.lookUp({}, () => {});
+      const links = this.channel.core.world.catalog.findSubscription(
+        command.subscription!,
+      )?.incoming;
+      command.scopes = this.replayScopes(
+        [...(links ?? [])].map(({ source }) => source.settings),
+        scopes,
+      );
+    }
+    await this.channel.core.runJob(() => this.channel.run('seek', command, authority));
   }
 
   async redrive(
     subscription: Ref,
     {
       targetSubscription = '',
+      everything = false,
       maxPerSecond = 0,
       scopes = [{ namespace: '*', name: '*' }],
     }: OptionsOf<'redrive'> = {},
@@ -268,13 +356,19 @@ export abstract class Administration {
         subscription: nameOf('subscription', subscription),
         targetSubscription,
         maxPerSecond,
-        scopes: scopes.map(({ namespace, name }) => new Name({ namespace, name })),
+        scopes: scopes.map(patternOf),
+        failedOnly: targetSubscription !== '' && !everything && !this.channel.core.isLevel1,
       }),
     );
   }
 
-  async cancelRedrive(subscription: Ref): Promise<Redrive> {
-    return this.channel.run('cancelRedrive', nameOf('subscription', subscription));
+  async cancelRedrive(
+    subscription: Ref,
+    { id }: OptionsOf<'cancelRedrive'> = {},
+  ): Promise<Redrive> {
+    const command = new CancelRedrive(completeRef('subscription', subscription));
+    if (!this.channel.core.isLevel1) command.id = id ?? 0;
+    return this.channel.run('cancelRedrive', command);
   }
 
   async createSnapshot(
@@ -282,8 +376,11 @@ export abstract class Administration {
     { ifExists = 'match' }: CreateOptions = {},
   ): Promise<Created<Snapshot>> {
     const snapshot = completeSnapshot(given);
+    const authority = this.channel.authority();
+    snapshot.stamp = null;
+    this.disk.check(Snapshot.encode(snapshot).len, true);
     const ticket = await this.channel.core.runJob(() =>
-      this.channel.run('createSnapshot', snapshot),
+      this.channel.run('createSnapshot', snapshot, authority),
     );
     const resource = await this.getSnapshot(snapshot);
     if (!ticket && ifExists === 'match') checkMatches('snapshot', given, snapshot, resource);
@@ -311,7 +408,10 @@ export abstract class Administration {
       'snapshot',
       () => this.getSnapshot(snapshot),
       (current) => completeSnapshot(change(current)),
-      (next) => this.channel.run('updateSnapshot', next),
+      (next, authority) => {
+        this.disk.check(Snapshot.encode(next).len, false);
+        return this.channel.run('updateSnapshot', next, authority);
+      },
     );
   }
 
@@ -323,13 +423,16 @@ export abstract class Administration {
     return this.lookUp({}, namespacesOf);
   }
 
-  async setNamespace({ name, maxBytes }: Namespace): Promise<void> {
-    checkNamespace(name || DEFAULT_NAMESPACE);
+  async setNamespace({ name: given, maxBytes, keepMaxBytes, limits }: Namespace): Promise<void> {
+    const name = given || DEFAULT_NAMESPACE;
+    const { core } = this.channel;
+    checkNamespace(name);
     checkWhole('maxBytes', maxBytes, 0, Number.MAX_SAFE_INTEGER);
-    await this.channel.run(
-      'setQuota',
-      new Namespace({ name: name || DEFAULT_NAMESPACE, maxBytes }),
-    );
+    if (limits) checkLimits(limits);
+    if (!core.isLevel1)
+      return this.channel.run('setQuota', new Namespace({ name, maxBytes, keepMaxBytes, limits }));
+    if (Object.values(limits ?? {}).some(Boolean)) throw needsUpgrade('limits');
+    if (!keepMaxBytes) await this.channel.run('setQuota', new Namespace({ name, maxBytes }));
   }
 
   async getDocument(document: DocumentRef, options?: ReadOptions): Promise<Uint8Array | undefined> {
@@ -350,8 +453,10 @@ export abstract class Administration {
   async changeDocument(
     document: DocumentRef,
     change: Change<Uint8Array | undefined>,
+    { revokes }: Parameters<QueueBroker['changeDocument']>[2] = {},
   ): Promise<Uint8Array | undefined> {
     const ref = completeDocument(document);
+    const authority = this.channel.authority();
     for (;;) {
       const { version, current } = await this.lookUp({}, ({ catalog }) => ({
         version: findDocument(catalog, ref)?.version,
@@ -360,12 +465,68 @@ export abstract class Administration {
       const data = change(current);
       if (data && data.length > LIMITS.documentBytes)
         throw tooLarge('data', `The ${ref.kind}`, data.length, LIMITS.documentBytes);
-      if (
-        data === current ||
-        (await this.channel.run('putDocument', new Document({ ...ref, version, data })))
-      )
-        return data;
+      if (data === current) return data;
+      if (data && data.length > (current?.length ?? 0)) this.disk.check(data.length, !current);
+      const command = new Document({ ...ref, version, data });
+      if (revokes && !this.channel.core.isLevel1) command.revokes = [...revokes()];
+      if (await this.channel.run('putDocument', command, authority)) return data;
     }
+  }
+
+  private viewOf(queue: Queue): SubscriptionView {
+    return viewOf(queue, this.channel.core.migration.subscription(queue.settings));
+  }
+
+  private storedTopic(topic: Topic): Topic {
+    const { migration, isLevel1, world } = this.channel.core;
+    this.disk.check(Topic.encode(topic).len, !world.catalog.findTopic(topic));
+    return migration.topicToStore(topic, isLevel1);
+  }
+
+  private storedSubscription(settings: Subscription): Subscription {
+    const { migration, isLevel1, world } = this.channel.core;
+    this.disk.check(Subscription.encode(settings).len, !world.catalog.findSubscription(settings));
+    return migration.subscriptionToStore(settings, isLevel1);
+  }
+
+  private checkDisk(binding: Binding): Binding {
+    const topic = { namespace: binding.namespace, name: binding.topic };
+    const links = this.channel.core.world.catalog.findTopic(topic)?.links;
+    this.disk.check(Binding.encode(binding).len, !links?.has(identityOf(binding)));
+    return binding;
+  }
+
+  private checkDeadLetterSource(next: Subscription, current: Subscription | undefined): void {
+    const { namespace = '', subscription: name = '' } = next.deadLetter ?? {};
+    if (
+      name === '' ||
+      (current?.deadLetter?.subscription === name && current.deadLetter.namespace === namespace)
+    )
+      return;
+    const sources = this.channel.core.localSettings({ namespace, name })?.deadLetterSources;
+    if (sources && !(namespace === next.namespace && sources.subscriptions.includes(next.name)))
+      throw invalid(
+        'deadLetter',
+        `subscription "${name}" does not take dead letters from "${next.name}"`,
+      );
+  }
+
+  /** Apply checks what a seek replays. Level 1 cannot, so this node's copy of the bindings must do. */
+  private replayScopes(
+    topics: readonly Ref[],
+    patterns: readonly Ref[] | undefined,
+  ): Scopes | null {
+    const { isLevel1, world } = this.channel.core;
+    const scopes = patterns ? new Scopes({ patterns: patterns.map(patternOf) }) : null;
+    if (!isLevel1) return scopes;
+    checkReplay(
+      upstreamOf(
+        world,
+        topics.flatMap((each) => world.catalog.findTopic(each) ?? []),
+      ),
+      scopes,
+    );
+    return null;
   }
 
   /** Sees all that was confirmed and all that this connection has called for, unless a cached answer will do. */
@@ -403,17 +564,22 @@ export abstract class Administration {
     kind: keyof typeof FIXED,
     get: () => Promise<Resource>,
     change: Change<Resource>,
-    put: (next: Resource) => Promise<Resource | undefined>,
+    put: (next: Resource, authority: Authority | null) => Promise<Resource | undefined>,
   ): Promise<Resource> {
+    const authority = this.channel.authority();
     for (;;) {
       const current = await get();
       const next = change(current);
       checkUnchanged(kind, current, next);
       next.stamp = current.stamp;
-      const updated = await put(next);
+      const updated = await put(next, authority);
       if (updated) return updated;
     }
   }
+}
+
+function patternOf({ namespace, name }: Ref): Name {
+  return new Name({ namespace, name });
 }
 
 function completeDocument(document: DocumentRef): DocumentRef {

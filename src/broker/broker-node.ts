@@ -14,6 +14,9 @@ import { findDocument, readDocument } from '../state/catalog/documents.js';
 import type { Observer } from '../state/world.js';
 import { Connection, type Hub } from './connection.js';
 import { Core, type QueueReplica } from './core.js';
+import { DiskGuard } from './disk-guard.js';
+import { SettingsMigration } from './format-1/settings-migration.js';
+import { storeLiftedSettings } from './format-1/store-lifted.js';
 import type { LocalConsumer } from './local-consumer.js';
 import { Pulls } from './pulls.js';
 import { Pushers } from './push/pushers.js';
@@ -21,6 +24,7 @@ import { Timekeeper } from './timekeeper.js';
 import { namespacesOf, viewOf } from './views.js';
 import { Writer } from './writer.js';
 
+const CONNECTION_NUMBER_MAX = 2 ** 32 - 1;
 const INTERNAL_CLIENT: ClientInfo = { door: '', address: '', credentials: { kind: 'none' } };
 
 export interface BrokerOptions {
@@ -46,29 +50,36 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   readonly core: Core;
   readonly writer: Writer;
   readonly pulls: Pulls;
+  readonly disk: DiskGuard;
   readonly consumers = new Map<number, LocalConsumer>();
-  readonly connections = new Set<Connection>();
+  readonly connections = new Map<number, Connection>();
   readonly system: QueueBroker;
   private readonly timekeeper: Timekeeper;
   private readonly pushers: Pushers;
   private relief: Deferred | undefined;
   private blocked = false;
-  private lastNumber = 0;
+  private lastHandle = 0;
+  private lastConnection = 0;
+  /** Changes of documents that have been applied and not yet announced. */
+  private unannounced = 0;
   private receivers = 0;
 
   constructor(options: BrokerOptions) {
     super();
     const { replica } = options;
-    this.core = new Core(replica, options.pace);
-    this.writer = new Writer(this.core);
+    this.core = new Core(replica, options.pace, new SettingsMigration(options.migrations));
+    this.writer = new Writer(this.core, options.loadSchemaCheck);
+    this.disk = new DiskGuard(this.core);
     this.pulls = new Pulls(this.core);
     this.timekeeper = new Timekeeper(this.core);
     this.system = new Connection(this, INTERNAL_CLIENT);
     this.pushers = new Pushers(this.core, () => new Connection(this, INTERNAL_CLIENT), options);
     replica.on('leader', () => this.followLeadership());
+    replica.on('level', () => this.followLeadership());
     replica.on('pressure', () => this.followPressure());
     replica.on('reset', () => this.reset());
     this.core.world.observer = this.observer;
+    this.noteChecked();
     this.countReceivers(0);
     this.followLeadership();
   }
@@ -85,8 +96,15 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     return new Connection(this, client);
   }
 
-  newNumber(): number {
-    return ++this.lastNumber;
+  newHandle(): number {
+    return ++this.lastHandle;
+  }
+
+  /** Each request takes one, so they go round. */
+  newConnectionNumber(): number {
+    do this.lastConnection = (this.lastConnection % CONNECTION_NUMBER_MAX) + 1;
+    while (this.connections.has(this.lastConnection));
+    return this.lastConnection;
   }
 
   countReceivers(change: number): void {
@@ -99,7 +117,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   }
 
   dropClients(reasonFor: (client: ClientInfo) => WherryError | undefined): void {
-    for (const connection of this.connections) {
+    for (const connection of this.connections.values()) {
       const reason = reasonFor(connection.client);
       if (reason) void connection.drop(reason);
     }
@@ -134,7 +152,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
 
   clientsByDoor(): Map<string, number> {
     const counts = new Map<string, number>();
-    for (const { client } of this.connections) {
+    for (const { client } of this.connections.values()) {
       if (client !== INTERNAL_CLIENT) counts.set(client.door, (counts.get(client.door) ?? 0) + 1);
     }
     return counts;
@@ -147,10 +165,12 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   async close(): Promise<void> {
     this.core.stopped = true;
     this.followLeadership();
-    this.core.abandonJobs();
+    this.core.abandonWork();
     this.relief?.resolve();
     await this.pushers.close();
-    await Promise.all([...this.connections].map((connection) => connection.drop(stopping())));
+    await Promise.all(
+      [...this.connections.values()].map((connection) => connection.drop(stopping())),
+    );
   }
 
   private readonly observer: Observer = {
@@ -164,15 +184,34 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
       if (consumer.session === this.core.replica.session)
         this.consumers.get(consumer.handle)?.end(reason);
     },
+    consumerSilent: (consumer) => {
+      if (consumer.session === this.core.replica.session)
+        this.consumers.get(consumer.handle)?.fallSilent();
+    },
     queueChanged: (queue) => {
       this.timekeeper.queueChanged(queue);
       this.pulls.queueChanged(queue);
       this.pushers.queueChanged(queue);
       this.core.queueChanged(queue);
     },
-    documentChanged: (document) => queueMicrotask(() => this.emit('document', document)),
-    entryApplied: () => this.timekeeper.entryApplied(),
+    documentChanged: (document) => {
+      this.unannounced++;
+      queueMicrotask(() => {
+        this.emit('document', document);
+        this.unannounced--;
+        this.noteChecked();
+      });
+    },
+    entryApplied: () => {
+      this.noteChecked();
+      this.timekeeper.entryApplied();
+    },
   };
+
+  /** Rights are checked against what has been announced. */
+  private noteChecked(): void {
+    if (this.unannounced === 0) this.core.checkedId = this.core.world.meta.lastId;
+  }
 
   /** Nobody here takes this consumer's grants: it is on its way out, or its start was given up. */
   private dismiss(consumer: ConsumerRow, queue: number, lease: number): void {
@@ -184,6 +223,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     const leading = this.core.replica.isLeader && !this.core.stopped;
     this.timekeeper.restart(leading);
     this.pushers.restart(leading);
+    if (leading && !this.core.isLevel1) void storeLiftedSettings(this.core);
   }
 
   private followPressure(): void {
@@ -194,7 +234,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     }
     if (spaceLow === this.blocked) return;
     this.blocked = spaceLow;
-    for (const { client } of this.connections) client.onBlocked?.(spaceLow);
+    for (const { client } of this.connections.values()) client.onBlocked?.(spaceLow);
   }
 
   private reset(): void {
@@ -204,11 +244,13 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     );
     const replaced = this.core.world.observer === undefined;
     this.core.world.observer = this.observer;
-    this.core.abandonJobs();
+    this.core.abandonWork();
     this.pulls.wakeAll();
-    for (const connection of this.connections) if (connection.isOwner) void connection.drop(reason);
+    for (const connection of this.connections.values())
+      if (connection.isOwner) void connection.drop(reason);
     this.followLeadership();
     if (replaced) this.emit('document', undefined);
+    this.noteChecked();
   }
 }
 

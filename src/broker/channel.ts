@@ -1,36 +1,55 @@
 import type protobuf from 'protobufjs/minimal.js';
+import { Authority } from '#gen/state';
 import type { BodyOf, CommandName, ResultOf } from '../state/command.js';
 import type { Core } from './core.js';
 
+/** For a command that only lets go of something, and so needs no rights. */
+export const EXEMPT = null;
+
 /** One connection's commands, in the order of their calls. */
 export class Channel {
-  /** Zero until the connection owns something. */
-  connection = 0;
   /** Commands that have been called for and have not been applied. */
   pending = 0;
   private held = false;
   private last: Promise<unknown> | undefined;
   private readonly waiting: (() => void)[] = [];
 
-  constructor(readonly core: Core) {}
+  constructor(
+    readonly core: Core,
+    /** Apply keeps its commands in order by this, and knows by it what it owns. */
+    readonly connection: number,
+    private readonly subjects: readonly string[] = [],
+  ) {}
+
+  /** What the rights that have just been checked rest on. A call that runs a command later takes it first. */
+  authority(): Authority | null {
+    const { core, subjects } = this;
+    if (subjects.length === 0 || core.isLevel1) return EXEMPT;
+    return new Authority({ checkedId: core.checkedId, subjects: [...subjects] });
+  }
 
   run<Name extends CommandName>(
     name: Name,
     body: BodyOf<Name>,
+    authority = this.authority(),
     payload?: protobuf.Writer,
   ): Promise<ResultOf<Name>> {
-    return this.inTurn(() => this.core.run(name, body, this.connection, payload));
+    return this.inTurn(() => this.core.run(name, body, this.connection, payload, authority));
   }
 
-  /** For work of several commands: later calls wait until it has ended. It uses `core` directly. */
-  hold<Result>(work: () => Promise<Result>): Promise<Result> {
+  /** For work of several steps: later calls wait until it ends or calls `release`. It uses `core` directly. */
+  hold<Result>(work: (release: () => void) => Promise<Result>): Promise<Result> {
     return this.inTurn(async () => {
-      this.held = true;
-      try {
-        return await work();
-      } finally {
-        this.held = false;
+      let holding = (this.held = true);
+      const release = (): void => {
+        if (!holding) return;
+        holding = this.held = false;
         while (!this.held && this.waiting.length > 0) this.waiting.shift()!();
+      };
+      try {
+        return await work(release);
+      } finally {
+        release();
       }
     });
   }

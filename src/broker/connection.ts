@@ -16,10 +16,11 @@ import type { Ref } from '../model/names.js';
 import { Administration } from './administration.js';
 import { Channel } from './channel.js';
 import type { Core } from './core.js';
+import type { DiskGuard } from './disk-guard.js';
 import { LocalConsumer } from './local-consumer.js';
 import type { PullControl, Pulls } from './pulls.js';
+import { settle } from './settling.js';
 import type { TermsOptions } from './terms.js';
-import { encodeSettlement } from './write-encoding.js';
 import type { Writer } from './writer.js';
 
 /** What a node's connections share. */
@@ -27,12 +28,14 @@ export interface Hub {
   readonly core: Core;
   readonly writer: Writer;
   readonly pulls: Pulls;
+  readonly disk: DiskGuard;
   /** By handle. */
   readonly consumers: Map<number, LocalConsumer>;
-  /** Those that last, own something or wait. A plain request leaves no trace here. */
-  readonly connections: Set<Connection>;
+  /** By number: those that last, own something or wait. A plain request leaves no trace here. */
+  readonly connections: Map<number, Connection>;
   readonly congestion: Promise<void> | undefined;
-  newNumber(): number;
+  newHandle(): number;
+  newConnectionNumber(): number;
   /** A consumer or a pull has come or gone. */
   countReceivers(change: number): void;
   checkPush(settings: Subscription): void;
@@ -41,14 +44,16 @@ export interface Hub {
 export class Connection extends Administration implements QueueBroker, PullControl {
   readonly interrupts = new Set<() => void>();
   closed = false;
+  isOwner = false;
   private readonly consumers = new Set<LocalConsumer>();
+  private readonly silent = new Set<LocalConsumer>();
   private pulling = 0;
 
   constructor(
     private readonly hub: Hub,
     readonly client: ClientInfo,
   ) {
-    super(new Channel(hub.core));
+    super(new Channel(hub.core, hub.newConnectionNumber(), client.subjects), hub.disk);
     this.register();
   }
 
@@ -64,10 +69,6 @@ export class Connection extends Administration implements QueueBroker, PullContr
     return this.hub.congestion;
   }
 
-  get isOwner(): boolean {
-    return this.channel.connection !== 0;
-  }
-
   publish(publish: Publish): Promise<PublishResult> {
     return this.hub.writer.publish(this.channel, publish);
   }
@@ -76,8 +77,9 @@ export class Connection extends Administration implements QueueBroker, PullContr
     return this.hub.writer.commit(this.channel, batch);
   }
 
-  async settle(settle: Settle): Promise<SettleResult> {
-    return this.channel.run('settle', encodeSettlement(settle));
+  settle(given: Settle): Promise<SettleResult> {
+    for (const consumer of this.silent) consumer.revive();
+    return settle(this.channel, given);
   }
 
   async pull(subscription: Ref, options: PullOptions): Promise<Delivery[]> {
@@ -96,12 +98,12 @@ export class Connection extends Administration implements QueueBroker, PullContr
 
   async consume(subscription: Ref, options: ConsumeOptions & TermsOptions): Promise<Consumer> {
     this.becomeOwner();
-    const handle = this.hub.newNumber();
+    const handle = this.hub.newHandle();
     const forget = (): void => {
       if (this.consumers.delete(consumer)) this.hub.countReceivers(-1);
       this.hub.consumers.delete(handle);
     };
-    const consumer = new LocalConsumer(this.channel, subscription, options, forget);
+    const consumer = new LocalConsumer(this.channel, subscription, options, this.silent, forget);
     this.consumers.add(consumer);
     this.hub.countReceivers(1);
     this.hub.consumers.set(handle, consumer);
@@ -121,10 +123,7 @@ export class Connection extends Administration implements QueueBroker, PullContr
     for (const interrupt of this.interrupts) interrupt();
     if (!this.isOwner) return;
     const closing = [...this.consumers].map((consumer) => consumer.close());
-    await Promise.all([
-      ...closing,
-      this.channel.hold(() => this.hub.core.disconnect(this.channel.connection)),
-    ]);
+    await Promise.all([...closing, this.disconnect()]);
   }
 
   /** The broker's doing, so the door is told. */
@@ -141,7 +140,7 @@ export class Connection extends Administration implements QueueBroker, PullContr
   protected becomeOwner(): void {
     if (this.closed)
       throw new WherryError('UNAVAILABLE', 'The connection is closed. Connect again.');
-    this.channel.connection ||= this.hub.newNumber();
+    this.isOwner = true;
     this.register();
   }
 
@@ -149,9 +148,16 @@ export class Connection extends Administration implements QueueBroker, PullContr
     this.hub.checkPush(settings);
   }
 
+  /** It is the node's own command, so it would overtake any of this connection's that are postponed. */
+  private async disconnect(): Promise<void> {
+    const { channel } = this;
+    if (channel.pending > 0) await channel.drained();
+    await channel.hold(() => channel.core.disconnect(channel.connection));
+  }
+
   private register(): void {
     const lasts = this.client.onDropped !== undefined || this.isOwner || this.pulling > 0;
-    if (lasts && !this.closed) this.hub.connections.add(this);
-    else this.hub.connections.delete(this);
+    if (lasts && !this.closed) this.hub.connections.set(this.channel.connection, this);
+    else this.hub.connections.delete(this.channel.connection);
   }
 }

@@ -1,16 +1,20 @@
 import { setImmediate as endOfTurn, setTimeout as sleep } from 'node:timers/promises';
 import type protobuf from 'protobufjs/minimal.js';
-import { Disconnect } from '#gen/state';
+import type { Subscription } from '#gen/api';
+import { type Authority, Disconnect } from '#gen/state';
 import { type Deferred, deferred } from '../model/deferred.js';
 import { hasCode, WherryError } from '../model/errors.js';
 import type { Pace } from '../model/messaging.js';
+import { DEFAULT_NAMESPACE, type Ref } from '../model/names.js';
 import type { Replicated } from '../replica/replicated.js';
 import { LEASED, type Slot } from '../state/backlog/slot.js';
 import { type BodyOf, type CommandName, encodeCommand, type ResultOf } from '../state/command.js';
 import type { QueueMachine } from '../state/index.js';
 import type { JobTicket } from '../state/jobs/job.js';
 import type { Queue } from '../state/queue/queue.js';
+import { Postponed } from '../state/waitlist/waitlist.js';
 import type { World } from '../state/world.js';
+import type { SettingsMigration } from './format-1/settings-migration.js';
 
 const RETRY_MS = 250;
 
@@ -19,16 +23,32 @@ export type QueueReplica = Replicated<unknown, QueueMachine>;
 /** This node's way to the replicated state: commands in, and its own copy to read. */
 export class Core {
   stopped = false;
+  /** The last id that had been issued when this node's rights were last brought up to date. */
+  checkedId = 0;
+  private readonly postponed = new Set<Deferred<unknown>>();
   private readonly jobWaiters = new Map<number, { queueId: number; ended: Deferred }>();
   private leaving: { connections: number[]; done: Promise<void> } | undefined;
 
   constructor(
     readonly replica: QueueReplica,
     readonly pace: Pace,
+    readonly migration: SettingsMigration,
   ) {}
 
   get world(): World {
     return this.replica.machine.world;
+  }
+
+  /** Until every member is upgraded, commands must be those that release 0.1 knows. */
+  get isLevel1(): boolean {
+    return this.replica.featureLevel < 2;
+  }
+
+  /** From this node's copy, which may be behind. */
+  localSettings({ namespace, name }: Ref): Subscription | undefined {
+    const ref = { namespace: namespace || DEFAULT_NAMESPACE, name };
+    const queue = this.world.catalog.findSubscription(ref);
+    return queue && this.migration.subscription(queue.settings);
   }
 
   /** Undefined if that lease has ended. */
@@ -46,8 +66,11 @@ export class Core {
     body: BodyOf<Name>,
     connection = 0,
     payload?: protobuf.Writer,
+    authority?: Authority | null,
   ): Promise<ResultOf<Name>> {
-    const result = await this.replica.submit(encodeCommand(name, body, connection, payload));
+    const command = encodeCommand(name, body, connection, payload, authority ?? undefined);
+    let result = await this.replica.submit(command);
+    if (result instanceof Postponed) result = await this.outcomeOf(result);
     if (result instanceof WherryError) throw result;
     return result as ResultOf<Name>;
   }
@@ -117,12 +140,27 @@ export class Core {
     }
   }
 
-  abandonJobs(): void {
-    const error = new WherryError(
-      'UNKNOWN',
-      'The work has begun and goes on, but this node can no longer follow it.',
-    );
-    for (const { ended } of this.jobWaiters.values()) ended.reject(error);
+  abandonWork(): void {
+    for (const { ended } of this.jobWaiters.values()) this.abandon(ended);
+    for (const outcome of this.postponed) this.abandon(outcome);
     this.jobWaiters.clear();
+  }
+
+  private async outcomeOf(command: Postponed): Promise<unknown> {
+    if (command.outcome) return command.outcome.result;
+    const outcome = deferred<unknown>();
+    command.onDone = () => outcome.resolve(command.outcome!.result);
+    this.postponed.add(outcome);
+    if (this.stopped || command.row.session !== this.replica.session) this.abandon(outcome);
+    try {
+      return await outcome.promise;
+    } finally {
+      this.postponed.delete(outcome);
+    }
+  }
+
+  private abandon(waiter: Pick<Deferred, 'reject'>): void {
+    const message = 'The work has begun and goes on, but this node can no longer follow it.';
+    waiter.reject(new WherryError('UNKNOWN', message));
   }
 }

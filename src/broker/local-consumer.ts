@@ -1,5 +1,6 @@
+import { randomInt } from 'node:crypto';
 import { Action } from '#gen/api';
-import { Adjust, Attach, Detach } from '#gen/state';
+import { Adjust, Attach, Detach, type Terms } from '#gen/state';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { ConsumeOptions, Consumer, Credit, Delivery } from '../model/messaging.js';
@@ -7,8 +8,9 @@ import type { Ref } from '../model/names.js';
 import type { Slot } from '../state/backlog/slot.js';
 import type { Attached } from '../state/operations/consumers.js';
 import type { Grant } from '../state/world.js';
-import type { Channel } from './channel.js';
-import { LoadedMessage } from './stored-message.js';
+import { type Channel, EXEMPT } from './channel.js';
+import { lowerTerms } from './format-1/commands.js';
+import { loadIfIntact, MENDING_MS } from './stored-message.js';
 import { termsOf, type TermsOptions } from './terms.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
@@ -24,9 +26,12 @@ interface Unread {
 export class LocalConsumer implements Consumer {
   private attached: Attached = { queueId: 0, consumerId: 0 };
   private terms: TermsOptions;
+  /** Zero for one that began at level 1. */
+  private readonly token: number;
   private unread: Unread[] = [];
   private unreadCount = 0;
   private lastLease = 0;
+  private mending: NodeJS.Timeout | undefined;
   private started = false;
   private signalled = false;
   private stopped = false;
@@ -35,21 +40,24 @@ export class LocalConsumer implements Consumer {
     private readonly channel: Channel,
     private readonly subscription: Ref,
     private readonly options: ConsumeOptions & TermsOptions,
+    /** Those of its connection that are leased nothing until they are revived. */
+    private readonly silent: Set<LocalConsumer>,
     /** Called once it takes no more grants. */
     private readonly onStop: () => void,
   ) {
     this.terms = options;
+    this.token = channel.core.isLevel1 ? 0 : randomInt(2 ** 32, 2 ** 48);
   }
 
   get id(): number {
-    return this.attached.consumerId;
+    return this.token || this.attached.consumerId;
   }
 
   async attach(handle: number): Promise<void> {
     const { resume } = this.options;
     const command = new Attach({
       subscription: nameOf('subscription', this.subscription),
-      terms: termsOf(this.terms),
+      terms: this.encodeTerms(this.terms),
       handle,
       resumedConsumer: resume?.consumerId,
       lastLease: resume?.lastLease,
@@ -90,8 +98,13 @@ export class LocalConsumer implements Consumer {
           if (!slot) continue;
           if (bytes + slot.length > (deliveries.length > 0 ? Math.min(maxBytes, room) : room))
             break;
+          const message = loadIfIntact(world, slot, this.attached.queueId, grant.lease);
+          if (!message) {
+            this.mending = (this.mending ?? setTimeout(this.signal, MENDING_MS).unref()).refresh();
+            break;
+          }
           bytes += slot.length;
-          deliveries.push(new LoadedMessage(world, slot, this.attached.queueId, grant.lease));
+          deliveries.push(message);
           this.lastLease = grant.lease;
         }
         this.unreadCount -= taken;
@@ -120,15 +133,22 @@ export class LocalConsumer implements Consumer {
   async adjust(changes: Partial<Credit> & { readonly leaseMs?: number }): Promise<void> {
     const given = Object.entries(changes).filter(([, value]) => value !== undefined);
     const next = { ...this.terms, ...Object.fromEntries(given) };
-    const terms = termsOf(next);
+    const terms = this.encodeTerms(next);
+    const { queueId: queue, consumerId: consumer } = this.attached;
     this.terms = next;
-    await this.channel.run(
-      'adjust',
-      new Adjust({ queue: this.attached.queueId, consumer: this.id, terms }),
-    );
+    this.silent.delete(this);
+    await this.channel.run('adjust', new Adjust({ queue, consumer, terms }), EXEMPT);
   }
 
-  revive(): void {}
+  /** This is called from apply, which must not be entered again. */
+  fallSilent(): void {
+    this.silent.add(this);
+    queueMicrotask(() => this.silent.has(this) && this.options.onSilent?.());
+  }
+
+  revive(): void {
+    if (this.silent.has(this)) void this.channel.core.insist(() => this.adjust({}));
+  }
 
   cancel(): Promise<void> {
     return this.detach(false);
@@ -165,12 +185,20 @@ export class LocalConsumer implements Consumer {
     await channel.core.insist(async () => {
       const release = { subscription, action: Action.ACTION_RELEASE, deliveries };
       // Its subscription may be gone. If the cluster is, the detach fails too and both are tried again.
-      if (half.length > 0) channel.run('settle', encodeSettlement(release)).catch(() => {});
-      await channel.run('detach', detach);
+      if (half.length > 0) channel.run('settle', encodeSettlement(release), EXEMPT).catch(() => {});
+      await channel.run('detach', detach, EXEMPT);
     });
   }
 
+  private encodeTerms(options: TermsOptions): Terms {
+    const { core } = this.channel;
+    const terms = termsOf(options);
+    if (core.isLevel1) return lowerTerms(terms, core.localSettings(this.subscription));
+    return Object.assign(terms, { token: this.token, probed: this.options.onSilent !== undefined });
+  }
+
   private stop(): void {
+    this.silent.delete(this);
     if (!this.stopped) this.onStop();
     this.stopped = true;
   }

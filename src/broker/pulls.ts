@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Action } from '#gen/api';
-import { Take } from '#gen/state';
+import { type Authority, Take } from '#gen/state';
 import { checkText, checkWhole } from '../model/checks.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
@@ -8,14 +9,17 @@ import type { Ref } from '../model/names.js';
 import { checkPull } from '../state/operations/consumers.js';
 import type { Queue } from '../state/queue/queue.js';
 import { checkOwner, type Grant } from '../state/world.js';
-import type { Channel } from './channel.js';
+import { type Channel, EXEMPT } from './channel.js';
 import type { Core } from './core.js';
-import { LoadedMessage } from './stored-message.js';
+import { lowerTerms } from './format-1/commands.js';
+import { loadIfIntact, MENDING_MS } from './stored-message.js';
 import { termsOf } from './terms.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
 /** A shorter wait could end before a follower has caught up, so it first asks the leader. */
 const TRUSTED_WAIT_MS = 200;
+/** A pull whose record is still being mended after this many looks hands its messages back. */
+const MENDING_TRIES = 100;
 
 interface Waiter {
   readonly wanted: number;
@@ -51,7 +55,8 @@ export class Pulls {
     ref: Ref,
     options: PullOptions,
   ): Promise<Delivery[]> {
-    const command = takeOf(ref, options);
+    const command = takeOf(this.core, ref, options);
+    const authority = channel.authority();
     const name = command.subscription!;
     const endTime = performance.now() + command.waitMs;
     const local = this.core.world.catalog.findSubscription(name);
@@ -63,11 +68,11 @@ export class Pulls {
       await this.core.replica.readBarrier();
     while (!isOver()) {
       // This node may be behind, or rebuilding, so it refuses only once it has caught up.
-      if (!mustLog && !this.accepts(channel, name)) await this.core.replica.readBarrier();
+      if (!mustLog && !this.accepts(channel, command)) await this.core.replica.readBarrier();
       if (isOver()) break;
       const grant = mustLog
-        ? await channel.run('take', command)
-        : await this.takeWhenReady(channel, control, command, options, endTime);
+        ? await channel.run('take', command, authority)
+        : await this.takeWhenReady(channel, control, command, authority, options, endTime);
       mustLog = false;
       if (grant) return this.handOver(channel, name, grant, isOver);
       if (performance.now() >= endTime) break;
@@ -92,16 +97,16 @@ export class Pulls {
   }
 
   /** Throws if this node's copy says that the pull cannot be served. */
-  private queueFor({ connection }: Channel, name: Ref): Queue {
-    const queue = this.core.world.catalog.subscription(name);
+  private queueFor({ connection }: Channel, command: Take): Queue {
+    const queue = this.core.world.catalog.subscription(command.subscription!);
     checkOwner(queue, { session: this.core.replica.session, connection });
-    checkPull(queue);
+    checkPull(queue, command.besideExclusive);
     return queue;
   }
 
-  private accepts(channel: Channel, name: Ref): boolean {
+  private accepts(channel: Channel, command: Take): boolean {
     try {
-      this.queueFor(channel, name);
+      this.queueFor(channel, command);
       return true;
     } catch {
       return false;
@@ -112,10 +117,11 @@ export class Pulls {
     channel: Channel,
     control: PullControl,
     command: Take,
+    authority: Authority | null,
     { signal }: PullOptions,
     endTime: number,
   ): Promise<Grant | undefined> {
-    const queue = this.queueFor(channel, command.subscription!);
+    const queue = this.queueFor(channel, command);
     const wanted = command.terms!.maxMessages;
     const waitMs = endTime - performance.now();
     const line = this.lines.get(queue.id) ?? {
@@ -131,7 +137,7 @@ export class Pulls {
     try {
       if (claimed) line.claimed += wanted;
       else if (waitMs > 0) claimed = await this.wait(line, wanted, waitMs, control, signal);
-      return claimed ? await channel.run('take', command) : undefined;
+      return claimed ? await channel.run('take', command, authority) : undefined;
     } finally {
       if (claimed) line.claimed -= wanted;
       if (--line.users === 0) this.lines.delete(queue.id);
@@ -181,23 +187,30 @@ export class Pulls {
   ): Promise<Delivery[]> {
     const { core } = this;
     const bytes = (): number => slots.reduce((sum, { length }) => sum + length, 0);
-    while (bytes() > core.pace.room && !isOver()) {
-      await new Promise<void>((resolve) => core.pace.whenRoom(resolve));
+    for (let tries = 0; tries < MENDING_TRIES && !isOver();) {
+      if (bytes() > core.pace.room) {
+        await new Promise<void>((resolve) => core.pace.whenRoom(resolve));
+      } else {
+        const messages = slots.map((slot) => loadIfIntact(core.world, slot, queue.id, lease));
+        if (messages.every((message) => message !== undefined)) {
+          core.pace.admit(bytes());
+          return messages;
+        }
+        tries++;
+        await sleep(MENDING_MS);
+      }
       slots = slots.flatMap(({ position }) => core.leasedSlot(queue.id, lease, position) ?? []);
-    }
-    if (!isOver()) {
-      core.pace.admit(bytes());
-      return slots.map((slot) => new LoadedMessage(core.world, slot, queue.id, lease));
     }
     const deliveries = slots.map(({ position }) => ({ subscriptionId: queue.id, position, lease }));
     const release = encodeSettlement({ subscription, action: Action.ACTION_RELEASE, deliveries });
-    void this.core.insist(() => channel.run('settle', release));
+    void this.core.insist(() => channel.run('settle', release, EXEMPT));
     return [];
   }
 }
 
-function takeOf(ref: Ref, options: PullOptions): Take {
-  const { maxMessages, maxBytes, waitMs = 0, requestId = '' } = options;
+function takeOf(core: Core, ref: Ref, options: PullOptions): Take {
+  const settings = core.localSettings(ref);
+  const { maxMessages, maxBytes, waitMs = settings?.pullWaitMs ?? 0, requestId = '' } = options;
   checkWhole('maxMessages', maxMessages, 1, LIMITS.pullMessages);
   checkWhole('waitMs', waitMs, 0, LIMITS.pullWaitMs);
   checkText('requestId', requestId, LIMITS.keyBytes);
@@ -207,5 +220,7 @@ function takeOf(ref: Ref, options: PullOptions): Take {
   take.terms.maxBytes = Math.min(maxBytes || Infinity, LIMITS.messageBytes);
   take.requestId = requestId;
   take.waitMs = waitMs;
+  if (core.isLevel1) lowerTerms(take.terms, settings);
+  else take.besideExclusive = options.besideExclusive === true;
   return take;
 }

@@ -3,6 +3,7 @@ import {
   AttributeType,
   Binding,
   DeadLetterPolicy,
+  DeadLetterSources,
   Guarantee,
   Operator,
   Overflow,
@@ -13,6 +14,7 @@ import {
   Subscription,
   Topic,
   TopicKind,
+  TopicSchema,
 } from '#gen/api';
 import { checkEnum, checkRate, checkText, checkWhole, invalid, tooLarge } from '../model/checks.js';
 import { DEFAULTS } from '../model/defaults.js';
@@ -39,6 +41,14 @@ export function completeTopic(given: Topic): Topic {
   checkEnum('kind', topic.kind, TopicKind);
   checkDurations(topic, 'retentionMs', 'deduplicationWindowMs');
   if (topic.alternateTopic !== '') checkName('topic', topic.alternateTopic);
+  checkWhole('maxMessageBytes', topic.maxMessageBytes, 0, LIMITS.messageBytes);
+  topic.schema &&= new TopicSchema({
+    ...topic.schema,
+    ...completeRef('schema', {
+      namespace: topic.schema.namespace || topic.namespace,
+      name: topic.schema.name,
+    }),
+  });
   checkSize('topic', Topic.encode(topic).len);
   return topic;
 }
@@ -63,6 +73,11 @@ export function completeSubscription(given: Subscription): Subscription {
   checkWhole('maxPriority', settings.maxPriority, 0, LIMITS.priority);
   checkWhole('maxMessages', settings.maxMessages, 0, Number.MAX_SAFE_INTEGER);
   checkWhole('maxBytes', settings.maxBytes, 0, Number.MAX_SAFE_INTEGER);
+  checkWhole('maxMessageBytes', settings.maxMessageBytes, 0, LIMITS.messageBytes);
+  checkWhole('consumerTimeoutMs', settings.consumerTimeoutMs, 0, LIMITS.durationMs);
+  checkWhole('pullWaitMs', settings.pullWaitMs, 0, LIMITS.pullWaitMs);
+  for (const name of settings.deadLetterSources?.subscriptions ?? [])
+    checkName('subscription', name);
   checkRate('maxDeliveriesPerSecond', settings.maxDeliveriesPerSecond);
   checkDurations(
     settings,
@@ -77,6 +92,8 @@ export function completeSubscription(given: Subscription): Subscription {
     throw invalid('retry', 'the least back-off is above the greatest');
   if (settings.retainAcked && settings.retentionMs === 0)
     throw invalid('retainAcked', 'it needs retentionMs, to say for how long');
+  if (settings.push && settings.detached)
+    throw invalid('push', 'a detached subscription cannot push');
   if (settings.push && settings.exclusive)
     throw invalid('push', 'an exclusive subscription cannot push');
   if (settings.push && settings.autoDelete)
@@ -169,7 +186,7 @@ function firstDifference(fields: readonly string[], a: object, b: object): strin
 }
 
 function sameValue(a: unknown, b: unknown): boolean {
-  for (const type of [RetryPolicy, DeadLetterPolicy, PushPolicy]) {
+  for (const type of [RetryPolicy, DeadLetterPolicy, DeadLetterSources, PushPolicy, TopicSchema]) {
     if (a instanceof type) return b instanceof type && sameMessage<object>(type, a, b);
   }
   return isDeepStrictEqual(a, b);

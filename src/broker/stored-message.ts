@@ -1,9 +1,24 @@
-import { type Death, Message, type MessageState } from '#gen/api';
+import { Death, LeaseEnd, Message, type MessageState } from '#gen/api';
+import { hasCode } from '../model/errors.js';
 import type { Delivery, PeekedMessage } from '../model/messaging.js';
 import { ACKED_EARLY, BLOCKED, type Slot } from '../state/backlog/slot.js';
 import type { World } from '../state/world.js';
 
 const NO_DEATHS: readonly Death[] = [];
+
+const LEASE_END_WORDS: Partial<Record<LeaseEnd, string>> = {
+  [LeaseEnd.LEASE_END_TIMED_OUT]: 'Its lease ran out.',
+  [LeaseEnd.LEASE_END_CONSUMER_GONE]: 'Its consumer went away.',
+};
+
+/** Rows say how a lease ended by a code. Users read it as the error. */
+export function withWords<Fault extends Pick<Death, 'error' | 'leaseEnd'>>(
+  type: new (fields: Fault) => Fault,
+  fault: Fault,
+): Fault {
+  const error = LEASE_END_WORDS[fault.leaseEnd];
+  return error ? new type({ ...fault, error }) : fault;
+}
 
 /** A slot as it is now, with its bytes. It is decoded only if someone looks inside. */
 export class LoadedMessage implements Delivery, PeekedMessage {
@@ -36,14 +51,29 @@ export class LoadedMessage implements Delivery, PeekedMessage {
     this.attempt = slot.attempts;
     this.deliveries = slot.deliveries;
     this.firstDeliveryTime = slot.firstDeliveryTime;
-    this.deaths = slot.note?.deaths ?? NO_DEATHS;
+    this.deaths = slot.note?.deaths.map((death) => withWords(Death, death)) ?? NO_DEATHS;
     this.state = slot.state === ACKED_EARLY ? BLOCKED : slot.state;
     this.encoded = slot.note?.moved
-      ? Message.encode(world.readMessage(slot)).finish(true)
+      ? Message.encode(world.decodeMessage(slot)).finish(true)
       : world.readEncoded(slot);
   }
 
   get message(): Message {
     return (this.decoded ??= Message.decode(this.encoded));
+  }
+}
+
+/** How long to wait before looking again at a message whose record is being mended. */
+export const MENDING_MS = 50;
+
+/** Undefined while this node's copy is damaged, and is being fetched from another. */
+export function loadIfIntact(
+  ...[world, slot, subscriptionId, lease]: ConstructorParameters<typeof LoadedMessage>
+): LoadedMessage | undefined {
+  try {
+    return new LoadedMessage(world, slot, subscriptionId, lease);
+  } catch (error) {
+    if (hasCode(error, 'UNAVAILABLE')) return undefined;
+    throw error;
   }
 }

@@ -5,7 +5,7 @@ import type { ConsumeOptions } from '../model/messaging.js';
 
 const NAME_CHARS = 200;
 
-export type TermsOptions = Omit<ConsumeOptions, 'onReadable' | 'onEnd' | 'resume'> & {
+export type TermsOptions = Omit<ConsumeOptions, 'onReadable' | 'onEnd' | 'onSilent' | 'resume'> & {
   readonly pushes?: boolean;
 };
 
@@ -17,6 +17,7 @@ export function termsOf(options: TermsOptions): Terms {
     maxBytes = 0,
     maxPerKey = 1,
     priority = 0,
+    shared,
   } = options;
   const untimed = leaseMs === Infinity;
   if (untimed && !owned)
@@ -26,6 +27,8 @@ export function termsOf(options: TermsOptions): Terms {
   checkWhole('maxBytes', maxBytes, 0, Number.MAX_SAFE_INTEGER);
   checkWhole('maxPerKey', maxPerKey, 0, Number.MAX_SAFE_INTEGER);
   checkWhole('priority', priority, -(2 ** 31), 2 ** 31 - 1);
+  checkWhole('shared.id', shared?.id, 1, 2 ** 32 - 1);
+  checkWhole('shared.maxMessages', shared?.maxMessages, 0, 2 ** 32 - 1);
   const terms = new Terms();
   terms.maxMessages = Math.min(maxMessages || Infinity, LIMITS.inFlightMessages);
   terms.maxBytes = maxBytes;
@@ -37,5 +40,8 @@ export function termsOf(options: TermsOptions): Terms {
   terms.priority = priority;
   terms.exclusive = options.exclusive === true;
   terms.pushes = options.pushes === true;
+  terms.alternates = options.alternates === true;
+  terms.pool = shared?.id ?? 0;
+  terms.poolMessages = shared?.maxMessages ?? 0;
   return terms;
 }

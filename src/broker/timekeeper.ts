@@ -1,4 +1,5 @@
 import { Advance } from '#gen/state';
+import { needsTidying } from '../state/operations/sessions.js';
 import type { Queue } from '../state/queue/queue.js';
 import { dueTimeOf } from '../state/queue/upkeep.js';
 import type { Core } from './core.js';
@@ -8,10 +9,10 @@ const QUEUES_PER_COMMAND = 500;
 const WAIT_MS_MAX = 1000;
 const RETRY_MS = 100;
 
-/** Apply has no clock. So the leader logs an entry whenever a queue has work that has fallen due. */
+/** Apply has no clock. So the leader logs an entry whenever work has fallen due or is left over. */
 export class Timekeeper {
-  /** By queue id. The one that has waited longest for its turn is first. */
-  private readonly dueTimes = new Map<number, number>();
+  /** By namespace and queue id. In each, the one that has waited longest for its turn is first. */
+  private readonly dueTimes = new Map<string, Map<number, number>>();
   private leading = false;
   private timer: NodeJS.Timeout | undefined;
   private armedFor = Infinity;
@@ -32,14 +33,24 @@ export class Timekeeper {
 
   queueChanged(queue: Queue): void {
     if (!this.leading) return;
+    const { namespace } = queue.row;
     const dueTime = this.core.world.queues.has(queue.id) ? dueTimeOf(queue) : Infinity;
-    if (dueTime === Infinity) this.dueTimes.delete(queue.id);
-    else this.dueTimes.set(queue.id, dueTime);
+    const queues = this.dueTimes.get(namespace);
+    if (dueTime === Infinity) {
+      if (queues?.delete(queue.id) && queues.size === 0) this.dueTimes.delete(namespace);
+    } else if (queues) queues.set(queue.id, dueTime);
+    else this.dueTimes.set(namespace, new Map([[queue.id, dueTime]]));
     this.arm(dueTime);
   }
 
   entryApplied(): void {
-    if (this.leading) this.arm(this.core.world.memos.dueTime);
+    if (this.leading) this.arm(this.ownDueTime);
+  }
+
+  /** Of the work that belongs to no queue. */
+  private get ownDueTime(): number {
+    const { world } = this.core;
+    return world.waitlist.tenants.size > 0 || needsTidying(world) ? 0 : world.memos.dueTime;
   }
 
   private arm(dueTime: number): void {
@@ -52,17 +63,9 @@ export class Timekeeper {
 
   private advance(): void {
     const now = this.core.replica.now();
-    const queues: number[] = [];
-    let next = this.core.world.memos.dueTime;
-    for (const [id, dueTime] of this.dueTimes) {
-      next = Math.min(next, dueTime);
-      if (dueTime <= now && queues.push(id) === QUEUES_PER_COMMAND) break;
-    }
+    const { queues, next } = this.takeDue(now);
     this.armedFor = Infinity;
     if (next > now) return this.arm(next);
-    // The first takes most of an entry's budget, so it goes to the back.
-    if (queues[0] !== undefined && this.dueTimes.delete(queues[0]))
-      this.dueTimes.set(queues[0], now);
     this.advancing = true;
     const resume = (waitMs: number): void => {
       this.advancing = false;
@@ -73,4 +76,32 @@ export class Timekeeper {
       () => resume(RETRY_MS),
     );
   }
+
+  /** Each namespace has its share of a command. `next` is the earliest due time that was seen. */
+  private takeDue(now: number): { queues: number[]; next: number } {
+    const share = Math.ceil(QUEUES_PER_COMMAND / Math.min(this.dueTimes.size, 4));
+    const queues: number[] = [];
+    const served: string[] = [];
+    let next = this.ownDueTime;
+    for (const [namespace, dueTimes] of this.dueTimes) {
+      const first = queues.length;
+      for (const [id, dueTime] of dueTimes) {
+        next = Math.min(next, dueTime);
+        if (dueTime <= now && queues.push(id) - first === share) break;
+      }
+      if (queues.length === first) continue;
+      // The first takes most of its namespace's budget.
+      moveToBack(dueTimes, queues[first]!);
+      served.push(namespace);
+      if (queues.length >= QUEUES_PER_COMMAND) break;
+    }
+    for (const namespace of served) moveToBack(this.dueTimes, namespace);
+    return { queues, next };
+  }
+}
+
+function moveToBack<Key, Value>(map: Map<Key, Value>, key: Key): void {
+  const value = map.get(key)!;
+  map.delete(key);
+  map.set(key, value);
 }

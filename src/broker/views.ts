@@ -3,6 +3,7 @@ import {
   Diagnosis,
   MessageState,
   Namespace,
+  RecentError,
   Redrive,
   StuckKey,
   SubscriptionStats,
@@ -21,10 +22,11 @@ import {
   READY,
   UNACKED,
 } from '../state/backlog/slot.js';
-import { singleActive } from '../state/queue/dispatch.js';
+import { singleActive } from '../state/queue/credit.js';
+import { lacksTarget } from '../state/queue/dead-letters.js';
 import type { Queue } from '../state/queue/queue.js';
 import type { World } from '../state/world.js';
-import { LoadedMessage } from './stored-message.js';
+import { LoadedMessage, withWords } from './stored-message.js';
 
 const BLOCKED_STATES = only(BLOCKED) | only(ACKED_EARLY);
 const CONSUMERS_SHOWN = 1000;
@@ -34,7 +36,7 @@ const STUCK_KEY_SEARCH = 2000;
 /** A key whose first message has been leased for this long is stuck too. */
 const STUCK_LEASE_MS = 60_000;
 
-export function viewOf(queue: Queue): SubscriptionView {
+export function viewOf(queue: Queue, subscription = queue.settings): SubscriptionView {
   const { backlog, totals } = queue;
   const { oldestTime } = backlog.summary;
   const stats = new SubscriptionStats({
@@ -49,7 +51,7 @@ export function viewOf(queue: Queue): SubscriptionView {
     consumers: queue.activeConsumers.filter(({ terms }) => !terms!.pushes).length,
     totals: new Totals({ ...totals, dropped: { ...totals.dropped } }),
   });
-  return { subscription: queue.settings, stats };
+  return { subscription, stats };
 }
 
 export function diagnose(world: World, queue: Queue, now: number): Diagnosis {
@@ -62,6 +64,7 @@ export function diagnose(world: World, queue: Queue, now: number): Diagnosis {
         leased: consumer.messages,
         maxMessages: consumer.terms!.maxMessages,
         active: served?.includes(consumer) ?? consumer.active,
+        silent: consumer.silent,
       }),
   );
   const heads = queue.settings.ordered
@@ -81,7 +84,8 @@ export function diagnose(world: World, queue: Queue, now: number): Diagnosis {
   return new Diagnosis({
     consumers,
     stuckKeys,
-    errors: [...errors],
+    errors: errors.map((each) => withWords(RecentError, each)),
+    deadLetterTargetMissing: lacksTarget(world.catalog, queue),
     redrives: redrives.map((each) => new Redrive(each)),
   });
 }
@@ -104,6 +108,9 @@ export function peek(
 
 export function namespacesOf(world: World): Namespace[] {
   return [...world.catalog.spaces.values()]
-    .map(({ name, maxBytes, usedBytes }) => new Namespace({ name, maxBytes, usedBytes }))
+    .map((space) => {
+      const { name, maxBytes, limits } = space;
+      return new Namespace({ name, maxBytes, limits, usedBytes: world.usedBytes(space) });
+    })
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }

@@ -1,10 +1,10 @@
 import type protobuf from 'protobufjs/minimal.js';
 import { Action, Message } from '#gen/api';
-import { Batch, Name, Settlement } from '#gen/state';
+import { Batch, Name, Settlement, Write } from '#gen/state';
 import { checkEnum, checkText, checkWhole, invalid, tooLarge } from '../model/checks.js';
 import { EncodedMessage } from '../model/encoded-message.js';
 import { LIMITS } from '../model/limits.js';
-import type { Publish, Settle } from '../model/messaging.js';
+import type { Publish, PublisherSequence, Settle } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import { presizedWriter } from '../model/native.js';
 import { completeRef } from './settings.js';
@@ -43,6 +43,19 @@ export function encodeBatches(publishes: readonly Publish[]): {
     Math.min(room + count * SPARE_BYTES_PER_MESSAGE, LIMITS.batchBytes) + SPARE_BYTES,
   );
   return { batches: publishes.map((publish) => encodeBatch(publish, payload)), payload };
+}
+
+export function numberedWrite(publisher: PublisherSequence | undefined): Write {
+  const command = new Write();
+  if (!publisher) return command;
+  if (publisher.id === '') throw invalid('publisher', 'its id is empty');
+  checkText('publisher', publisher.id, LIMITS.keyBytes);
+  checkWhole('sequence', publisher.sequence, 1, Number.MAX_SAFE_INTEGER);
+  checkWhole('confirmed', publisher.confirmed, 0, Number.MAX_SAFE_INTEGER);
+  command.publisher = publisher.id;
+  command.sequence = publisher.sequence;
+  command.confirmed = publisher.confirmed;
+  return command;
 }
 
 export function encodeSettlement({
@@ -95,7 +108,7 @@ export function encodeSettlement({
 }
 
 function encodeBatch(
-  { to, destination, messages, ifMissing, keepPartial }: Publish,
+  { to, destination, messages, ifMissing, keepPartial, chain = '' }: Publish,
   payload: protobuf.Writer,
 ): Batch {
   const batch = new Batch();
@@ -105,6 +118,7 @@ function encodeBatch(
   batch.missingIsUnroutable = ifMissing === 'unroutable';
   batch.keepPartial = keepPartial === true;
   batch.offset = payload.pos;
+  batch.chain = chain;
   let plain = true;
   let routingKey = messages[0]?.routingKey ?? null;
   for (const message of messages) {
@@ -134,7 +148,7 @@ function encodeBatch(
   return batch;
 }
 
-function sizeOf(message: Message | EncodedMessage): number {
+export function sizeOf(message: Message | EncodedMessage): number {
   return message instanceof EncodedMessage ? message.size : message.data.length;
 }
 

@@ -1,182 +1,152 @@
 import type protobuf from 'protobufjs/minimal.js';
-import type { PublishResult } from '#gen/api';
-import { Write } from '#gen/state';
-import { checkText, checkWhole, invalid, tooLarge } from '../model/checks.js';
+import { Message, PublishOutcome, PublishResult, Receipt, type Topic } from '#gen/api';
+import type { Write } from '#gen/state';
+import { tooLarge } from '../model/checks.js';
+import { EncodedMessage } from '../model/encoded-message.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
-import {
-  type AtomicBatch,
-  joinResults,
-  type Publish,
-  type PublisherSequence,
-} from '../model/messaging.js';
+import type { AtomicBatch, Publish } from '../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
-import type { FanOut } from '../state/routing/router.js';
+import { reasonOf } from '../model/refusals.js';
+import type { SchemaCheck } from '../model/schema-check.js';
+import { refusalIn } from '../state/format-1/prose.js';
 import type { Channel } from './channel.js';
 import type { Core } from './core.js';
-import { encodeBatches, encodeSettlement } from './write-encoding.js';
+import { diskRefusal } from './disk-guard.js';
+import { lowerBatch } from './format-1/commands.js';
+import { checkAtomicCopies, partSizeOf, publishInParts } from './format-1/parts.js';
+import { encodeBatches, encodeSettlement, numberedWrite, sizeOf } from './write-encoding.js';
 
-/** Up to this fan-out, an entry's size alone keeps its apply short. */
-const NARROW_FAN_OUT = 8;
-/** The copies, over all subscriptions, that one part of a publish makes, and that may be under way. */
-const PART_COPIES = 50_000;
-const COPIES_UNDER_WAY_MAX = 2 * PART_COPIES;
-const NO_FAN_OUT: FanOut = { widest: 0, copies: 0 };
+interface Prepared {
+  readonly command: Write;
+  readonly payload?: protobuf.Writer;
+}
 
-/** Turns publishes into commands, and paces those of a wide fan-out so that no apply stalls a node. */
+/** Checks publishes and atomic batches, and turns them into commands. */
 export class Writer {
-  private copiesUnderWay = 0;
-  private readonly waiting: (() => void)[] = [];
+  private schemas: Promise<SchemaCheck> | undefined;
 
-  constructor(private readonly core: Core) {}
+  constructor(
+    private readonly core: Core,
+    private readonly loadSchemaCheck: (() => Promise<SchemaCheck>) | undefined,
+  ) {}
 
   async publish(channel: Channel, publish: Publish): Promise<PublishResult> {
-    const { command, payload } = this.prepare(publish.publisher, [publish]);
-    const { widest, copies } = command.refusal ? NO_FAN_OUT : this.fanOutOf(publish);
-    let results: Promise<PublishResult[]>;
-    if (widest <= NARROW_FAN_OUT) {
-      results = channel.run('write', command, payload);
-    } else if (copies <= PART_COPIES && this.waiting.length === 0 && this.hasRoom(copies)) {
-      results = this.counting(copies, channel.run('write', command, payload));
-    } else {
-      results = channel.hold(() => this.publishInParts(channel, publish, widest));
-    }
-    return (await results)[0]!;
+    const batch = { settles: [], publishes: [publish], publisher: publish.publisher };
+    return worded((await this.write(channel, batch, publish.allOrNothing === true))[0]!);
   }
 
-  async commit(
-    channel: Channel,
-    { publishes, settles, publisher }: AtomicBatch,
-  ): Promise<PublishResult[]> {
-    let [widest, copies] = [0, 0];
-    const { command, payload } = this.prepare(publisher, publishes, (write) => {
-      for (const fanOut of publishes.map((each) => this.fanOutOf(each))) {
-        widest = Math.max(widest, fanOut.widest);
-        copies += fanOut.copies;
+  async commit(channel: Channel, batch: AtomicBatch): Promise<PublishResult[]> {
+    return (await this.write(channel, batch, true)).map(worded);
+  }
+
+  private write(channel: Channel, given: AtomicBatch, atomic: boolean): Promise<PublishResult[]> {
+    const { core } = this;
+    const authority = channel.authority();
+    const batch = core.isLevel1 ? lowerBatch(core, given) : given;
+    const mayHaveSchema = (each: Publish): boolean =>
+      each.to === 'topic' && this.topicOf(each)?.schema !== null;
+    if (!core.isLevel1 && !batch.publishes.some(mayHaveSchema)) {
+      const { command, payload } = this.prepare(batch, atomic);
+      return channel.run('write', command, authority, payload);
+    }
+    return channel.hold(async (release) => {
+      let checked = batch;
+      let prepared: Prepared | undefined;
+      try {
+        if (batch.publishes.some(mayHaveSchema))
+          checked = { ...batch, publishes: await this.checkSchemas(batch.publishes) };
+      } catch (error) {
+        prepared = refuse(batch, error);
       }
-      const settled = settles.reduce(
-        (sum, { deliveries }) => sum + Math.max(1, deliveries.length),
-        0,
-      );
-      if (copies > LIMITS.atomicCopies)
-        throw tooLarge('messages', 'The batch', copies, LIMITS.atomicCopies, 'copies of messages');
+      const { command, payload } = prepared ?? this.prepare(checked, atomic);
+      const [publish] = checked.publishes;
+      if (core.isLevel1 && !atomic && !command.refusal) {
+        const size = partSizeOf(core, publish!);
+        if (size < publish!.messages.length) return publishInParts(channel, publish!, size);
+      }
+      const results = core.run('write', command, channel.connection, payload, authority);
+      release();
+      return results;
+    });
+  }
+
+  private prepare(batch: AtomicBatch, atomic: boolean): Prepared {
+    const { publishes, settles, publisher, skipDeleted = false } = batch;
+    const command = numberedWrite(publisher);
+    try {
+      if (this.core.replica.spaceLow && publishes.length > 0) throw diskRefusal('Publishes');
+      for (const publish of publishes) this.checkSizes(publish);
+      const { batches, payload } = encodeBatches(publishes);
+      command.batches = batches;
+      if (!atomic) return { command, payload };
+      if (this.core.isLevel1) checkAtomicCopies(this.core, publishes);
+      const settled = settles.reduce((sum, each) => sum + Math.max(1, each.deliveries.length), 0);
       if (settled > LIMITS.settleMessages)
         throw tooLarge('deliveries', 'The batch', settled, LIMITS.settleMessages, 'deliveries');
-      write.settlements = settles.map(encodeSettlement);
-      write.atomic = true;
-    });
-    if (widest <= NARROW_FAN_OUT || command.refusal) return channel.run('write', command, payload);
-    return channel.hold(async () => {
-      while (!this.hasRoom(copies)) await this.nextRoom();
-      return this.counting(copies, this.core.run('write', command, channel.connection, payload));
-    });
-  }
-
-  /** A numbered batch that is turned away here is logged as a refusal, to use up its number. */
-  private prepare(
-    publisher: PublisherSequence | undefined,
-    publishes: readonly Publish[],
-    complete?: (command: Write) => void,
-  ): { command: Write; payload?: protobuf.Writer } {
-    const command = numbered(publisher);
-    try {
-      if (this.core.replica.spaceLow && publishes.length > 0) {
-        const message =
-          'A node is short of disk space. Publishes are refused until consumers catch up or space is freed.';
-        throw new WherryError('REFUSED', message, { resource: 'disk' });
-      }
-      const { batches, payload } = encodeBatches(publishes);
-      complete?.(command);
-      command.batches = batches;
+      Object.assign(command, { atomic, skipDeleted, settlements: settles.map(encodeSettlement) });
       return { command, payload };
     } catch (error) {
-      if (!publisher) throw error;
-      const refusal = numbered(publisher);
-      refusal.refusal = WherryError.from(error).toFailure();
-      return { command: refusal };
+      return refuse(batch, error);
     }
   }
 
-  private async publishInParts(
-    channel: Channel,
-    publish: Publish,
-    fanOut: number,
-  ): Promise<PublishResult[]> {
-    const { messages, publisher } = publish;
-    const size = Math.max(1, Math.floor(PART_COPIES / fanOut));
-    let whole: PublishResult | undefined;
-    for (let start = 0; start < messages.length; start += size) {
-      const part = messages.slice(start, start + size);
-      const copies = part.length * fanOut;
-      while (!this.hasRoom(copies)) await this.nextRoom();
-      const { batches, payload } = encodeBatches([{ ...publish, messages: part }]);
-      const command = Object.assign(numbered(publisher), {
-        batches,
-        partStart: start,
-        moreParts: start + size < messages.length,
-      });
-      const [result] = await this.counting(
-        copies,
-        this.core.run('write', command, channel.connection, payload),
-      ).catch((error: WherryError) => {
-        throw start === 0 ? error : partly(start, error);
-      });
-      // The state machine joins a numbered batch's results itself, and gives them once it has all.
-      if (result && publisher) return [result];
-      if (result) whole = whole ? joinResults(whole, start, result, start + part.length) : result;
+  private checkSizes(publish: Publish): void {
+    const limit = publish.to === 'topic' && this.topicOf(publish)?.maxMessageBytes;
+    const over = limit ? publish.messages.find((message) => sizeOf(message) > limit) : undefined;
+    if (limit && over)
+      throw tooLarge(
+        'data',
+        `A message for topic "${publish.destination.name}"`,
+        sizeOf(over),
+        limit,
+      );
+  }
+
+  private async checkSchemas(publishes: readonly Publish[]): Promise<Publish[]> {
+    // A topic that this node lacks may have just been made.
+    if (publishes.some((each) => each.to === 'topic' && !this.topicOf(each)))
+      await this.core.replica.readBarrier();
+    const checked: Publish[] = [];
+    for (const publish of publishes) {
+      const topic = publish.to === 'topic' ? this.topicOf(publish) : undefined;
+      const schemas = topic?.schema && (await (this.schemas ??= this.loadSchemaCheck?.()));
+      if (!schemas) {
+        checked.push(publish);
+        continue;
+      }
+      const messages = publish.messages.map((message) =>
+        message instanceof EncodedMessage ? Message.decode(message.bytes) : message,
+      );
+      checked.push({ ...publish, messages: await schemas.enforce(topic, messages) });
     }
-    return [whole!];
+    return checked;
   }
 
-  private hasRoom(copies: number): boolean {
-    return this.copiesUnderWay === 0 || this.copiesUnderWay + copies <= COPIES_UNDER_WAY_MAX;
-  }
-
-  private nextRoom(): Promise<void> {
-    return new Promise((resolve) => this.waiting.push(resolve));
-  }
-
-  private async counting<Result>(copies: number, applied: Promise<Result>): Promise<Result> {
-    this.copiesUnderWay += copies;
-    try {
-      return await applied;
-    } finally {
-      this.copiesUnderWay -= copies;
-      for (const resume of this.waiting.splice(0)) resume();
-    }
-  }
-
-  /** An estimate, from this node's copy of the bindings. The messages have been checked. */
-  private fanOutOf({ to, destination, messages }: Publish): FanOut {
-    const { catalog } = this.core.world;
-    const topic =
-      to === 'topic' &&
-      catalog.findTopic({
-        namespace: destination.namespace || DEFAULT_NAMESPACE,
-        name: destination.name,
-      });
-    return topic && topic.space.bindingCount > NARROW_FAN_OUT
-      ? catalog.router.fanOut(topic, messages)
-      : { widest: 1, copies: messages.length };
+  private topicOf({ destination: { namespace, name } }: Publish): Topic | undefined {
+    const { world, migration } = this.core;
+    const topic = world.catalog.findTopic({ namespace: namespace || DEFAULT_NAMESPACE, name });
+    return topic && migration.topic(topic.settings);
   }
 }
 
-function partly(stored: number, error: WherryError): WherryError {
-  return new WherryError(
-    'UNKNOWN',
-    `The first ${stored} messages were published, and the rest may not be. ${error.message}`,
-  );
+/** A numbered batch that is turned away here is logged as a refusal, to use up its number. */
+function refuse({ publisher }: AtomicBatch, cause: unknown): Prepared {
+  const error = WherryError.from(cause);
+  // The client sends it again under the same number.
+  if (!publisher || error.code === 'UNAVAILABLE') throw error;
+  return { command: Object.assign(numberedWrite(publisher), { refusal: error.toFailure() }) };
 }
 
-function numbered(publisher: PublisherSequence | undefined): Write {
-  const command = new Write();
-  if (!publisher) return command;
-  if (publisher.id === '') throw invalid('publisher', 'its id is empty');
-  checkText('publisher', publisher.id, LIMITS.keyBytes);
-  checkWhole('sequence', publisher.sequence, 1, Number.MAX_SAFE_INTEGER);
-  checkWhole('confirmed', publisher.confirmed, 0, Number.MAX_SAFE_INTEGER);
-  command.publisher = publisher.id;
-  command.sequence = publisher.sequence;
-  command.confirmed = publisher.confirmed;
-  return command;
+/** Apply gives the facts of a refusal, and at level 1 its words. A caller gets both. */
+function worded(result: PublishResult): PublishResult {
+  const isRefused = ({ outcome }: Receipt): boolean =>
+    outcome === PublishOutcome.PUBLISH_OUTCOME_REFUSED;
+  if (!result.exceptions.some(isRefused)) return result;
+  const exceptions = result.exceptions.map((receipt) => {
+    if (!isRefused(receipt)) return receipt;
+    const refusal = receipt.refusal ?? refusalIn(receipt.reason);
+    return new Receipt({ ...receipt, refusal, reason: reasonOf(refusal) });
+  });
+  return new PublishResult({ firstId: result.firstId, exceptions });
 }

@@ -2,7 +2,10 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 const DAY_MS = 86_400_000;
 
-/** Every limit that a client can meet. A door's protocol may set a lower one. */
+/**
+ * Every limit that a client can meet. A door's protocol may set a lower one. Those that src/state
+ * reads are part of the feature level, and test/state/golden.test.ts holds them to it.
+ */
 export const LIMITS = {
   /** The body of one message. */
   messageBytes: 16 * MIB,
@@ -11,8 +14,6 @@ export const LIMITS = {
   /** One publish or atomic batch, encoded. */
   batchBytes: 32 * MIB,
   batchMessages: 10_000,
-  /** The messages of an atomic batch, counted once for each subscription that their keys reach. */
-  atomicCopies: 500_000,
   attributes: 1000,
   /** A routing key, ordering key or deduplication id. */
   keyBytes: 1024,
@@ -29,6 +30,16 @@ export const LIMITS = {
   /** It may hold a filter twice: compiled, and as its door spells it. */
   bindingBytes: 1536 * KIB,
   documentBytes: MIB,
+  /** All of a namespace's topics, subscriptions, bindings and snapshots, which every node keeps in memory. */
+  settingsBytes: 64 * MIB,
+  /** Testing one message against bindings. A step is about one comparison, or one byte of JSON read. */
+  routingSteps: 4 * MIB,
+  /** The copies that dead-lettering may go on to make of a dead letter, while no consumer has a say. */
+  deadLetterSpread: 100,
+  /** The topics whose retained messages one seek merges. */
+  seekTopics: 1000,
+  /** The commands of a busy namespace that may wait for their turn. */
+  postponedCommands: 50_000,
   /** Tables, filters and schemas. */
   nesting: 32,
   filterTerms: 40_000,

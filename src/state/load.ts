@@ -36,10 +36,15 @@ export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promi
     return found.sort(([a], [b]) => a - b).map(([, row]) => row);
   }
 
-  for (const { name, maxBytes } of await all(ROW.namespace, Namespace))
-    catalog.space(name).maxBytes = maxBytes;
+  for (const { name, maxBytes, limits } of await all(ROW.namespace, Namespace))
+    Object.assign(catalog.space(name), { maxBytes, limits: limits ?? undefined });
   for (const listing of await all(ROW.documentName, Document)) listDocument(catalog, listing);
-  for (const row of await all(ROW.queue, QueueRow)) queues.set(row.id, new Queue(world.pager, row));
+  for await (const [rowKey, bytes] of host.rows.scan(ROW.documentData)) {
+    const key = rowKey.slice(ROW.documentData.length);
+    catalog.space(key.slice(0, key.indexOf('/'))).documentBytes += key.length + bytes.length;
+  }
+  for (const row of await all(ROW.queue, QueueRow))
+    queues.set(row.id, new Queue(world.pager, world.pools, row));
   for (const row of await all(ROW.topic, TopicRow)) {
     const topic = catalog.addTopic(row);
     if (row.history !== 0) openHistory(world, topic);
@@ -50,9 +55,13 @@ export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promi
     queue.settings = settings;
     queue.countIn(space);
     space.subscriptions.set(settings.name, queue);
+    if (queue.row.creator !== '') catalog.created.add(queue.row.creator, 1);
   }
   for (const row of await all(ROW.snapshot, SnapshotRow)) openSnapshot(world, row);
-  for (const { id, binding } of await all(ROW.binding, BindingRow)) catalog.addLink(id, binding!);
+  const dead = new Set(meta.deadBindings);
+  for (const { id, binding } of await all(ROW.binding, BindingRow))
+    if (!dead.has(id)) catalog.addLink(id, binding!);
+  for (const [tenant, row] of world.waitlist.load(host.rows)) world.fanOuts.load(tenant, row);
   await world.memos.load();
   await world.pager.keys.load();
   return world;

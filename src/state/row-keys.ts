@@ -15,4 +15,5 @@ export const ROW = {
   memo: 'q/x',
   memoChunk: 'q/j',
   idChunk: 'q/i',
+  waitlist: 'q/w',
 } as const;

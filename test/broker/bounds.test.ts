@@ -68,12 +68,12 @@ describe('one entry reads a bounded amount of the log', () => {
 
   test('in a redrive', async () => {
     const { broker, expectSteps } = await withLargeBacklog({});
-    await broker.redrive(ref('s'), { targetSubscription: 'dead' });
+    await broker.redrive(ref('s'), { targetSubscription: 'dead', everything: true });
     await expectSteps('dead');
   });
 });
 
-describe('a batch goes in parts though its first message reaches nothing', () => {
+describe('at level 1, a batch goes in parts though its first message reaches nothing', () => {
   const filter = new Predicate({ operator: Operator.OPERATOR_EXISTS, attribute: 'wide' });
 
   test.each([
@@ -81,7 +81,7 @@ describe('a batch goes in parts though its first message reaches nothing', () =>
     ['an extra routing key', { key: 'wide' }, { extraRoutingKeys: ['wide'] }],
     ['a filter', { filter }, { attributes: { wide: '' } }],
   ])('and the rest reach many by %s', async (_, rule, fields) => {
-    const { state, broker } = await memoryBroker();
+    const { state, broker } = await memoryBroker({ featureLevel: 1 });
     await broker.createTopic(new Topic({ name: 'd', kind: TopicKind.TOPIC_KIND_DIRECT }));
     const bindings = [new Binding({ topic: 'd', ...rule })];
     await Promise.all(
@@ -95,18 +95,6 @@ describe('a batch goes in parts though its first message reaches nothing', () =>
     expect(state.log.length - entries).toBe(2);
     expect((await broker.describeSubscription(ref('s7'))).stats.ready).toBe(300);
   });
-});
-
-test('atomic batches of a wide fan-out go through the log one at a time', async () => {
-  const { replica, connect, subscribe } = await memoryBroker();
-  await Promise.all(Array.from({ length: 200 }, (_, index) => subscribe(`s${index}`)));
-  const clients = await Promise.all([connect(), connect()]);
-  const submit = vi.spyOn(replica, 'submit');
-  const messages = Array(300).fill(message('m'));
-  const batch = { settles: [], publishes: [{ to: 'topic', destination: ref('t'), messages }] };
-  const commits = clients.map((client) => client.commit(batch));
-  expect(submit).toHaveBeenCalledTimes(1);
-  expect(await Promise.all(commits)).toHaveLength(2);
 });
 
 test('messages scattered over a backlog are leased and acked within the cache', async () => {

@@ -42,16 +42,16 @@ describe('numbered batches', () => {
   });
 
   test('a forgotten publisher is told that the outcome is unknown', async () => {
-    const { state, publish } = await memoryBroker();
+    const { state, publish } = await memoryBroker({ featureLevel: 1 });
     await publish(messages(1), numbered(1));
     state.tick(2 * 3_600_000);
     await expect(publish(messages(1), numbered(2, 1))).rejects.toMatchObject({ code: 'UNKNOWN' });
   });
 
   test.each([true, false])(
-    'a wide fan-out goes in parts, in order, with the right ids (numbered: %s)',
+    'at level 1, a wide fan-out goes in parts, in order, with the right ids (numbered: %s)',
     async (isNumbered) => {
-      const { state, broker, subscribe, publish } = await memoryBroker();
+      const { state, broker, subscribe, publish } = await memoryBroker({ featureLevel: 1 });
       const [subscription] = await Promise.all(
         Array.from({ length: 200 }, (_, index) => subscribe(`s${index}`)),
       );

@@ -4,12 +4,12 @@ import { onTestFinished } from 'vitest';
 import { Binding, Subscription, Topic } from '#gen/api';
 import { Outflow } from '../../src/doors/outflow.js';
 import { BrokerNode } from '../../src/broker/index.js';
+import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { TestMachine } from '../state/harness.js';
 
 /** Applies each command a moment later, on a clock that the test moves. */
 class MemoryReplica extends EventEmitter {
   session = 1;
-  featureLevel = 2;
   isLeader = true;
   spaceLow = false;
   congested = false;
@@ -17,6 +17,10 @@ class MemoryReplica extends EventEmitter {
   constructor(state) {
     super();
     this.state = state;
+  }
+
+  get featureLevel() {
+    return this.state.featureLevel;
   }
 
   get machine() {
@@ -36,8 +40,13 @@ class MemoryReplica extends EventEmitter {
 }
 
 /** The real broker and state machine with no consensus or disk, for what depends on exact times. */
-export async function memoryBroker() {
-  const state = await TestMachine.start();
+export async function memoryBroker({
+  featureLevel = FEATURE_LEVEL,
+  migrations = [],
+  tuning = {},
+} = {}) {
+  const state = await TestMachine.start(tuning);
+  state.featureLevel = featureLevel;
   state.append([{ start: 1 }]);
   const replica = new MemoryReplica(state);
   const node = new BrokerNode({
@@ -46,7 +55,7 @@ export async function memoryBroker() {
     pushFormat: () => undefined,
     refusesLoopback: false,
     pace: new Outflow(),
-    migrations: [],
+    migrations,
   });
   const connect = (more) =>
     node.connect({ door: 'test', address: '', credentials: { kind: 'none' }, ...more });

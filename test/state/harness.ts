@@ -1,8 +1,11 @@
+import { createHash } from 'node:crypto';
 import { Message } from '#gen/api';
 import { Advance, Write } from '#gen/state';
 import { encodeBatches } from '../../src/broker/write-encoding.js';
+import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { encodeCommand } from '../../src/state/command.js';
 import { loadQueueMachine } from '../../src/state/index.js';
+import { needsTidying } from '../../src/state/operations/sessions.js';
 import { dueTimeOf } from '../../src/state/queue/upkeep.js';
 
 export function seededRandom(seed) {
@@ -25,6 +28,7 @@ export class TestMachine {
   log = [];
   time = 1_800_000_000_000;
   term = 1;
+  featureLevel = FEATURE_LEVEL;
   observer;
   #saved = { index: 0, pins: new Map() };
   #tuning;
@@ -43,7 +47,8 @@ export class TestMachine {
   /** Each step is `{ command, session }`, `{ start }` or `{ end }`. */
   append(steps) {
     const data = Buffer.concat(steps.flatMap(({ command }) => command ?? []));
-    this.log.push({ index: this.log.length + 1, term: this.term, time: this.time, steps, data });
+    const { term, time, featureLevel } = this;
+    this.log.push({ index: this.log.length + 1, term, time, featureLevel, steps, data });
     return this.#apply(this.log.at(-1));
   }
 
@@ -57,14 +62,24 @@ export class TestMachine {
       .map(({ id }) => id);
   }
 
+  get isBusy() {
+    const { world, time } = this;
+    const isLeftOver = world.waitlist.tenants.size > 0 || needsTidying(world);
+    return isLeftOver || this.dueQueues().length > 0 || world.memos.dueTime <= time;
+  }
+
+  /** Of its rows and its references to the log, as of the last checkpoint. */
+  get digest() {
+    const hash = createHash('sha256');
+    for (const key of [...this.rows.keys()].sort()) hash.update(key).update(this.rows.get(key));
+    hash.update(JSON.stringify([...this.pins].sort(([a], [b]) => a - b)));
+    return hash.digest('hex').slice(0, 16);
+  }
+
   /** Does what a leader does as time passes. */
   tick(ms) {
     this.time += ms;
-    for (
-      let step = 0;
-      this.dueQueues().length > 0 || this.world.memos.dueTime <= this.time;
-      step++
-    ) {
+    for (let step = 0; this.isBusy; step++) {
       if (step > 10_000) throw new Error('The work that is due never ends.');
       this.run('advance', new Advance({ queues: this.dueQueues() }));
     }

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { AttributeType, Operator, Predicate } from '#gen/api';
 import { PatternTrie } from '../../src/state/routing/pattern-trie.js';
 import { Subject } from '../../src/state/routing/predicate.js';
+import { Steps } from '../../src/state/routing/steps.js';
 import { message } from './harness.js';
 
 const {
@@ -20,6 +21,8 @@ const subject = new Subject(
     },
     attributeTypes: { id: NUMBER, total: NUMBER, tags: JSON_TYPE },
   }),
+  new Steps(),
+  true,
 );
 const is = (operator, attribute, value, more) =>
   new Predicate({ operator: Operator[`OPERATOR_${operator}`], attribute, value, ...more });
@@ -53,6 +56,6 @@ test('a pattern of many # does not backtrack', () => {
   trie.add(`${'#.a.'.repeat(100)}b`, 'never');
   trie.add('#.a', 'always');
   const found = [];
-  trie.match(`${'a.'.repeat(400)}a`, found);
+  trie.match(`${'a.'.repeat(400)}a`, found, new Steps());
   expect(found).toEqual(['always']);
 });

@@ -373,6 +373,11 @@ function discrepancies({ world, pins }) {
         problems.push('credit');
     }
   }
+  for (const { lanes, fanOuts } of world.waitlist.tenants.values()) {
+    const commands = [...lanes].flatMap((lane) => lane.commands.map(({ row }) => row));
+    for (const { entry } of [...commands, ...[...fanOuts.values()].flatMap(({ copies }) => copies)])
+      references.set(entry, (references.get(entry) ?? 0) + 1);
+  }
   if (
     references.size !== pins.size ||
     [...pins].some(([entry, count]) => references.get(entry) !== count)
@@ -399,6 +404,7 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 20) }, (_, seed
     straight.world.observer = {
       granted: (_, grant) => commands.granted(grant),
       consumerEnded: ignore,
+      consumerSilent: ignore,
       queueChanged: ignore,
       documentChanged: ignore,
       entryApplied: ignore,
@@ -419,6 +425,7 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 20) }, (_, seed
     expect(straight.world.meta.lastLease).toBeGreaterThan(0);
 
     restarted.append(commands.sessions.map((end) => ({ end })));
+    restarted.tick(0);
     for (const [command, names] of [
       ['deleteSubscription', SUBSCRIPTIONS],
       ['deleteTopic', TOPICS],
@@ -430,6 +437,7 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 20) }, (_, seed
     restarted.checkpoint();
     expect([...restarted.rows.keys()].filter((key) => !/^q\/[mgde]/.test(key))).toEqual([]);
     expect(restarted.pins.size).toBe(0);
-    expect(restarted.world.catalog.spaces.get('default')?.usedBytes ?? 0).toBe(0);
+    expect(restarted.world.catalog.spaces.get('default')?.messageBytes ?? 0).toBe(0);
+    expect(restarted.world.catalog.spaces.get('default')?.settingsBytes ?? 0).toBe(0);
   },
 );

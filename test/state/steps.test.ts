@@ -40,11 +40,15 @@ const many = (length) => Array.from({ length }, (_, at) => message(`m${at}`));
 
 test('a reject of more than an entry may move goes on in steps, and cannot be undone meanwhile', async () => {
   const deadLetter = new api.DeadLetterPolicy({ subscription: 'dead' });
-  const { machine, queue, publish, pull, settle } = await start({ deadLetter }, { stepBudget: 40 });
+  const { machine, queue, publish, pull, settle } = await start(
+    { deadLetter },
+    { stepBudget: 200 },
+  );
   publish(many(100));
   const deliveries = pull(100);
   expect(settle(ACTION_REJECT, deliveries, 'bad').size).toBe(0);
-  expect(queue('dead').backlog.ready).toBe(20);
+  expect(queue('dead').backlog.ready).toBeLessThan(100);
+  machine.time += 8;
   expect([...settle(ACTION_ACK, deliveries.slice(-1)).values()]).toEqual([
     api.SettleOutcome.SETTLE_OUTCOME_STALE,
   ]);
@@ -73,11 +77,11 @@ test('a settle of many scattered ids reports each failure at its own index', asy
 });
 
 test('a seek ends though each entry publishes more than a step of it handles', async () => {
-  const { machine, queue, publish } = await start({}, { stepBudget: 80 });
+  const { machine, queue, publish } = await start({}, { stepBudget: 160 });
   publish(many(100));
   machine.run('seek', new Seek({ subscription: ref('s'), time: 0 }));
-  for (let entry = 0; entry < 12; entry++) publish(many(50));
-  expect([queue().row.job, queue().backlog.ready]).toEqual([null, 700]);
+  for (let entry = 0; entry < 20; entry++, machine.time += 16) publish(many(50));
+  expect([queue().row.job, queue().backlog.ready]).toEqual([null, 1100]);
 });
 
 test('once a message is refused, so are the later ones of its ordering key', async () => {

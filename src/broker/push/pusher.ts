@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { Action, type Subscription } from '#gen/api';
+import { DEFAULTS } from '../../model/defaults.js';
 import { messageOf } from '../../model/errors.js';
 import type { Consumer, Delivery } from '../../model/messaging.js';
 import type { PushFormat } from '../../model/push.js';
@@ -131,7 +132,9 @@ export class Pusher {
         throw new Error(`the leader has the door for format "${formatName}" switched off`);
       const { headers, body } = await format.render(settings, delivery);
       const request = { headers: { ...traceHeaders(delivery), ...headers }, body };
-      const status = await this.tools.sender.post(new URL(url), request, settings.ackDeadlineMs);
+      const timeoutMs =
+        settings.ackDeadlineMs > 1 ? settings.ackDeadlineMs : DEFAULTS.ackDeadlineMs;
+      const status = await this.tools.sender.post(new URL(url), request, timeoutMs);
       if (!(format.isAck?.(status) ?? (status >= 200 && status < 300)))
         throw new Error(`the endpoint answered ${status}`);
     } catch (error) {

@@ -10,6 +10,7 @@ import {
   RETAINED,
   type Slot,
   STATE_COUNT,
+  storedBytesOf,
   WITH_BODY,
 } from './slot.js';
 import type { Summary } from './summary.js';
@@ -27,6 +28,8 @@ export class Backlog {
   private readonly counts: number[];
   private readonly sizes: number[];
   private readonly tree: SlotTree;
+  private envelopesFrom: number;
+  private envelopeBytes: number;
 
   constructor(
     private readonly pager: Pager,
@@ -34,6 +37,8 @@ export class Backlog {
   ) {
     this.id = row.id;
     this.nextPosition = row.nextPosition;
+    this.envelopesFrom = row.envelopesFrom;
+    this.envelopeBytes = row.envelopeBytes;
     this.counts = Array.from({ length: STATE_COUNT }, (_, state) => row.counts[state] ?? 0);
     this.sizes = Array.from({ length: STATE_COUNT }, (_, state) => row.bytes[state] ?? 0);
     this.tree = new SlotTree(pager, row.id, row.chapters);
@@ -54,6 +59,11 @@ export class Backlog {
   /** The bytes of their bodies. */
   bytes(states: number): number {
     return sumOver(this.sizes, states);
+  }
+
+  /** What counts against a quota. A message from before level 2 counts its body alone. */
+  get storedBytes(): number {
+    return this.bytes(WITH_BODY) + this.envelopeBytes;
   }
 
   get(position: number): Slot | undefined {
@@ -84,6 +94,9 @@ export class Backlog {
     this.tree.add(slot, this.counts[slot.state]! > NEAR_SLOTS);
     this.tally(slot, 1);
     this.pager.pin(slot.entry, 1);
+    if (!this.pager.countsEnvelopes) return;
+    this.envelopesFrom ||= slot.position + 1;
+    this.envelopeBytes += storedBytesOf(slot) - slot.size;
   }
 
   /** Call this for a slot that is changed in any other way than by `move`. */
@@ -99,7 +112,7 @@ export class Backlog {
     slot.state = state;
     this.tally(slot, 1);
     if (state >= RETAINED) this.tree.retire(slot);
-    if (left & WITH_BODY && !slot.isIn(WITH_BODY)) this.pager.release(slot);
+    if (left & WITH_BODY && !slot.isIn(WITH_BODY)) this.release(slot);
     return slot.key !== '' && !slot.isIn(IN_LINE) ? this.unlink(slot) : undefined;
   }
 
@@ -107,7 +120,7 @@ export class Backlog {
   remove(slot: Slot): Slot | undefined {
     this.tree.delete(slot);
     this.tally(slot, -1);
-    if (slot.isIn(WITH_BODY)) this.pager.release(slot);
+    if (slot.isIn(WITH_BODY)) this.release(slot);
     slot.state = 0;
     return slot.key === '' ? undefined : this.unlink(slot);
   }
@@ -122,8 +135,23 @@ export class Backlog {
   }
 
   toRow(): BacklogRow {
-    const { id, nextPosition, counts, sizes } = this;
-    return new BacklogRow({ id, nextPosition, counts, bytes: sizes, chapters: this.tree.encode() });
+    const { id, nextPosition, counts, sizes: bytes, envelopesFrom, envelopeBytes } = this;
+    const chapters = this.tree.encode();
+    return new BacklogRow({
+      id,
+      nextPosition,
+      counts,
+      bytes,
+      chapters,
+      envelopesFrom,
+      envelopeBytes,
+    });
+  }
+
+  private release(slot: Slot): void {
+    this.pager.release(slot);
+    if (this.envelopesFrom !== 0 && slot.position + 1 >= this.envelopesFrom)
+      this.envelopeBytes -= storedBytesOf(slot) - slot.size;
   }
 
   private tally(slot: Slot, sign: number): void {

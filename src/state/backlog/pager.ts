@@ -43,6 +43,8 @@ export class Pager {
   readonly keys: KeyTails;
   /** What slots have let go of in the entries up to `lastEntry`. Local to a node: apply never reads it. */
   readonly released = { lastEntry: 0, slots: 0, bytes: 0 };
+  /** From level 2, a backlog counts all that its messages store, and not only their bodies. */
+  countsEnvelopes = false;
   private readonly loaded = new Set<Page | Chapter>();
   private readonly dirty = new Set<Page | Chapter>();
   private readonly deleted = new Set<string>();

@@ -39,6 +39,14 @@ export interface Arrival {
   note: Note | undefined;
 }
 
+/** About what a slot takes in its page and in its command, so that an empty message counts too. */
+export const SLOT_BYTES = 8;
+
+/** What one copy of a message counts against a quota. */
+export function storedBytesOf({ length }: Pick<Arrival, 'length'>): number {
+  return length + SLOT_BYTES;
+}
+
 /** One message in one backlog. Zero means "none" in each number that can be absent. */
 export class Slot implements Arrival {
   id: number;

@@ -1,22 +1,29 @@
-import { type Binding, Namespace, Subscription } from '#gen/api';
+import { Binding, Namespace, Predicate, Subscription, Topic } from '#gen/api';
 import { BindingRow, SnapshotRow, TopicRow } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { notFound, type Ref } from '../../model/names.js';
+import type { Ref } from '../../model/names.js';
 import type { Rows } from '../../store/rows.js';
+import { problem } from '../problems.js';
 import { Marks } from '../queue/marks.js';
 import type { Queue } from '../queue/queue.js';
 import { Router } from '../routing/router.js';
 import type { Codec } from '../row-cache.js';
 import { ROW } from '../row-keys.js';
+import { Tallies } from '../tallies.js';
 import { Space } from './space.js';
-import { type Link, TopicNode } from './topic-node.js';
+import { identityOf, type Link, TopicNode } from './topic-node.js';
+
+/** About what a decoded term of a filter takes in memory. */
+const TERM_BYTES = 128;
 
 /** Every namespace, topic, subscription, binding and snapshot. It is held in memory whole. */
 export class Catalog {
   readonly spaces = new Map<string, Space>();
   readonly topicsById = new Map<number, TopicNode>();
   readonly router = new Router();
+  /** How many subscriptions count for each user. */
+  readonly created = new Tallies();
   private readonly changes = new Map<string, Uint8Array | undefined>();
   private changedBytes = 0;
 
@@ -40,15 +47,15 @@ export class Catalog {
   }
 
   topic(ref: Ref): TopicNode {
-    return this.findTopic(ref) ?? raise(notFound('topic', ref));
+    return this.findTopic(ref) ?? missing('topic', ref);
   }
 
   subscription(ref: Ref): Queue {
-    return this.findSubscription(ref) ?? raise(notFound('subscription', ref));
+    return this.findSubscription(ref) ?? missing('subscription', ref);
   }
 
   snapshot(ref: Ref): Queue {
-    return this.findSnapshot(ref) ?? raise(notFound('snapshot', ref));
+    return this.findSnapshot(ref) ?? missing('snapshot', ref);
   }
 
   /** Makes the namespace if it is new. Call it last, when nothing else can fail. */
@@ -69,8 +76,17 @@ export class Catalog {
     const topic = new TopicNode(this.space(row.topic!.namespace), row);
     topic.space.topics.set(topic.settings.name, topic);
     this.topicsById.set(topic.id, topic);
-    this.router.forget();
+    this.count(topic, Topic.encode(topic.settings).len);
     return topic;
+  }
+
+  /** Its bindings are left to the caller. */
+  removeTopic(topic: TopicNode): void {
+    topic.space.topics.delete(topic.settings.name);
+    this.topicsById.delete(topic.id);
+    this.count(topic, 0);
+    this.erase(ROW.topic + topic.id);
+    this.forgetIfEmpty(topic.space.name);
   }
 
   /** Both ends must exist. */
@@ -81,21 +97,24 @@ export class Catalog {
       space?.subscriptions.get(binding.subscription),
       space?.topics.get(binding.targetTopic),
     ];
-    const link: Link = { id, binding, source, queue, topic };
+    const [identity, bytes] = [identityOf(binding), bytesOfBinding(binding)];
+    const link: Link = { id, binding, identity, bytes, source, queue, topic };
     source.add(link);
+    source.space.settingsBytes += bytes;
     source.space.bindingCount++;
     (queue ?? topic)!.incoming.add(link);
     if (queue && binding.mark) (queue.marks ??= new Marks()).add(link);
     this.router.forget();
   }
 
+  /** Its row is left to the caller. */
   removeLink(link: Link): void {
     link.source.remove(link);
+    link.source.space.settingsBytes -= link.bytes;
     link.source.space.bindingCount--;
     (link.queue ?? link.topic)!.incoming.delete(link);
     if (link.binding.mark) link.queue?.marks?.delete(link);
     this.router.forget();
-    this.erase(ROW.binding + link.id);
   }
 
   /** Has a history or snapshot get, or no longer get, all that passes through these topics. */
@@ -106,11 +125,12 @@ export class Catalog {
 
   saveTopic(topic: TopicNode): void {
     this.save(ROW.topic + topic.id, TopicRow, topic.row);
-    this.router.forget();
+    this.count(topic, Topic.encode(topic.settings).len);
   }
 
   saveSubscription(queue: Queue): void {
     this.save(ROW.subscription + queue.id, Subscription, queue.settings);
+    queue.countSettings();
   }
 
   saveBinding(id: number, binding: Binding): void {
@@ -119,11 +139,12 @@ export class Catalog {
 
   saveSnapshot(queue: Queue): void {
     this.save(ROW.snapshot + queue.id, SnapshotRow, queue.snapshot!);
+    queue.countSettings();
   }
 
-  saveQuota({ name, maxBytes }: Space): void {
-    if (maxBytes === 0) this.erase(ROW.namespace + name);
-    else this.save(ROW.namespace + name, Namespace, new Namespace({ name, maxBytes }));
+  saveQuota({ name, maxBytes, limits }: Space): void {
+    if (maxBytes === 0 && !limits) this.erase(ROW.namespace + name);
+    else this.save(ROW.namespace + name, Namespace, new Namespace({ name, maxBytes, limits }));
   }
 
   save<Value>(key: string, codec: Codec<Value>, value: Value): void {
@@ -148,6 +169,12 @@ export class Catalog {
     this.changes.clear();
     this.changedBytes = 0;
   }
+
+  private count(topic: TopicNode, bytes: number): void {
+    topic.space.settingsBytes += bytes - topic.settingsBytes;
+    topic.settingsBytes = bytes;
+    this.router.forget();
+  }
 }
 
 export function checkRoom(count: number, limit: number, holder: string, things: string): void {
@@ -158,6 +185,17 @@ export function checkRoom(count: number, limit: number, holder: string, things: 
   );
 }
 
-function raise(error: Error): never {
-  throw error;
+/** What a binding counts against its namespace. Its key and filter are also part of its identity. */
+export function bytesOfBinding(binding: Binding): number {
+  const { key, filter } = binding;
+  const filterBytes = filter ? 2 * Predicate.encode(filter).len + TERM_BYTES * termsIn(filter) : 0;
+  return Binding.encode(binding).len + key.length + filterBytes;
+}
+
+function termsIn({ operands }: Predicate): number {
+  return operands.reduce((sum, operand) => sum + termsIn(operand), 1);
+}
+
+function missing(resource: string, { namespace, name }: Ref): never {
+  throw problem('missing', resource, namespace, name);
 }

@@ -1,10 +1,12 @@
 import { Document } from '#gen/state';
 import type { DocumentRef } from '../../model/broker.js';
 import { LIMITS } from '../../model/limits.js';
+import { revoke } from '../revocations.js';
 import { ROW } from '../row-keys.js';
 import type { World } from '../world.js';
 import { type Catalog, checkRoom } from './catalog.js';
 import { NameMap } from './name-map.js';
+import { checkDocumentRoom } from './room.js';
 
 /** Its name and version, without its data. */
 export function findDocument(
@@ -29,14 +31,20 @@ export function listDocument(catalog: Catalog, listing: Document): void {
 /** False if the document is no longer at the version that the change was made from. */
 export function putDocument(
   world: World,
-  { namespace, kind, name, version, data }: Document,
+  { namespace, kind, name, version, data, revokes }: Document,
 ): boolean {
   const { catalog } = world;
   const listing = new Document({ namespace, kind, name });
   const current = findDocument(catalog, listing);
   if ((current?.version ?? 0) !== version) return false;
   const key = keyOf(listing);
+  const bytesOf = (): number => {
+    const row = catalog.read(ROW.documentData + key);
+    return row ? key.length + row.length : 0;
+  };
+  const replacedBytes = current ? bytesOf() : 0;
   if (data !== null) {
+    checkDocumentRoom(world, namespace, key.length + data.length, replacedBytes);
     const count = catalog.spaces.get(namespace)?.documentCount ?? 0;
     if (!current)
       checkRoom(count, LIMITS.documentsPerNamespace, `Namespace "${namespace}"`, 'documents');
@@ -44,14 +52,17 @@ export function putDocument(
     listing.version = world.newId();
     catalog.save(ROW.documentName + key, Document, listing);
     catalog.save(ROW.documentData + key, Document, new Document({ data }));
+    catalog.space(namespace).documentBytes += bytesOf() - replacedBytes;
   } else if (current) {
     const space = catalog.space(namespace);
     space.documents.get(kind)?.delete(name);
     space.documentCount--;
+    space.documentBytes -= replacedBytes;
     catalog.forgetIfEmpty(namespace);
     catalog.erase(ROW.documentName + key);
     catalog.erase(ROW.documentData + key);
   }
+  if (revokes.length > 0) revoke(world, revokes);
   world.observer?.documentChanged(listing);
   return true;
 }

@@ -14,13 +14,17 @@ export class Space {
   bindingCount = 0;
   documentCount = 0;
   maxBytes = 0;
-  usedBytes = 0;
+  /** The parts of what it uses. Settings are also held in memory. */
+  messageBytes = 0;
+  settingsBytes = 0;
+  documentBytes = 0;
   limits: TenantLimits | undefined;
 
   constructor(readonly name: string) {}
 
   get isEmpty(): boolean {
-    const { topics, subscriptions, snapshots, documentCount, maxBytes } = this;
-    return topics.size + subscriptions.size + snapshots.size + documentCount + maxBytes === 0;
+    const { topics, subscriptions, snapshots, documentCount, maxBytes, limits } = this;
+    const count = topics.size + subscriptions.size + snapshots.size + documentCount;
+    return count === 0 && maxBytes === 0 && !limits;
   }
 }

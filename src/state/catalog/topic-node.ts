@@ -2,12 +2,16 @@ import { type Binding, Predicate, type Topic, TopicKind } from '#gen/api';
 import type { TopicRow } from '#gen/state';
 import type { Queue } from '../queue/queue.js';
 import { PatternTrie } from '../routing/pattern-trie.js';
+import type { Steps } from '../routing/steps.js';
 import type { Space } from './space.js';
 
 /** A binding with its ends resolved. Exactly one of `queue` and `topic` is set. */
 export interface Link {
   readonly id: number;
   readonly binding: Binding;
+  readonly identity: string;
+  /** What it counts against its topic's namespace. */
+  readonly bytes: number;
   readonly source: TopicNode;
   readonly queue: Queue | undefined;
   readonly topic: TopicNode | undefined;
@@ -19,6 +23,8 @@ export class TopicNode {
   readonly incoming = new Set<Link>();
   /** The history and snapshots, which get all that passes through. */
   readonly taps = new Set<Queue>();
+  /** What its settings count against its namespace. */
+  settingsBytes = 0;
   private readonly byKey = new Map<string, Set<Link>>();
   private readonly patterns = new PatternTrie<Link>();
 
@@ -41,24 +47,29 @@ export class TopicNode {
 
   add(link: Link): void {
     const { key } = link.binding;
-    this.links.set(identityOf(link.binding), link);
+    this.links.set(link.identity, link);
     if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) this.patterns.add(key, link);
     else this.byKey.set(key, (this.byKey.get(key) ?? new Set<Link>()).add(link));
   }
 
   remove(link: Link): void {
     const { key } = link.binding;
-    this.links.delete(identityOf(link.binding));
+    this.links.delete(link.identity);
     if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) this.patterns.delete(key, link);
     else if (this.byKey.get(key)?.size === 1) this.byKey.delete(key);
     else this.byKey.get(key)?.delete(link);
   }
 
-  linksFor(keys: readonly string[]): Link[] {
+  linksFor(keys: readonly string[], steps: Steps): Link[] {
     const links: Link[] = [];
     for (const key of keys) {
-      if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) this.patterns.match(key, links);
-      else for (const link of this.byKey.get(key) ?? []) links.push(link);
+      if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) {
+        this.patterns.match(key, links, steps);
+      } else {
+        const same = this.byKey.get(key);
+        steps.take(1 + (same?.size ?? 0));
+        for (const link of same ?? []) links.push(link);
+      }
     }
     return links;
   }

@@ -6,6 +6,8 @@ import type { World } from '../world.js';
 
 /** What a message costs a job that has to read it or follow its key. */
 export const MESSAGE_COST = 8;
+/** What new messages may add to one step. The rest is added to later ones. */
+const FUNDING_MAX = 131_072;
 
 /** A job that has begun or, if `started` is false, the one that must end first. */
 export interface JobTicket {
@@ -28,8 +30,13 @@ export function startJob(world: World, queue: Queue, prepare: () => Job.$Propert
 
 /** New messages pay for their own share of a job, so that it ends however fast they come. */
 export function fundArrivals(world: World, { backlog }: Queue, job: Job): void {
-  world.budget += (backlog.nextPosition - job.end) * MESSAGE_COST * (1 + job.sources.length);
-  job.end = backlog.nextPosition;
+  const cost = MESSAGE_COST * (1 + job.sources.length);
+  const funded = Math.min(
+    backlog.nextPosition - job.end,
+    world.isLevel1 ? Infinity : Math.floor(FUNDING_MAX / cost),
+  );
+  world.meter.budget += funded * cost;
+  job.end += funded;
 }
 
 /** The next slots for a job's step, paid for from the entry's budget, and whether they are the last. */
@@ -40,9 +47,9 @@ export function nextSlots(
   from: number,
 ): { slots: Slot[]; last: boolean } {
   const cost = queue.settings.ordered ? MESSAGE_COST : 1;
-  const limit = Math.ceil(world.budget / cost);
+  const limit = Math.ceil(world.meter.budget / cost);
   const slots = queue.backlog.find(states, from, limit);
-  world.budget -= slots.length * cost;
+  world.meter.budget -= slots.length * cost;
   return { slots, last: slots.length < limit };
 }
 
@@ -52,7 +59,8 @@ export function trash(world: World, queue: Queue): void {
   queue.row.job = null;
   queue.settings = new Subscription();
   queue.snapshot = undefined;
-  queue.consumers.clear();
+  for (const consumer of queue.consumers.values()) queue.removeConsumer(consumer);
   queue.countIn(undefined);
   world.touch(queue);
+  world.fanOuts.payOut(queue);
 }

@@ -1,9 +1,11 @@
 import { Redrive, RedriveState } from '#gen/api';
-import { type Name, Note, type StartRedrive } from '#gen/state';
+import { type CancelRedrive, Note, type StartRedrive } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { inScopes } from '../../model/wildcard.js';
 import { only, PARKED, type Slot, WAITING } from '../backlog/slot.js';
-import { diedIn, moveTo, refuses } from '../queue/failure.js';
+import { COST } from '../meter.js';
+import { loadOf, quotaRefusesMove, refusalByQueue } from '../queue/admission.js';
+import { diedIn, moveTo } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { GONE, transition } from '../queue/transitions.js';
 import type { Origin, World } from '../world.js';
@@ -37,20 +39,19 @@ export function startRedrive(world: World, command: StartRedrive, origin: Origin
   });
   queue.row.redrives = [redrive, ...queue.row.redrives].slice(0, REDRIVES_KEPT);
   queue.row.redriveScopes = command.scopes;
+  queue.row.redriveFailedOnly = command.failedOnly;
   queue.row.redriveFrom = 0;
   queue.row.redriveTime = world.now;
   queue.row.redriveEnd = queue.backlog.nextPosition;
   return new Redrive(redrive);
 }
 
-export function cancelRedrive(world: World, subscription: Name, origin: Origin): Redrive {
-  const redrive = stopRedrive(world.use(subscription, origin));
-  if (!redrive)
-    throw new WherryError(
-      'PRECONDITION',
-      `Subscription "${subscription.name}" is not being redriven.`,
-    );
-  return new Redrive(redrive);
+export function cancelRedrive(world: World, command: CancelRedrive, origin: Origin): Redrive {
+  const queue = world.use(command, origin);
+  const redrive =
+    command.id === 0 || command.id === running(queue)?.id ? stopRedrive(queue) : undefined;
+  if (redrive) return new Redrive(redrive);
+  throw new WherryError('PRECONDITION', `Subscription "${command.name}" is not being redriven.`);
 }
 
 export function stopRedrive(queue: Queue): Redrive | undefined {
@@ -67,7 +68,7 @@ export function stepRedrive(world: World, queue: Queue): void {
   const redrive = running(queue);
   const { row, backlog } = queue;
   if (!redrive) return;
-  while (world.budget > 0) {
+  while (world.meter.budget > 0) {
     const slots = backlog
       .find(MOVABLE, row.redriveFrom, 64)
       .filter(({ position }) => position < row.redriveEnd);
@@ -76,9 +77,9 @@ export function stepRedrive(world: World, queue: Queue): void {
       return;
     }
     for (const slot of slots) {
-      if (world.budget <= 0 || redriveDueTime(queue) > world.now) return;
+      if (world.meter.budget <= 0 || redriveDueTime(queue) > world.now) return;
       row.redriveFrom = slot.position + 1;
-      world.budget--;
+      world.meter.budget--;
       if (slot.isIn(MOVABLE)) move(world, queue, slot, redrive);
     }
   }
@@ -98,15 +99,23 @@ function move(world: World, queue: Queue, slot: Slot, redrive: Redrive): void {
     slot.state !== PARKED && note?.deadLetter
       ? note.deaths.find((each) => !diedIn(queue, each))
       : undefined;
+  if (queue.row.redriveFailedOnly && slot.state !== PARKED && !note?.deadLetter) return;
   let target: Queue | undefined = queue;
   if (targetSubscription !== '')
     target = catalog.findSubscription({ namespace: queue.row.namespace, name: targetSubscription });
   else if (death)
     target = catalog.findSubscription({ namespace: death.namespace, name: death.subscription });
   if (target === queue && slot.state !== PARKED) return;
+  world.meter.charge(queue.row.redriveScopes.length / COST.glances);
   const allowed =
     target === queue || (target && inScopes(queue.row.redriveScopes, target.settings));
-  if (!target || !allowed || refuses(target, 1, slot.size)) {
+  const load = loadOf(world, slot.length, slot.size);
+  if (
+    !target ||
+    !allowed ||
+    refusalByQueue(world, target, load) ||
+    quotaRefusesMove(world, [target], load, queue)
+  ) {
     redrive.skipped++;
     return;
   }
@@ -119,10 +128,11 @@ function move(world: World, queue: Queue, slot: Slot, redrive: Redrive): void {
   });
   moveTo(world, [target], slot, world.readMessage(slot), death?.topic ?? slot.topic, moved);
   transition(queue, slot, GONE, world.now);
+  if (!world.isLevel1) queue.countAgainstQuota();
   redrive.moved++;
   if (redrive.maxPerSecond > 0) {
     queue.row.redriveTime =
       Math.max(queue.row.redriveTime, world.now - BURST_MS) + 1000 / redrive.maxPerSecond;
   }
-  world.budget -= MOVE_COST;
+  world.meter.budget -= MOVE_COST;
 }

@@ -1,7 +1,11 @@
-import { type Job, JobKind, QueueKind, type Seek, Source } from '#gen/state';
+import { type Job, JobKind, QueueKind, type Scopes, type Seek, Source } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
+import { LIMITS } from '../../model/limits.js';
+import { inScopes } from '../../model/wildcard.js';
 import { RETAINED, Slot, WITH_BODY } from '../backlog/slot.js';
 import type { TopicNode } from '../catalog/topic-node.js';
+import { COST } from '../meter.js';
+import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import type { Origin, World } from '../world.js';
@@ -24,19 +28,28 @@ interface Lane {
 
 export function seek(
   world: World,
-  { subscription, time, snapshot }: Seek,
+  { subscription, time, snapshot, scopes }: Seek,
   origin: Origin,
 ): JobTicket {
   const queue = world.use(subscription!, origin);
-  return startSeek(world, queue, snapshot ? world.catalog.snapshot(snapshot) : time);
+  return startSeek(world, queue, snapshot ? world.catalog.snapshot(snapshot) : time, scopes);
 }
 
 /**
  * Builds a new backlog by merging, in order of message id, the old one and what its topics or a
  * snapshot have kept. Publishes go on reaching the old one, so the merge takes them in as well.
  */
-export function startSeek(world: World, queue: Queue, to: number | Queue): JobTicket {
-  const topics = upstreamOf(queue);
+export function startSeek(
+  world: World,
+  queue: Queue,
+  to: number | Queue,
+  scopes: Scopes | null,
+): JobTicket {
+  const topics = upstreamOf(
+    world,
+    [...queue.incoming].map(({ source }) => source),
+  );
+  if (typeof to === 'number' && !world.isLevel1) checkReplay(topics, scopes);
   const sources =
     typeof to === 'number' ? historiesOf(topics) : [snapshotSource(queue, to, topics)];
   return startJob(world, queue, () => {
@@ -54,8 +67,8 @@ export function startSeek(world: World, queue: Queue, to: number | Queue): JobTi
 
 export function stepSeek(world: World, queue: Queue, job: Job): void {
   const staging = world.queues.get(job.target)!;
-  world.touch(staging);
-  const limit = Math.ceil(world.budget / MESSAGE_COST / (1 + job.sources.length));
+  world.schedule(staging);
+  const limit = Math.ceil(world.meter.budget / MESSAGE_COST / (1 + job.sources.length));
   const lanes = [undefined, ...job.sources].map((source): Lane => {
     const from = source ? world.queues.get(source.queue) : queue;
     const isGone = !from || from.row.kind === QueueKind.QUEUE_KIND_TRASH;
@@ -67,11 +80,13 @@ export function stepSeek(world: World, queue: Queue, job: Job): void {
   queue.backlog = staging.backlog;
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
-  while (!last && world.budget > 0 && lanes.every(({ at }) => at < limit)) {
+  while (!last && world.meter.budget > 0 && lanes.every(({ at }) => at < limit)) {
     const id = lanes.reduce((low, { slots, at }) => Math.min(low, slots[at]?.id ?? low), Infinity);
     last = id === Infinity;
     if (!last) place(world, queue, job, takeMessage(world, queue, job, lanes, id));
   }
+  // Afterwards, so that a seek of many topics still gets somewhere.
+  world.meter.charge(lanes.length * COST.page);
   if (!last) {
     queue.backlog = old;
     return;
@@ -80,21 +95,23 @@ export function stepSeek(world: World, queue: Queue, job: Job): void {
   trash(world, staging);
   queue.row.job = null;
   for (const consumer of queue.consumers.values()) {
+    queue.pools.count(consumer, -consumer.messages);
     consumer.messages = consumer.bytes = consumer.suspect = 0;
-    if (!consumer.active) queue.consumers.delete(consumer.id);
+    if (!consumer.active) queue.removeConsumer(consumer);
   }
 }
 
 /** Moves past one message in each lane that has it next. */
 function takeMessage(world: World, queue: Queue, job: Job, lanes: Lane[], id: number): Found {
   const found: Found = {};
+  world.meter.charge(Math.floor(lanes.length / COST.glances));
   for (const lane of lanes) {
     const { source } = lane;
     const slot = lane.slots[lane.at];
     if (slot?.id !== id) continue;
     lane.at++;
     (source ?? job).from = slot.position + 1;
-    world.budget -= MESSAGE_COST;
+    world.meter.budget -= MESSAGE_COST;
     const wanted = slot.time >= job.time && slot.id <= job.lastMessageId;
     if (!source) found.own = slot;
     else if (wanted && (found.own || reaches(world, queue, source, slot))) found.replayed = slot;
@@ -129,18 +146,37 @@ function reaches(world: World, queue: Queue, source: Source, slot: Slot): boolea
   const snapshot = world.queues.get(source.queue)?.snapshot;
   if (snapshot?.source === queue.id && slot.id <= snapshot.lastCopiedId) return true;
   const message = world.readMessage(slot);
-  const { topicsById, router } = world.catalog;
+  const { topicsById } = world.catalog;
   const topics = source.topics.flatMap((id) => topicsById.get(id) ?? []);
   // Once its topics are deleted there is no binding left to ask.
   if (topics.length === 0) return snapshot?.source === queue.id;
-  return topics.some((topic) => router.route(topic, message, () => message).includes(queue));
+  const subject = subjectOf(world, slot, message, slot.note?.deaths);
+  return topics.some((topic) => world.route(topic, message, subject).targets?.includes(queue));
 }
 
-/** Every topic with a path of bindings to the queue. */
-function upstreamOf(queue: Queue): TopicNode[] {
-  const topics = new Set([...queue.incoming].map(({ source }) => source));
-  for (const topic of topics) for (const { source } of topic.incoming) topics.add(source);
+/** These topics, and every one with a path of bindings to them. */
+export function upstreamOf(world: World, first: readonly TopicNode[]): TopicNode[] {
+  const topics = new Set(first);
+  let links = first.length;
+  for (const { incoming } of topics) {
+    links += incoming.size;
+    for (const { source } of incoming) topics.add(source);
+  }
+  world.meter.charge(links);
   return [...topics];
+}
+
+/** Throws unless a seek may bring in what these topics have kept. */
+export function checkReplay(topics: readonly TopicNode[], scopes: Scopes | null): void {
+  const retaining = topics.filter(({ row }) => row.history !== 0);
+  if (retaining.length > LIMITS.seekTopics) {
+    const message = `The seek would replay ${retaining.length} topics, and the limit is ${LIMITS.seekTopics}.`;
+    throw new WherryError('TOO_LARGE', message, { resource: 'topic' });
+  }
+  if (!scopes || retaining.every(({ settings }) => inScopes(scopes.patterns, settings))) return;
+  const message =
+    'The seek would replay a topic that leads to this subscription, and that the user may not consume.';
+  throw new WherryError('FORBIDDEN', message, { resource: 'topic' });
 }
 
 function historiesOf(topics: readonly TopicNode[]): Source[] {

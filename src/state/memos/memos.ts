@@ -1,8 +1,9 @@
-import { JournalChunk, Memo, type Meta } from '#gen/state';
+import { JournalChunk, Memo, type Meta, Tally } from '#gen/state';
 import type { Rows } from '../../store/rows.js';
 import { Hasher, HashIndex } from '../hash-index.js';
 import { RowCache } from '../row-cache.js';
 import { ROW } from '../row-keys.js';
+import { Tallies } from '../tallies.js';
 import { Journal } from './journal.js';
 
 const CHUNKS_PER_STEP = 8;
@@ -15,6 +16,8 @@ const CHUNKS_PER_STEP = 8;
  * Only those that come while the index is full become memos.
  */
 export class Memos {
+  /** What deduplication ids count against each namespace. */
+  readonly idBytes: Tallies;
   private readonly memos: RowCache<Memo>;
   private readonly memoJournal: Journal;
   private readonly idJournal: Journal;
@@ -26,6 +29,7 @@ export class Memos {
     private readonly meta: Meta,
     private readonly indexedIdsMax: number,
   ) {
+    this.idBytes = new Tallies(meta.idBytes);
     this.memos = new RowCache<Memo>(rows, ROW.memo, Memo);
     this.memoJournal = new Journal(rows, ROW.memoChunk, meta.memoJournal!);
     this.idJournal = new Journal(rows, ROW.idChunk, meta.idJournal!);
@@ -73,9 +77,17 @@ export class Memos {
     return now < this.meta.idMemosEndTime ? this.get(key, now)?.messageId : undefined;
   }
 
-  rememberId(key: string, messageId: number, now: number, windowMs: number): void {
+  /** It counts against the namespace, if one is given, until its chunk is deleted. */
+  rememberId(
+    key: string,
+    messageId: number,
+    now: number,
+    windowMs: number,
+    namespace?: string,
+  ): void {
     if (this.index.size >= this.indexedIdsMax) {
-      this.set(key, new Memo({ messageId }), now, windowMs);
+      this.memos.set(key, new Memo({ messageId, expireTime: now + windowMs }));
+      this.count(this.memoJournal.add(key, now, windowMs), key, namespace);
       this.meta.idMemosEndTime = Math.max(this.meta.idMemosEndTime, now + windowMs);
       return;
     }
@@ -87,16 +99,17 @@ export class Memos {
     chunk.messageIdOffsets.push(messageId - chunk.firstMessageId);
     chunk.expireOffsets.push(chunk.expireTime - chunk.firstExpireTime);
     this.index.add(this.hasher.of(key), chunk.number);
+    this.count(chunk, key, namespace);
   }
 
   /** One bounded step of deleting what has expired. */
   sweep(now: number): void {
     for (let step = 0; step < CHUNKS_PER_STEP; step++) {
-      for (const key of this.memoJournal.takeExpired(now)?.keys ?? []) {
+      for (const key of this.takeExpired(this.memoJournal, now)?.keys ?? []) {
         const memo = this.memos.get(key);
         if (memo && memo.expireTime <= now) this.memos.delete(key);
       }
-      const ids = this.idJournal.takeExpired(now);
+      const ids = this.takeExpired(this.idJournal, now);
       if (ids) for (const key of ids.keys) this.index.delete(this.hasher.of(key), ids.number);
     }
   }
@@ -105,5 +118,20 @@ export class Memos {
     this.memos.flush();
     this.memoJournal.flush();
     this.idJournal.flush();
+    this.meta.idBytes = this.idBytes.toRows();
+  }
+
+  private count(chunk: JournalChunk, key: string, name: string | undefined): void {
+    if (name === undefined) return;
+    const tally = chunk.idBytes.find((each) => each.name === name);
+    if (tally) tally.amount += key.length;
+    else chunk.idBytes.push(new Tally({ name, amount: key.length }));
+    this.idBytes.add(name, key.length);
+  }
+
+  private takeExpired(journal: Journal, now: number): JournalChunk | undefined {
+    const chunk = journal.takeExpired(now);
+    for (const { name, amount } of chunk?.idBytes ?? []) this.idBytes.add(name, -amount);
+    return chunk;
   }
 }

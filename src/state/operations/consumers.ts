@@ -12,10 +12,11 @@ import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { LEASED } from '../backlog/slot.js';
 import { checkRoom } from '../catalog/catalog.js';
+import { COST } from '../meter.js';
 import { deadlineFor, grant, refill } from '../queue/dispatch.js';
 import type { Queue } from '../queue/queue.js';
 import type { Grant, Origin, World } from '../world.js';
-import { markUsed, removeSubscription } from './subscriptions.js';
+import { detachedError, markUsed, removeSubscription } from './subscriptions.js';
 
 const REQUEST_ID_MS = 300_000;
 
@@ -27,7 +28,7 @@ export interface Attached {
 export function attach(world: World, command: Attach, origin: Origin): Attached {
   const queue = world.use(command.subscription!, origin);
   const terms = command.terms!;
-  const resumed = queue.consumers.get(command.resumedConsumer);
+  const resumed = resumedBy(queue, command.resumedConsumer);
   const others = queue.activeConsumers.filter((other) => other !== resumed);
   checkAccess(queue, terms, others);
   checkRoom(
@@ -45,7 +46,8 @@ export function attach(world: World, command: Attach, origin: Origin): Attached 
     terms,
     active: true,
   });
-  queue.consumers.set(consumer.id, consumer);
+  queue.addConsumer(consumer);
+  resizePool(world, consumer);
   markUsed(world, queue);
   // A leader's pusher replaces the last leader's.
   for (const replaced of terms.pushes ? others : resumed ? [resumed] : []) {
@@ -59,11 +61,38 @@ export function attach(world: World, command: Attach, origin: Origin): Attached 
   return { queueId: queue.id, consumerId: consumer.id };
 }
 
+/** Only a consumer from level 1, which has no token, goes by its id. */
+function resumedBy({ consumers }: Queue, token: number): ConsumerRow | undefined {
+  if (token === 0) return undefined;
+  for (const consumer of consumers.values()) {
+    if ((consumer.terms!.token || consumer.id) === token) return consumer;
+  }
+  return undefined;
+}
+
+/** The latest size that a member gives holds for all. */
+function resizePool(world: World, consumer: ConsumerRow): void {
+  const pool = world.pools.of(consumer);
+  const { poolMessages } = consumer.terms!;
+  world.meter.charge((pool?.members.size ?? 0) / COST.glances);
+  const others = [...(pool?.members ?? [])].filter(
+    ([{ terms }]) => terms!.poolMessages !== poolMessages,
+  );
+  for (const [{ terms }, queue] of others.sort(([a], [b]) => a.id - b.id)) {
+    terms!.poolMessages = poolMessages;
+    world.touch(queue);
+  }
+}
+
 export function adjust(world: World, command: Adjust): void {
   const queue = world.queues.get(command.queue);
   const consumer = queue?.consumers.get(command.consumer);
   if (!queue || !consumer) return;
+  world.pools.leave(consumer);
   consumer.terms = command.terms;
+  consumer.silent = false;
+  world.pools.join(consumer, queue);
+  resizePool(world, consumer);
   world.touch(queue);
 }
 
@@ -84,12 +113,15 @@ export function retire(
   const wasActive = consumer.active;
   const earlier = consumer.sweep;
   world.touch(queue);
+  world.meter.charge(
+    COST.command + (queue.settings.autoDelete ? queue.consumers.size / COST.glances : 0),
+  );
   consumer.active = false;
   consumer.sweep = new Sweep({
     lastLease: Math.min(lastLease, earlier?.lastLease ?? Infinity),
     failLeases: (gone && consumer.terms!.owned) || earlier?.failLeases,
   });
-  if (consumer.messages === 0) queue.consumers.delete(consumer.id);
+  if (consumer.messages === 0) queue.removeConsumer(consumer);
   if (!wasActive) return;
   queue.row.usedTime = Math.max(queue.row.usedTime, world.now);
   if (queue.settings.autoDelete && queue.activeConsumers.length === 0)
@@ -100,7 +132,7 @@ export function retire(
 export function take(world: World, command: Take, origin: Origin): Grant | undefined {
   const queue = world.use(command.subscription!, origin);
   const terms = command.terms!;
-  checkPull(queue);
+  checkPull(queue, command.besideExclusive);
   markUsed(world, queue, command.waitMs);
   const memoKey = command.requestId === '' ? undefined : `r${queue.id}/${command.requestId}`;
   const repeated = memoKey === undefined ? undefined : repeat(world, queue, terms, memoKey);
@@ -115,7 +147,7 @@ export function take(world: World, command: Take, origin: Origin): Grant | undef
   holder.terms = terms;
   const granted = grant(world, queue, holder, maxMessages, maxBytes);
   if (!granted) return undefined;
-  if (terms.owned) queue.consumers.set(holder.id, holder);
+  if (terms.owned) queue.addConsumer(holder);
   if (memoKey !== undefined) {
     const memo = new Memo({
       lease: granted.lease,
@@ -136,12 +168,13 @@ function pullerOf(world: World, queue: Queue, { session, connection }: Origin): 
 }
 
 /** Throws if a pull cannot be served at all. */
-export function checkPull(queue: Queue): void {
+export function checkPull(queue: Queue, besideExclusive: boolean): void {
   const { singleActiveConsumer } = queue.settings;
+  const isShared = queue.consumers.size === 0 || (besideExclusive && !singleActiveConsumer);
   checkAccess(
     queue,
     { pushes: false, exclusive: singleActiveConsumer },
-    queue.consumers.size > 0 ? queue.activeConsumers : [],
+    isShared ? [] : queue.activeConsumers,
   );
 }
 
@@ -150,7 +183,8 @@ function checkAccess(
   terms: Pick<Terms, 'pushes' | 'exclusive'>,
   others: readonly ConsumerRow[],
 ): void {
-  const { name, push } = queue.settings;
+  const { name, push, detached } = queue.settings;
+  if (detached) throw detachedError(name);
   if (terms.pushes !== (push !== null)) {
     const message = push
       ? `Subscription "${name}" delivers by push. Remove its push setting to pull.`

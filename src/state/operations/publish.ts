@@ -1,232 +1,352 @@
-import protobuf from 'protobufjs/minimal.js';
-import { Message, Overflow, PublishOutcome, PublishResult, Receipt } from '#gen/api';
-import { type Batch, Envelope } from '#gen/state';
-import { WherryError } from '../../model/errors.js';
-import type { Arrival } from '../backlog/slot.js';
+import {
+  Overflow,
+  PublishOutcome,
+  PublishResult,
+  Receipt,
+  Refusal,
+  RefusalCause,
+  type Subscription,
+  type Topic,
+} from '#gen/api';
+import { type Batch, type Envelope, Memo, type Progress, RefusedKey } from '#gen/state';
+import { LIMITS } from '../../model/limits.js';
 import type { TopicNode } from '../catalog/topic-node.js';
-import { deadLetterRefused, refuses } from '../queue/failure.js';
+import { refusalProse } from '../format-1/prose.js';
+import { COST } from '../meter.js';
+import { problem } from '../problems.js';
+import {
+  copiesByQuota,
+  type Load,
+  loadOf,
+  refusalByQueue,
+  refusalByQuota,
+} from '../queue/admission.js';
+import { deadLetterRefused } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
+import { type Copy, copyOf } from '../waitlist/fan-outs.js';
 import type { Origin, World } from '../world.js';
+import { BatchReader } from './batch-reader.js';
+import { refuseAll, type Reservations } from './reservations.js';
 
 const { PUBLISH_OUTCOME_DUPLICATE: DUPLICATE, PUBLISH_OUTCOME_UNROUTABLE: UNROUTABLE } =
   PublishOutcome;
+const { REFUSAL_CAUSE_QUOTA: QUOTA, REFUSAL_CAUSE_FULL: FULL } = RefusalCause;
+const CHAIN_MS = 300_000;
+/** In units of the meter: looking a deduplication id up, and remembering it. */
+const ID_COST = 4;
+/** Once one message has overdrawn the budget this far, further queues do not count or dead-letter its refusal. */
+const OVERDRAFT_MAX = 32_768;
+const NO_TARGETS: readonly Queue[] = [];
 
-/** What the earlier messages of an atomic batch will add, by queue, and in all. */
-export class Reservations {
-  readonly byQueue = new Map<Queue, { messages: number; bytes: number }>();
-  readonly bytesByNamespace = new Map<string, number>();
+/** A topic or subscription that remembers deduplication ids. */
+interface Deduplicator {
+  readonly prefix: string;
+  readonly settings: Topic | Subscription;
 }
 
 /** One batch on its way into the queues. Constructing it changes nothing, and throws if it cannot go. */
 export class Publication {
   private readonly topic: TopicNode | undefined;
-  private readonly direct: readonly Queue[] = [];
-  private readonly memoPrefix: string = '';
-  private readonly windowMs: number = 0;
-  /** With the reason. A smaller message must not overtake a refused one of its key. */
-  private refusedKeys: Map<string, string> | undefined;
-  /** The message at hand. */
-  private readonly arrival: Arrival;
+  private readonly direct = NO_TARGETS;
+  private readonly destination: Deduplicator | undefined;
+  private readonly reader: BatchReader;
+  /** A smaller message must not overtake a refused one of its key. */
+  private refusedKeys: Map<string, Refusal> | undefined;
+  private chainRefusal: Refusal | undefined;
+  /** An atomic batch has been checked, and other writes may have come since. */
+  private isForced = false;
 
   constructor(
     private readonly world: World,
     private readonly batch: Batch,
-    private readonly origin: Origin,
+    origin: Origin,
+    private readonly progress: Progress,
   ) {
     const { catalog } = world;
-    const destination = batch.destination!;
+    const ref = batch.destination!;
+    // If its destination goes while it is half stored, the rest is unroutable.
+    const mayBeMissing = progress.admitted;
     if (batch.toTopic) {
-      this.topic = catalog.topic(destination);
-      if (this.topic.settings.internal) {
-        const message = `Topic "${destination.name}" is internal: it takes messages from other topics only.`;
-        throw new WherryError('PRECONDITION', message, { resource: 'topic', field: 'internal' });
+      this.topic = mayBeMissing ? catalog.findTopic(ref) : catalog.topic(ref);
+      if (this.topic?.settings.internal && !mayBeMissing) throw problem('internal', ref.name);
+      this.destination = this.topic && {
+        prefix: `d${this.topic.id}/`,
+        settings: this.topic.settings,
+      };
+    } else if (!(mayBeMissing || batch.missingIsUnroutable) || catalog.findSubscription(ref)) {
+      this.direct = [catalog.subscription(ref)];
+      this.destination = deduplicatorOf(this.direct[0]!);
+    }
+    this.reader = new BatchReader(world, batch, origin, this.topic?.settings.name ?? '');
+  }
+
+  /** Throws if any message would be refused. False if it has to go on in a later turn. */
+  reserve(reservations: Reservations): boolean {
+    const { world, progress, reader } = this;
+    const shared = world.isLevel1 || progress.message > 0 ? undefined : this.sharedTargets();
+    if (shared) reservations.add(shared, reader.load());
+    while (!shared && progress.message < this.batch.lengths.length) {
+      const { length, size } = reader.moveTo(progress.message++);
+      const envelope = reader.envelope();
+      if (this.firstIdOf(this.idKeyOf(this.destination, envelope)) === undefined)
+        reservations.add(
+          this.targetsOf(envelope) ?? refuseAll(this.tooMuchWork()),
+          loadOf(world, length, size),
+        );
+      if (!world.meter.hasRoom && progress.message < this.batch.lengths.length) return false;
+    }
+    return true;
+  }
+
+  /** Stores the messages from `first` on, and receipts count from there. False as for `reserve`. */
+  store(first: number, isChecked: boolean): boolean {
+    const { world, progress } = this;
+    const { meta } = world;
+    const count = this.batch.lengths.length;
+    const start = Math.max(first, progress.message);
+    const firstId = meta.lastMessageId + 1;
+    this.isForced = isChecked && !world.isLevel1;
+    this.chainRefusal = this.readChain();
+    if (start === first) progress.results[progress.batch] = new PublishResult({ firstId });
+    // Dead letters take their ids after those of the batch.
+    const lastId = (meta.lastMessageId += count - start);
+    progress.message = start;
+    if (start === count || (start === first && this.storeAll(first, firstId))) return true;
+    this.storeEach(first, firstId - start);
+    if (meta.lastMessageId === lastId) meta.lastMessageId -= count - progress.message;
+    return progress.message === count;
+  }
+
+  /** The common case, which decodes nothing: the messages are plain, go to the same queues, and fit. */
+  private storeAll(first: number, firstId: number): boolean {
+    const { world, reader } = this;
+    const { fanOuts } = world;
+    const count = this.batch.lengths.length;
+    const targets = this.chainRefusal ? undefined : this.sharedTargets();
+    if (!targets?.length || !this.allFit(targets, reader.load())) return false;
+    const { arrival } = reader;
+    if (fanOuts.isWide(targets)) {
+      if (fanOuts.areFull) return false;
+      const copies: Copy[] = [];
+      for (let index = first; index < count; index++) {
+        reader.moveTo(index).id = firstId + index - first;
+        copies.push(copyOf(arrival, undefined));
       }
-      this.memoPrefix = `d${this.topic.id}/`;
-      this.windowMs = this.topic.settings.deduplicationWindowMs;
-    } else if (!batch.missingIsUnroutable || catalog.findSubscription(destination)) {
-      const queue = catalog.subscription(destination);
-      this.direct = [queue];
-      this.memoPrefix = `d${queue.id}.${queue.row.epoch}/`;
-      this.windowMs = queue.settings.deduplicationWindowMs;
+      this.progress.fanOut = fanOuts.owe(targets, copies);
+      return true;
     }
-    const topic = this.topic?.settings.name ?? '';
-    this.arrival = {
-      id: 0,
-      entry: world.index,
-      offset: 0,
-      length: 0,
-      size: 0,
-      time: world.now,
-      topic,
-      note: undefined,
-    };
-  }
-
-  /** Throws if any message would be refused. */
-  reserve({ byQueue, bytesByNamespace }: Reservations): void {
-    this.eachMessage(0, (_, envelope) => {
-      if (this.firstIdOf(this.idKeyOf(envelope)) !== undefined) return;
-      for (const queue of this.targetsOf(envelope)) {
-        const { messages, bytes } = byQueue.get(queue) ?? { messages: 0, bytes: 0 };
-        const reserved = { messages: messages + 1, bytes: bytes + this.arrival.size };
-        const namespaceBytes = (bytesByNamespace.get(queue.row.namespace) ?? 0) + this.arrival.size;
-        byQueue.set(queue, reserved);
-        bytesByNamespace.set(queue.row.namespace, namespaceBytes);
-        const reason = refusalBy(queue, reserved.messages, reserved.bytes, namespaceBytes);
-        if (reason) throw new WherryError('REFUSED', `Nothing was done. ${reason}`);
+    for (const queue of targets) {
+      fanOuts.prepare(queue, count - first);
+      for (let index = first; index < count; index++) {
+        reader.moveTo(index).id = firstId + index - first;
+        enqueue(queue, arrival, undefined, world.now);
       }
-    });
-  }
-
-  /** Stores the messages from `first` on. Receipts count from there. */
-  store(first = 0): PublishResult {
-    const { world, batch, arrival } = this;
-    const result = new PublishResult();
-    result.firstId = world.meta.lastMessageId + 1;
-    world.meta.lastMessageId += batch.lengths.length - first;
-    if (first === batch.lengths.length) return result;
-
-    const shared = batch.plain ? this.sharedTargets() : undefined;
-    if (shared?.length && this.allFit(shared)) {
-      for (const queue of shared) this.storeAll(queue, first, result.firstId);
-      return result;
+      queue.countAgainstQuota();
+      world.pager.trim();
     }
-    this.eachMessage(first, (index, envelope) => {
-      arrival.id = result.firstId + index;
-      const exception = this.storeOne(envelope);
-      if (exception) result.exceptions.push(new Receipt({ index, id: arrival.id, ...exception }));
-    });
-    return result;
+    return true;
   }
 
-  private sharedTargets(): readonly Queue[] | undefined {
-    const { topic, batch, world } = this;
-    return topic ? world.catalog.router.shared(topic, batch.routingKey) : this.direct;
+  /** Message `index` gets the id `idBase + index`. */
+  private storeEach(first: number, idBase: number): void {
+    const { world, progress, reader } = this;
+    const result = progress.results[progress.batch]!;
+    if (progress.refusedKeys.length > 0)
+      this.refusedKeys = new Map(progress.refusedKeys.map(({ key, refusal }) => [key, refusal!]));
+    do {
+      const index = progress.message - first;
+      const id = (reader.moveTo(progress.message).id = idBase + progress.message);
+      const exception = this.storeOne(reader.envelope());
+      if (exception === 'later') break;
+      if (exception || id !== result.firstId + index) {
+        const outcome = PublishOutcome.PUBLISH_OUTCOME_STORED;
+        result.exceptions.push(new Receipt({ index, id, outcome, ...exception }));
+      }
+    } while (++progress.message < this.batch.lengths.length && world.meter.hasRoom);
+    if (!this.refusedKeys) return;
+    progress.refusedKeys = [...this.refusedKeys].map(
+      ([key, refusal]) => new RefusedKey({ key, refusal }),
+    );
   }
 
-  private allFit(targets: readonly Queue[]): boolean {
-    const { sizes } = this.batch;
-    const bytes = sizes.reduce((sum, size) => sum + size, 0);
-    return targets.every((queue) => !refusalBy(queue, sizes.length, bytes, bytes * targets.length));
-  }
-
-  /** The common case, which decodes nothing. */
-  private storeAll(queue: Queue, first: number, firstId: number): void {
-    const { world, arrival } = this;
-    const { lengths, sizes } = this.batch;
-    let offset = this.origin.offset + this.batch.offset;
-    for (let index = 0; index < lengths.length; offset += lengths[index++]!) {
-      if (index < first) continue;
-      arrival.id = firstId + index - first;
-      arrival.offset = offset;
-      arrival.length = lengths[index]!;
-      arrival.size = sizes[index]!;
-      enqueue(queue, arrival, undefined, world.now);
-    }
-    this.count(queue, lengths.length - first);
-    world.pager.trim();
-  }
-
-  private storeOne(envelope: Envelope): Receipt.$Properties | undefined {
-    const { world, arrival } = this;
-    const idKey = this.idKeyOf(envelope);
+  private storeOne(envelope: Envelope): Receipt.$Properties | 'later' | undefined {
+    const { world } = this;
+    const { arrival } = this.reader;
+    if (this.chainRefusal) return this.refused(this.chainRefusal);
+    const idKey = this.idKeyOf(this.destination, envelope);
     const firstId = this.firstIdOf(idKey);
     if (firstId !== undefined) return { outcome: DUPLICATE, id: firstId };
-    let targets = this.targetsOf(envelope);
-    if (targets.length === 0) return { outcome: UNROUTABLE };
-    const reason = this.refuse(targets) ?? this.refusedKeys?.get(envelope.orderingKey);
-    if (reason && !this.batch.keepPartial) {
-      if (envelope.orderingKey && targets.some(({ settings }) => settings.ordered))
-        (this.refusedKeys ??= new Map()).set(envelope.orderingKey, reason);
-      targets = [];
-    } else if (reason)
-      targets = targets.filter((queue) => !refusalBy(queue, 1, arrival.size, arrival.size));
+    const routed = this.targetsOf(envelope);
+    if (!routed) return this.refused(this.holdKey(envelope, this.tooMuchWork()));
+    if (routed.length === 0) return { outcome: UNROUTABLE };
+    if (world.fanOuts.isWide(routed) && world.fanOuts.areFull) return 'later';
+    let targets = this.withoutRepeats(routed, envelope);
+    if (targets.length === 0)
+      return { outcome: DUPLICATE, id: this.firstIdIn(routed[0]!, envelope) };
+    const load = loadOf(world, arrival.length, arrival.size);
+    const refusal = this.isForced
+      ? undefined
+      : (this.refuse(targets, load) ?? this.refusedKeys?.get(envelope.orderingKey));
+    if (refusal && (!this.batch.keepPartial || this.chainRefusal)) {
+      if (targets.some(({ settings }) => settings.ordered)) this.holdKey(envelope, refusal);
+      targets = NO_TARGETS;
+    } else if (refusal) {
+      const refusalBy = this.refusalsAmong(targets, load);
+      targets = targets.filter((queue) => !refusalBy(queue));
+    }
+    this.progress.fanOut = world.fanOuts.copy(targets, arrival, envelope) || this.progress.fanOut;
     for (const queue of targets) {
-      enqueue(queue, arrival, envelope, world.now);
-      this.count(queue, 1);
+      queue.countAgainstQuota();
+      if (this.deduplicates(queue)) this.remember(deduplicatorOf(queue), envelope);
     }
     world.pager.trim();
-    if (reason) return { outcome: PublishOutcome.PUBLISH_OUTCOME_REFUSED, reason };
-    if (idKey !== undefined) world.memos.rememberId(idKey, arrival.id, world.now, this.windowMs);
+    if (refusal) return this.refused(refusal);
+    if (idKey !== undefined) this.remember(this.destination!, envelope, idKey);
     return undefined;
   }
 
-  /** Has each full target do as its policy says, and gives the reason of one of them. */
-  private refuse(targets: readonly Queue[]): string | undefined {
-    const { world, arrival } = this;
-    let reason: string | undefined;
+  private sharedTargets(): readonly Queue[] | undefined {
+    const { topic, world } = this;
+    const { plain, routingKey } = this.batch;
+    if (!plain || this.destination?.settings.deduplicateByContent) return undefined;
+    if (!topic) return this.direct;
+    const keys = { routingKey: routingKey ?? '', extraRoutingKeys: [] };
+    const { targets, usedKeys, metFilter } = world.route(topic, keys);
+    if (metFilter || (usedKeys && routingKey === null)) return undefined;
+    const hashes = (queue: Queue): boolean =>
+      queue.settings.deduplicateByContent && this.deduplicates(queue);
+    return targets?.some(hashes) ? undefined : targets;
+  }
+
+  /** Undefined if finding them takes too much work. */
+  private targetsOf(envelope: Envelope): readonly Queue[] | undefined {
+    if (!this.topic) return this.direct;
+    return this.world.route(this.topic, envelope, this.reader.subject).targets;
+  }
+
+  private tooMuchWork(): Refusal {
+    const { namespace, name } = this.topic!.settings;
+    const cause = RefusalCause.REFUSAL_CAUSE_ROUTING_WORK;
+    return new Refusal({ cause, namespace, name, limit: LIMITS.routingSteps });
+  }
+
+  private allFit(targets: readonly Queue[], load: Load): boolean {
+    return this.isForced || !targets.some(this.refusalsAmong(targets, load));
+  }
+
+  /** Level 1 holds each copy to a quota by itself, and asks the queue first. */
+  private refusalsAmong(
+    targets: readonly Queue[],
+    load: Load,
+  ): (queue: Queue) => Refusal | undefined {
+    const { world } = this;
+    const copies = copiesByQuota(targets);
+    const isSingle = world.isLevel1 && load.messages === 1;
+    world.meter.charge(Math.floor(targets.length / COST.glances));
+    return (queue) => {
+      const count = isSingle ? 1 : (copies?.get(queue.space!) ?? 0);
+      const byQuota = copies && refusalByQuota(world, queue.space, count * load.storedBytes);
+      if (byQuota && !world.isLevel1) return byQuota;
+      return refusalByQueue(world, queue, load) ?? byQuota;
+    };
+  }
+
+  /** Has each target that refuses do as its policy says, and gives the refusal that matters most. */
+  private refuse(targets: readonly Queue[], load: Load): Refusal | undefined {
+    const { world, reader } = this;
+    const refusalBy = this.refusalsAmong(targets, load);
+    if (!targets.some(refusalBy)) return undefined;
+    const byQuota = world.isLevel1
+      ? undefined
+      : targets.map(refusalBy).find((each) => each?.cause === QUOTA);
+    if (byQuota) this.breakChain(byQuota);
+    let last: Refusal | undefined;
     for (const queue of targets) {
-      const refusal = refusalBy(queue, 1, arrival.size, arrival.size);
+      const refusal = refusalBy(queue);
       if (!refusal) continue;
-      reason = refusal;
+      last = refusal;
+      if (!world.isLevel1 && world.meter.budget < -OVERDRAFT_MAX) break;
       world.touch(queue);
       queue.totals.refused++;
       if (
         queue.settings.overflow === Overflow.OVERFLOW_REFUSE_AND_DEAD_LETTER &&
-        !queue.brokenQuota(arrival.size)
+        refusal.cause === FULL &&
+        !this.chainRefusal &&
+        !refusalByQuota(world, queue.space, load.storedBytes)
       ) {
-        deadLetterRefused(world, queue, arrival, this.message());
+        deadLetterRefused(world, queue, reader.arrival, reader.message());
       }
     }
-    return reason;
+    return byQuota ?? last;
   }
 
-  private count(queue: Queue, messages: number): void {
-    this.world.touch(queue);
-    queue.totals.published += messages;
-    queue.countAgainstQuota();
+  private refused(refusal: Refusal): Receipt.$Properties {
+    const outcome = PublishOutcome.PUBLISH_OUTCOME_REFUSED;
+    this.world.meter.charge(COST.command);
+    return this.world.isLevel1 ? { outcome, reason: refusalProse(refusal) } : { outcome, refusal };
   }
 
-  private eachMessage(first: number, visit: (index: number, envelope: Envelope) => void): void {
-    const { arrival, batch } = this;
-    const { lengths, sizes, routingKey } = batch;
-    const shared = batch.plain && routingKey !== null ? new Envelope({ routingKey }) : undefined;
-    const reader = protobuf.Reader.create(this.origin.command);
-    let offset = this.origin.offset + batch.offset;
-    for (let index = 0; index < lengths.length; offset += lengths[index++]!) {
-      if (index < first) continue;
-      arrival.offset = offset;
-      arrival.length = lengths[index]!;
-      arrival.size = sizes[index]!;
-      reader.pos = offset - this.origin.offset;
-      visit(index - first, shared ?? Envelope.decode(reader, arrival.length));
-    }
+  private holdKey({ orderingKey }: Envelope, refusal: Refusal): Refusal {
+    if (orderingKey !== '') (this.refusedKeys ??= new Map()).set(orderingKey, refusal);
+    return refusal;
   }
 
-  private idKeyOf({ deduplicationId }: Envelope): string | undefined {
-    return deduplicationId === '' ? undefined : this.memoPrefix + deduplicationId;
+  private readChain(): Refusal | undefined {
+    const { memos, meta, now } = this.world;
+    if (this.batch.chain === '' || now >= meta.chainMemosEndTime) return undefined;
+    return memos.get(`c${this.batch.chain}`, now)?.refusal ?? undefined;
+  }
+
+  private breakChain(refusal: Refusal): void {
+    const { memos, meta, now } = this.world;
+    if (this.batch.chain === '') return;
+    this.chainRefusal = refusal;
+    memos.set(`c${this.batch.chain}`, new Memo({ refusal }), now, CHAIN_MS);
+    meta.chainMemosEndTime = now + CHAIN_MS;
+  }
+
+  private deduplicates(queue: Queue): boolean {
+    return queue.settings.deduplicateRouted && this.topic !== undefined;
+  }
+
+  private withoutRepeats(targets: readonly Queue[], envelope: Envelope): readonly Queue[] {
+    if (!targets.some((queue) => this.deduplicates(queue))) return targets;
+    return targets.filter((queue) => this.firstIdIn(queue, envelope) === undefined);
+  }
+
+  private firstIdIn(queue: Queue, envelope: Envelope): number | undefined {
+    if (!this.deduplicates(queue)) return undefined;
+    return this.firstIdOf(this.idKeyOf(deduplicatorOf(queue), envelope));
+  }
+
+  private idKeyOf(by: Deduplicator | undefined, envelope: Envelope): string | undefined {
+    const { deduplicationId, orderingKey } = envelope;
+    const id = deduplicationId || (by?.settings.deduplicateByContent ? this.reader.bodyHash() : '');
+    if (id === '' || !by) return undefined;
+    return by.prefix + (by.settings.deduplicatePerKey ? `${orderingKey} ${id}` : id);
   }
 
   private firstIdOf(idKey: string | undefined): number | undefined {
-    return idKey === undefined ? undefined : this.world.memos.firstMessageOf(idKey, this.world.now);
+    if (idKey === undefined) return undefined;
+    this.world.meter.charge(ID_COST + (idKey.length >> 5));
+    return this.world.memos.firstMessageOf(idKey, this.world.now);
   }
 
-  private targetsOf(envelope: Envelope): readonly Queue[] {
-    return this.topic
-      ? this.world.catalog.router.route(this.topic, envelope, this.message)
-      : this.direct;
+  private remember(by: Deduplicator, envelope: Envelope, idKey = this.idKeyOf(by, envelope)): void {
+    if (idKey === undefined) return;
+    const { memos, now, isLevel1 } = this.world;
+    const { deduplicationWindowMs: windowMs, namespace } = by.settings;
+    memos.rememberId(
+      idKey,
+      this.reader.arrival.id,
+      now,
+      windowMs,
+      isLevel1 ? undefined : namespace,
+    );
   }
-
-  private encoded(): Buffer {
-    const start = this.arrival.offset - this.origin.offset;
-    return this.origin.command.subarray(start, start + this.arrival.length);
-  }
-
-  private readonly message = (): Message => Message.decode(this.encoded());
 }
 
-function refusalBy(
-  queue: Queue,
-  messages: number,
-  bytes: number,
-  namespaceBytes: number,
-): string | undefined {
-  if (refuses(queue, messages, bytes))
-    return `Subscription "${queue.settings.name}" is full. Let it drain, or raise its limit.`;
-  const space = queue.brokenQuota(namespaceBytes);
-  return (
-    space &&
-    `Namespace "${space.name}" has used its quota of ${space.maxBytes} bytes. Let it drain, or raise the quota.`
-  );
+function deduplicatorOf({ id, row, settings }: Queue): Deduplicator {
+  return { prefix: `d${id}.${row.epoch}/`, settings };
 }

@@ -1,8 +1,18 @@
-import { type Disconnect, NodeSession } from '#gen/state';
+import { type ConsumerRow, type Disconnect, NodeSession } from '#gen/state';
+import { WherryError } from '../../model/errors.js';
+import { COST } from '../meter.js';
+import { ROW } from '../row-keys.js';
+import { Unfinished } from '../waitlist/waitlist.js';
 import type { Origin, World } from '../world.js';
 import { retire } from './consumers.js';
 import { removeSubscription } from './subscriptions.js';
 import { removeTopic } from './topics.js';
+
+/** A cluster issues fewer ids than this in each millisecond since the start of 2026. */
+const IDS_PER_MS = 2000;
+const ID_EPOCH = Date.UTC(2026, 0, 1);
+/** For a clock that is wrong. */
+const ID_JUMP_MIN = 2 ** 24;
 
 interface Owner {
   readonly session: number;
@@ -17,33 +27,92 @@ export function endSession(world: World, id: number): void {
   const { meta, term } = world;
   const ended = meta.sessions.find((session) => session.id === id);
   meta.sessions = meta.sessions.filter((session) => session !== ended);
-  disown(world, ({ session }) => session === id);
+  meta.endedSessions.push(id);
   // The last node from before this leader's election is gone, so every node has started again.
   if (ended && ended.term < term && meta.sessions.every((session) => session.term === term))
-    removeTransient(world);
+    meta.transientTerm = term;
+  world.waitlist.dropSession(
+    id,
+    new WherryError('UNAVAILABLE', 'The cluster lost touch with this node.'),
+  );
+  tidy(world);
 }
 
-export function disconnect(world: World, command: Disconnect, origin: Origin): void {
+export function disconnect(world: World, command: Disconnect, origin: Origin): Unfinished | void {
   const gone = new Set(command.connections);
-  disown(world, ({ session, connection }) => session === origin.session && gone.has(connection));
+  if (
+    !disown(world, ({ session, connection }) => session === origin.session && gone.has(connection))
+  )
+    return new Unfinished();
 }
 
-function disown(world: World, isGone: (owner: Owner) => boolean): void {
+/** A lost log may have issued any id up to what the time allows, and its clients still hold them. */
+export function renumber(world: World): void {
+  const { meta } = world;
+  const past = (last: number): number =>
+    Math.max(last + ID_JUMP_MIN, (world.now - ID_EPOCH) * IDS_PER_MS);
+  meta.lastId = past(meta.lastId);
+  meta.lastMessageId = past(meta.lastMessageId);
+  meta.lastLease = past(meta.lastLease);
   for (const queue of world.queues.values()) {
+    queue.row.voidLease = meta.lastLease;
+    world.schedule(queue);
+  }
+}
+
+export function needsTidying({ meta }: World): boolean {
+  return meta.endedSessions.length + meta.transientTerm + meta.deadBindings.length > 0;
+}
+
+/** One step of clearing away what belongs to no namespace's commands. */
+export function tidy(world: World): void {
+  const { meta, meter, catalog } = world;
+  world.open('', 'turns');
+  if (
+    meta.endedSessions.length > 0 &&
+    disown(world, ({ session }) => meta.endedSessions.includes(session))
+  )
+    meta.endedSessions = [];
+  if (meta.transientTerm !== 0 && removeTransient(world, meta.transientTerm))
+    meta.transientTerm = 0;
+  while (meta.deadBindings.length > 0 && meter.hasRoom) {
+    catalog.erase(ROW.binding + meta.deadBindings.pop()!);
+    meter.charge(COST.queue);
+  }
+}
+
+/** False if the budget ran out first. */
+function disown(world: World, isGone: (owner: Owner) => boolean): boolean {
+  const { meter } = world;
+  let looked = 0;
+  for (const queue of world.queues.values()) {
+    if (!meter.hasRoom) return false;
+    looked += 1 + queue.consumers.size;
     if (queue.settings.exclusive && isGone(queue.row)) removeSubscription(world, queue);
     if (queue.consumers.size === 0) continue;
     for (const consumer of queue.consumers.values()) {
-      if (isGone(consumer)) retire(world, queue, consumer, world.meta.lastLease, true);
+      if (isGone(consumer) && (world.isLevel1 || !isRetired(consumer)))
+        retire(world, queue, consumer, world.meta.lastLease, true);
     }
   }
+  meter.charge(looked / COST.glances);
+  return true;
 }
 
-function removeTransient(world: World): void {
+/** Its connection's end would change nothing more. */
+function isRetired({ active, terms, sweep }: ConsumerRow): boolean {
+  return !active && (!terms!.owned || sweep?.failLeases === true);
+}
+
+function removeTransient(world: World, term: number): boolean {
+  const { meter } = world;
   for (const queue of world.queues.values()) {
-    if (queue.settings.transient && queue.row.declaredTerm < world.term)
-      removeSubscription(world, queue);
+    if (!meter.hasRoom) return false;
+    if (queue.settings.transient && queue.row.declaredTerm < term) removeSubscription(world, queue);
   }
   for (const topic of world.catalog.topicsById.values()) {
-    if (topic.settings.transient && topic.row.declaredTerm < world.term) removeTopic(world, topic);
+    if (!meter.hasRoom) return false;
+    if (topic.settings.transient && topic.row.declaredTerm < term) removeTopic(world, topic);
   }
+  return true;
 }

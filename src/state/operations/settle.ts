@@ -1,9 +1,11 @@
 import { Action, DeathReason, Guarantee, SettleOutcome } from '#gen/api';
 import type { Settlement } from '#gen/state';
-import { WherryError } from '../../model/errors.js';
 import type { SettleResult } from '../../model/messaging.js';
+import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { ACKED_EARLY, DELAYED, LEASED, only, READY, type Slot, UNACKED } from '../backlog/slot.js';
-import { failAttempt, failForGood, recordError, release } from '../queue/failure.js';
+import { COST } from '../meter.js';
+import { problem } from '../problems.js';
+import { consumerFault, failAttempt, failForGood, recordFault, release } from '../queue/failure.js';
 import type { Queue } from '../queue/queue.js';
 import { acknowledge } from '../queue/transitions.js';
 import type { Origin, World } from '../world.js';
@@ -42,9 +44,7 @@ export function checkLeases(world: World, settlement: Settlement, origin: Origin
   const ended = eachDelivery(world, queue, settlement, (slot, lease) =>
     slot?.state === LEASED && slot.lease === lease ? DONE : STALE,
   );
-  if (ended.size === 0) return;
-  const message = `Nothing was done: the lease of ${ended.size} of the messages from "${queue.settings.name}" has ended.`;
-  throw new WherryError('STALE', message, { resource: 'subscription' });
+  if (ended.size > 0) throw problem('stale', queue.settings.name, ended.size);
 }
 
 function eachDelivery(
@@ -54,6 +54,7 @@ function eachDelivery(
   visit: Visit,
 ): SettleResult {
   const exceptions = new Map<number, SettleOutcome>();
+  let page = -1;
   for (let { at, index } of orderOf(ranges)) {
     const [queueId, lease, first, count] = [
       ranges[at]!,
@@ -61,6 +62,8 @@ function eachDelivery(
       ranges[at + 2]!,
       ranges[at + 3]!,
     ];
+    world.meter.charge(count + (page === Math.floor(first / PAGE_SLOTS) ? 0 : COST.page));
+    page = Math.floor(first / PAGE_SLOTS);
     for (let step = 0; step < count; step++, index++) {
       let outcome: SettleOutcome = SettleOutcome.SETTLE_OUTCOME_FOREIGN;
       if (queueId === queue.id)
@@ -101,13 +104,17 @@ function act(
   { action, durationMs, error }: Settlement,
 ): void {
   const { now } = world;
-  if (action === Action.ACTION_NACK) {
-    failAttempt(world, queue, slot, error, durationMs);
+  const { freeReturns, retry } = queue.settings;
+  if (action === Action.ACTION_RETURN && freeReturns) {
+    release(queue, slot, now, retry?.minBackoffMs);
+  } else if (action === Action.ACTION_NACK || action === Action.ACTION_RETURN) {
+    failAttempt(world, queue, slot, consumerFault(error), durationMs);
   } else if (action === Action.ACTION_RELEASE) {
     release(queue, slot, now);
   } else if (action === Action.ACTION_REJECT) {
-    recordError(queue, slot, error, now);
-    failForGood(world, queue, slot, DeathReason.DEATH_REASON_REJECTED, error);
+    const fault = consumerFault(error);
+    recordFault(queue, slot, fault, now);
+    failForGood(world, queue, slot, DeathReason.DEATH_REASON_REJECTED, fault);
   } else {
     queue.backlog.change(slot);
     slot.wakeTime = Math.max(1, now + (durationMs ?? queue.settings.ackDeadlineMs));

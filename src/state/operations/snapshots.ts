@@ -2,9 +2,12 @@ import { Snapshot } from '#gen/api';
 import { type Job, JobKind, type Name, QueueKind, SnapshotRow } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
+import { refusalError } from '../../model/refusals.js';
 import { UNACKED } from '../backlog/slot.js';
 import { checkRoom } from '../catalog/catalog.js';
+import { checkSettingsRoom } from '../catalog/room.js';
 import { type JobTicket, nextSlots, startJob, trash } from '../jobs/job.js';
+import { refusalByQuota } from '../queue/admission.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import { ROW } from '../row-keys.js';
@@ -28,6 +31,8 @@ export function createSnapshot(
     throw new WherryError('PRECONDITION', message, { resource: 'snapshot', field: 'lifetimeMs' });
   }
   return startJob(world, source, () => {
+    checkSnapshotQuota(world, source, snapshot);
+    checkSettingsRoom(world, snapshot.namespace, Snapshot.encode(snapshot).len);
     const { snapshots } = catalog.space(snapshot.namespace);
     checkRoom(
       snapshots.size,
@@ -36,11 +41,18 @@ export function createSnapshot(
       'snapshots',
     );
     const queue = world.newQueue(QueueKind.QUEUE_KIND_SNAPSHOT, snapshot.namespace);
-    snapshot.stamp = firstStamp(world, queue.id);
+    snapshot.stamp = firstStamp(world, queue.id, snapshot.stamp);
     openSnapshot(world, new SnapshotRow({ snapshot, source: source.id }));
     catalog.saveSnapshot(queue);
     return { kind: JobKind.JOB_KIND_SNAPSHOT, target: queue.id };
   });
+}
+
+/** It is a second copy of the backlog, as far as a quota goes. */
+function checkSnapshotQuota(world: World, source: Queue, { namespace }: Snapshot): void {
+  const space = world.catalog.spaces.get(namespace);
+  const refusal = !world.isLevel1 && refusalByQuota(world, space, source.backlog.bytes(UNACKED));
+  if (refusal) throw refusalError(refusal);
 }
 
 export function openSnapshot(world: World, row: SnapshotRow): void {
@@ -61,7 +73,7 @@ export function stepSnapshot(world: World, source: Queue, job: Job): void {
     source.row.job = null;
     return;
   }
-  world.touch(queue);
+  world.schedule(queue);
   const { slots, last } = nextSlots(world, source, UNACKED, job.from);
   for (const slot of slots) {
     enqueue(queue, slot, undefined, world.now);
@@ -81,6 +93,7 @@ export function updateSnapshot(world: World, snapshot: Snapshot): Snapshot | und
   const queue = world.catalog.snapshot(snapshot);
   const stamp = nextStamp(world, queue.snapshot!.snapshot!.stamp!, snapshot.stamp!);
   if (!stamp) return undefined;
+  checkSettingsRoom(world, snapshot.namespace, Snapshot.encode(snapshot).len, queue.settingsBytes);
   snapshot.stamp = stamp;
   world.touch(queue);
   return save(world, queue, snapshot);

@@ -1,12 +1,19 @@
 import { Stamp } from '#gen/api';
 import type { World } from '../world.js';
 
-export function firstStamp(world: World, id: number): Stamp {
-  return new Stamp({ id, version: 1, createTime: world.now, updateTime: world.now });
+export function firstStamp({ now }: World, id: number, given: Stamp | null): Stamp {
+  const featureLevel = given?.featureLevel;
+  return new Stamp({ id, version: 1, createTime: now, updateTime: now, featureLevel });
 }
 
 /** Undefined if the update was made from another version than the current one. */
 export function nextStamp(world: World, current: Stamp, basis: Stamp): Stamp | undefined {
   if (basis.id !== current.id || basis.version !== current.version) return undefined;
-  return new Stamp({ ...current, version: current.version + 1, updateTime: world.now });
+  const { featureLevel } = basis;
+  return new Stamp({
+    ...current,
+    version: current.version + 1,
+    updateTime: world.now,
+    featureLevel,
+  });
 }

@@ -1,14 +1,16 @@
-import type { Binding, Subscription } from '#gen/api';
+import { type Binding, Subscription } from '#gen/api';
 import { type CreateSubscription, type Delete, JobKind, QueueKind } from '#gen/state';
 import type { Created } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { WAITING } from '../backlog/slot.js';
-import { checkRoom } from '../catalog/catalog.js';
+import { bytesOfBinding, checkRoom } from '../catalog/catalog.js';
+import { checkSettingsRoom } from '../catalog/room.js';
 import { identityOf } from '../catalog/topic-node.js';
 import { type JobTicket, trash } from '../jobs/job.js';
 import { stopRedrive } from '../jobs/redrive.js';
-import { startSeek } from '../jobs/seek.js';
+import { checkReplay, startSeek, upstreamOf } from '../jobs/seek.js';
+import { COST } from '../meter.js';
 import type { Queue } from '../queue/queue.js';
 import { ROW } from '../row-keys.js';
 import type { Origin, World } from '../world.js';
@@ -29,7 +31,7 @@ export function createSubscription(
   origin: Origin,
 ): Declared {
   const { catalog } = world;
-  const { bindings, startTime } = command;
+  const { bindings, startTime, scopes, creator, creatorLimit } = command;
   const settings = command.subscription!;
   const sources = bindings.map(({ namespace, topic }) => catalog.topic({ namespace, name: topic }));
   if (catalog.findSubscription(settings)) {
@@ -40,19 +42,27 @@ export function createSubscription(
     );
     return { resource: existing.settings, created: false, missingBinding };
   }
-  const count = catalog.spaces.get(settings.namespace)?.subscriptions.size ?? 0;
+  const { subscriptions, limits } = catalog.spaces.get(settings.namespace) ?? {};
+  const limit = Math.min(limits?.maxSubscriptions || Infinity, LIMITS.subscriptionsPerNamespace);
+  checkRoom(subscriptions?.size ?? 0, limit, `Namespace "${settings.namespace}"`, 'subscriptions');
   checkRoom(
-    count,
-    LIMITS.subscriptionsPerNamespace,
-    `Namespace "${settings.namespace}"`,
+    catalog.created.of(creator),
+    creatorLimit || Infinity,
+    `User "${creator}"`,
     'subscriptions',
   );
+  checkSettingsRoom(world, settings.namespace, Subscription.encode(settings).len);
+  const bindingBytes = bindings.reduce((sum, binding) => sum + bytesOfBinding(binding), 0);
   for (const source of sources) checkBindingRoom(source, bindings.length);
+  for (const { name } of new Set(sources.map(({ space }) => space)))
+    checkSettingsRoom(world, name, bindingBytes);
+  if (startTime !== null && !world.isLevel1) checkReplay(upstreamOf(world, sources), scopes);
   const space = catalog.space(settings.namespace);
   const queue = world.newQueue(QueueKind.QUEUE_KIND_SUBSCRIPTION, space.name);
-  settings.stamp = firstStamp(world, queue.id);
+  settings.stamp = firstStamp(world, queue.id, settings.stamp);
   queue.settings = settings;
   queue.countIn(space);
+  if (creator !== '') catalog.created.add((queue.row.creator = creator), 1);
   if (settings.exclusive)
     Object.assign(queue.row, { session: origin.session, connection: origin.connection });
   markUsed(world, queue);
@@ -62,7 +72,7 @@ export function createSubscription(
   return {
     resource: settings,
     created: true,
-    job: startTime === null ? undefined : startSeek(world, queue, startTime),
+    job: startTime === null ? undefined : startSeek(world, queue, startTime, null),
   };
 }
 
@@ -75,7 +85,16 @@ export function updateSubscription(
   const queue = world.use(settings, origin);
   const stamp = nextStamp(world, queue.settings.stamp!, settings.stamp!);
   if (!stamp) return undefined;
+  checkSettingsRoom(
+    world,
+    settings.namespace,
+    Subscription.encode(settings).len,
+    queue.settingsBytes,
+  );
   settings.stamp = stamp;
+  if (settings.retroactiveDelay && settings.delayMs !== queue.settings.delayMs)
+    queue.row.rescheduleFrom = 1;
+  if (settings.detached) endConsumers(world, queue, detachedError(settings.name));
   if (!settings.push !== !queue.settings.push) {
     const reason = new WherryError(
       'PRECONDITION',
@@ -87,6 +106,11 @@ export function updateSubscription(
   markUsed(world, queue);
   world.catalog.saveSubscription(queue);
   return settings;
+}
+
+export function detachedError(name: string): WherryError {
+  const details = { resource: 'subscription', field: 'detached' };
+  return new WherryError('PRECONDITION', `Subscription "${name}" is detached.`, details);
 }
 
 export function deleteSubscription(
@@ -123,6 +147,9 @@ export function removeSubscription(world: World, queue: Queue): void {
     }),
   );
   stopRedrive(queue);
+  catalog.created.add(queue.row.creator, -1);
+  queue.row.creator = '';
+  world.meter.charge(2 * COST.queue);
   removeLinks(world, queue.incoming);
   catalog.space(namespace).subscriptions.delete(name);
   catalog.erase(ROW.subscription + queue.id);
@@ -140,7 +167,7 @@ export function markUsed(world: World, queue: Queue, forMs = 0): void {
 function endConsumers(world: World, queue: Queue, reason: WherryError): void {
   for (const consumer of queue.activeConsumers) {
     consumer.active = false;
-    if (consumer.messages === 0) queue.consumers.delete(consumer.id);
+    if (consumer.messages === 0) queue.removeConsumer(consumer);
     world.observer?.consumerEnded(consumer, reason);
   }
 }

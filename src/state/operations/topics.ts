@@ -1,12 +1,14 @@
-import { Binding, type Namespace, Subscription, type Topic } from '#gen/api';
-import { type Delete, QueueKind, TopicRow } from '#gen/state';
+import { Binding, type Namespace, Subscription, TenantLimits, Topic } from '#gen/api';
+import { type Delete, QueueKind, type Rebind, TopicRow } from '#gen/state';
 import type { Created } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { sameMessage } from '../../model/same-message.js';
-import { checkRoom } from '../catalog/catalog.js';
+import { bytesOfBinding, checkRoom } from '../catalog/catalog.js';
+import { checkSettingsRoom } from '../catalog/room.js';
 import { identityOf, type Link, type TopicNode } from '../catalog/topic-node.js';
 import { trash } from '../jobs/job.js';
+import { COST } from '../meter.js';
 import { ROW } from '../row-keys.js';
 import type { Origin, World } from '../world.js';
 import { firstStamp, nextStamp } from './stamps.js';
@@ -18,11 +20,13 @@ export function createTopic(world: World, settings: Topic): Created<Topic> {
   if (!topic) {
     const count = catalog.spaces.get(settings.namespace)?.topics.size ?? 0;
     checkRoom(count, LIMITS.topicsPerNamespace, `Namespace "${settings.namespace}"`, 'topics');
-    settings.stamp = firstStamp(world, world.newId());
+    checkSettingsRoom(world, settings.namespace, Topic.encode(settings).len);
+    settings.stamp = firstStamp(world, world.newId(), settings.stamp);
     topic = catalog.addTopic(new TopicRow({ topic: settings }));
     setRetention(world, topic, settings.retentionMs);
   }
   topic.row.declaredTerm = world.term;
+  world.meter.charge(topic.settingsBytes / COST.bytesHashed);
   catalog.saveTopic(topic);
   return { resource: topic.settings, created };
 }
@@ -32,12 +36,22 @@ export function updateTopic(world: World, settings: Topic): Topic | undefined {
   const topic = world.catalog.topic(settings);
   const stamp = nextStamp(world, topic.settings.stamp!, settings.stamp!);
   if (!stamp) return undefined;
+  if (settings.schema && !topic.settings.schema && topic.incoming.size > 0)
+    throw unchecked(settings.name);
+  checkSettingsRoom(world, settings.namespace, Topic.encode(settings).len, topic.settingsBytes);
   settings.stamp = stamp;
   topic.row.topic = settings;
   setRetention(world, topic, settings.retentionMs);
+  world.meter.charge(topic.links.size / COST.glances);
   for (const each of topic.links.values()) reviewRetention(world, each);
   world.catalog.saveTopic(topic);
   return settings;
+}
+
+/** A schema is checked as a message is published, and not as it is routed. */
+function unchecked(name: string): WherryError {
+  const message = `Topic "${name}" cannot both have a schema and be bound to another topic, whose messages would pass unchecked.`;
+  return new WherryError('PRECONDITION', message, { resource: 'topic', field: 'schema' });
 }
 
 export function deleteTopic(world: World, { name, ifUnused }: Delete): void {
@@ -61,10 +75,21 @@ export function bind(world: World, binding: Binding, origin: Origin): boolean {
     namespace: binding.targetNamespace,
     name: binding.subscription || binding.targetTopic,
   };
-  if (binding.subscription === '') world.catalog.topic(target);
-  else world.use(target, origin);
-  if (!source.links.has(identityOf(binding))) checkBindingRoom(source, 1);
+  if (binding.subscription !== '') world.use(target, origin);
+  else if (world.catalog.topic(target).settings.schema) throw unchecked(target.name);
+  const existing = source.links.get(identityOf(binding));
+  if (!existing) checkBindingRoom(source, 1);
+  if (!existing || binding.name !== '')
+    checkSettingsRoom(world, binding.namespace, bytesOfBinding(binding), existing?.bytes);
   return link(world, source, binding);
+}
+
+/** False if the binding is no longer the one that the change was made from. */
+export function rebind(world: World, { binding, id, removes }: Rebind, origin: Origin): boolean {
+  const source = world.catalog.topic({ namespace: binding!.namespace, name: binding!.topic });
+  if ((source.links.get(identityOf(binding!))?.id ?? 0) !== id) return false;
+  (removes ? unbind : bind)(world, binding!, origin);
+  return true;
 }
 
 export function checkBindingRoom({ space }: TopicNode, more: number): void {
@@ -82,7 +107,7 @@ export function link(world: World, source: TopicNode, binding: Binding): boolean
   const existing = source.links.get(identityOf(binding));
   if (existing) {
     if (binding.name === '' || sameMessage(Binding, existing.binding, binding)) return false;
-    catalog.removeLink(existing);
+    removeLink(world, existing);
   }
   const id = world.newId();
   catalog.addLink(id, binding);
@@ -104,7 +129,7 @@ export function removeLinks(world: World, first: Iterable<Link>): void {
   const links = new Set(first);
   for (const each of links) {
     const { source } = each;
-    world.catalog.removeLink(each);
+    removeLink(world, each);
     reviewRetention(world, each);
     if (
       !source.settings.autoDelete ||
@@ -116,9 +141,21 @@ export function removeLinks(world: World, first: Iterable<Link>): void {
   }
 }
 
-export function setQuota(world: World, { name, maxBytes }: Namespace): void {
+/** A topic or subscription can have more bindings than one checkpoint should delete. */
+function removeLink(world: World, each: Link): void {
+  const { catalog, meter } = world;
+  // The copies that it is owed must get the binding's mark.
+  if (each.queue && each.binding.mark) world.fanOuts.payOut(each.queue);
+  catalog.removeLink(each);
+  if (meter.hasRoom) catalog.erase(ROW.binding + each.id);
+  else world.meta.deadBindings.push(each.id);
+  meter.charge(COST.binding);
+}
+
+export function setQuota(world: World, { name, maxBytes, keepMaxBytes, limits }: Namespace): void {
   const space = world.catalog.space(name);
-  space.maxBytes = maxBytes;
+  if (!keepMaxBytes) space.maxBytes = maxBytes;
+  if (limits) space.limits = TenantLimits.encode(limits).len > 0 ? limits : undefined;
   world.catalog.saveQuota(space);
   world.catalog.forgetIfEmpty(name);
 }
@@ -146,17 +183,15 @@ function setRetention(world: World, topic: TopicNode, retentionMs: number): void
 
 /** Messages that only the topic's retention kept may now be due. */
 function reviewRetention(world: World, { queue }: Link): void {
-  if (queue?.settings.retainWithTopics) world.touch(queue);
+  if (!queue?.settings.retainWithTopics) return;
+  if (world.meter.hasRoom) world.touch(queue);
+  else world.observer?.queueChanged(queue);
 }
 
 /** Takes the topic out of the catalog, and gives the bindings that must follow it. */
 function unregister(world: World, topic: TopicNode): Link[] {
-  const { catalog } = world;
   setRetention(world, topic, 0);
-  topic.space.topics.delete(topic.settings.name);
-  catalog.topicsById.delete(topic.id);
-  catalog.router.forget();
-  catalog.erase(ROW.topic + topic.id);
-  catalog.forgetIfEmpty(topic.space.name);
+  world.catalog.removeTopic(topic);
+  world.meter.charge(COST.queue);
   return [...topic.links.values(), ...topic.incoming];
 }

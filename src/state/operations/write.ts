@@ -1,23 +1,30 @@
 import { PublishResult } from '#gen/api';
-import { Memo, type Write, WriteOutcome } from '#gen/state';
+import { Memo, Progress, type Settlement, type Write, WriteOutcome } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { joinResults } from '../../model/messaging.js';
+import { failureProse } from '../format-1/prose.js';
+import { COST } from '../meter.js';
+import { Problem, problem } from '../problems.js';
+import { Unfinished } from '../waitlist/waitlist.js';
 import type { Origin, World } from '../world.js';
-import { Publication, Reservations } from './publish.js';
+import { Publication } from './publish.js';
+import { Reservations } from './reservations.js';
 import { checkLeases, settle } from './settle.js';
 
 /** A publisher is remembered for at least half of this after its last batch. */
 const PUBLISHER_MS = 3_600_000;
 
 /** A publish or an atomic batch. If it is numbered, it is done once however often it comes. */
-export function write(world: World, command: Write, origin: Origin): PublishResult[] {
-  if (command.publisher === '') return perform(world, command, origin, 0);
-  const { sequence, confirmed } = command;
-  const key = `p${command.publisher}`;
+export function write(world: World, command: Write, origin: Origin): PublishResult[] | Unfinished {
+  const { publisher, sequence, confirmed } = command;
+  if (publisher === '') return perform(world, command, origin, 0);
+  // The same batch may have been sent again through another node.
+  if (!origin.progress && world.waitlist.writers.has(publisher)) return new Unfinished();
+  const key = `p${publisher}`;
   const known = world.memos.get(key, world.now);
-  if (!known && confirmed > 0) throw forgotten();
-  const memo = known ?? new Memo();
+  if (!known && confirmed > 0 && !origin.progress) throw forgotten();
+  const memo = known ?? new Memo({ sequence: origin.progress ? sequence - 1 : 0 });
   if (
     sequence > memo.sequence + 1 ||
     (sequence === memo.sequence + 1 && command.partStart > memo.partEnd)
@@ -28,7 +35,8 @@ export function write(world: World, command: Write, origin: Origin): PublishResu
     );
   }
   if (sequence > memo.sequence) {
-    record(world, command, origin, memo);
+    const unfinished = record(world, command, origin, memo);
+    if (unfinished) return unfinished;
     const unconfirmed = Math.min(Math.max(1, memo.sequence - confirmed), LIMITS.publisherWindow);
     if (memo.outcomes.length > unconfirmed)
       memo.outcomes.splice(0, memo.outcomes.length - unconfirmed);
@@ -38,6 +46,7 @@ export function write(world: World, command: Write, origin: Origin): PublishResu
   if (sequence > memo.sequence) return [];
   const outcome = memo.outcomes[memo.outcomes.length - 1 - (memo.sequence - sequence)];
   if (!outcome) throw forgotten();
+  if (outcome.problem) throw new Problem(outcome.problem);
   if (outcome.failure) throw WherryError.fromFailure(outcome.failure);
   return outcome.results;
 }
@@ -49,46 +58,88 @@ function forgotten(): WherryError {
   );
 }
 
-function record(world: World, command: Write, origin: Origin, memo: Memo): void {
+function record(world: World, command: Write, origin: Origin, memo: Memo): Unfinished | undefined {
   const outcome = new WriteOutcome();
   const { partStart, moreParts, batches } = command;
   const count = batches[0]?.lengths.length ?? 0;
   try {
     // Another node may have cut the same batch into other parts.
-    outcome.results = perform(world, command, origin, Math.min(memo.partEnd - partStart, count));
-    if (memo.parts)
-      outcome.results = [
-        joinResults(
-          memo.parts,
-          memo.partEnd,
-          outcome.results[0] ?? new PublishResult(),
-          partStart + count,
-        ),
-      ];
+    const results = perform(world, command, origin, Math.min(memo.partEnd - partStart, count));
+    if (results instanceof Unfinished) return results;
+    outcome.results = memo.parts
+      ? [
+          joinResults(
+            memo.parts,
+            memo.partEnd,
+            results[0] ?? new PublishResult(),
+            partStart + count,
+          ),
+        ]
+      : results;
   } catch (error) {
     if (!(error instanceof WherryError)) throw error;
-    const partly = `Only the first ${memo.partEnd} messages were stored. ${error.message}`;
-    outcome.failure = (memo.parts ? new WherryError('UNKNOWN', partly) : error).toFailure();
+    const stored = memo.parts ? memo.partEnd : undefined;
+    if (world.isLevel1) outcome.failure = failureProse(error, stored);
+    else if (stored !== undefined) outcome.problem = problem('partly', stored).row;
+    else if (error instanceof Problem) outcome.problem = error.row;
+    else outcome.failure = command.refusal;
   }
-  if (moreParts && !outcome.failure) {
+  if (moreParts && !outcome.failure && !outcome.problem) {
     memo.parts = outcome.results[0] ?? null;
     memo.partEnd = Math.max(memo.partEnd, partStart + count);
-    return;
+    return undefined;
   }
   memo.parts = null;
   memo.partEnd = 0;
   memo.sequence++;
   memo.outcomes.push(outcome);
+  return undefined;
 }
 
-function perform(world: World, command: Write, origin: Origin, first: number): PublishResult[] {
-  if (command.refusal) throw WherryError.fromFailure(command.refusal);
-  const publications = command.batches.map((batch) => new Publication(world, batch, origin));
-  if (!command.atomic) return publications.map((publication) => publication.store(first));
-  const reservations = new Reservations();
-  for (const settlement of command.settlements) checkLeases(world, settlement, origin);
-  for (const publication of publications) publication.reserve(reservations);
-  const results = publications.map((publication) => publication.store());
-  for (const settlement of command.settlements) settle(world, settlement, origin);
-  return results;
+/** It can fail only until it is admitted, and it changes nothing before that. */
+function perform(
+  world: World,
+  command: Write,
+  origin: Origin,
+  first: number,
+): PublishResult[] | Unfinished {
+  const { refusal, batches, atomic, publisher } = command;
+  if (refusal) throw WherryError.fromFailure(refusal);
+  const progress = origin.progress ?? new Progress({ publisher });
+  const open = (at: number): Publication => new Publication(world, batches[at]!, origin, progress);
+  const opened = origin.progress ? [] : batches.map((_, at) => open(at));
+  /** False if it has to go on in a later turn. Each turn gets somewhere. */
+  const eachBatch = (step: (publication: Publication) => boolean): boolean => {
+    while (progress.batch < batches.length) {
+      world.meter.charge(COST.command);
+      if (!step(opened[progress.batch] ?? open(progress.batch))) return false;
+      progress.message = 0;
+      progress.refusedKeys = [];
+      if (++progress.batch < batches.length && !world.meter.hasRoom) return false;
+    }
+    return true;
+  };
+  const settlements = progress.admitted ? [] : settlementsOf(world, command);
+  if (atomic && !progress.admitted) {
+    for (const settlement of settlements) checkLeases(world, settlement, origin);
+    const reservations = new Reservations(world, progress);
+    if (!eachBatch((publication) => publication.reserve(reservations))) {
+      reservations.save();
+      return new Unfinished(progress);
+    }
+    Object.assign(progress, { batch: 0, reserved: [], reservedBytes: [] });
+  }
+  progress.admitted = true;
+  const isStored = eachBatch((publication) => publication.store(atomic ? 0 : first, atomic));
+  for (const settlement of settlements) settle(world, settlement, origin);
+  const isDone = isStored && (progress.fanOut === 0 || world.fanOuts.drain(progress.fanOut));
+  return isDone ? progress.results : new Unfinished(progress);
+}
+
+function settlementsOf({ catalog }: World, { settlements, skipDeleted }: Write): Settlement[] {
+  if (!skipDeleted) return settlements;
+  // Another subscription may have been given the name.
+  return settlements.filter(
+    ({ subscription, ranges }) => catalog.findSubscription(subscription!)?.id === ranges[0],
+  );
 }

@@ -1,7 +1,10 @@
 import { DeathReason } from '#gen/api';
 import type { ConsumerRow, Terms } from '#gen/state';
+import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { BLOCKED, LEASED, READY, type Slot } from '../backlog/slot.js';
+import { COST } from '../meter.js';
 import type { Grant, World } from '../world.js';
+import { creditOf, hungryConsumers } from './credit.js';
 import { failForGood } from './failure.js';
 import type { Queue } from './queue.js';
 
@@ -11,31 +14,58 @@ const STEP_MESSAGES = 16_384;
 const GRANT_BYTES = 512 * 1024;
 /** How far to look past messages that this consumer cannot have. */
 const SKIPS_MAX = 256;
+/** Small searches, since each slot that is found may have loaded a page. */
+const SEARCH_SLOTS = 256;
+/** A larger burst goes out in blocks even to consumers that alternate, as those cost far less. */
+const ALTERNATED_MAX = 1024;
 
 /** Shares the ready messages among the consumers that have credit. */
 export function dispatch(world: World, queue: Queue): void {
   const { row } = queue;
+  const { meter } = world;
+  world.open(row.namespace, 'dispatch');
   row.resumeTime = 0;
   refill(queue, world.now);
   let budget = STEP_MESSAGES;
   for (let before = Infinity; budget < before && budget > 0 && queue.canDeliver;) {
     before = budget;
+    if (!meter.hasRoom) break;
     const hungry = hungryConsumers(queue);
-    const share = Math.ceil(queue.backlog.ready / hungry.length);
+    const { ready } = queue.backlog;
+    const alternate = hungry.length > 1 && hungry[0]!.terms!.alternates && ready <= ALTERNATED_MAX;
+    const share = alternate ? 1 : Math.ceil(ready / hungry.length);
     for (const consumer of hungry) {
-      if (!queue.canDeliver) break;
+      if (!queue.canDeliver || !meter.hasRoom) break;
       const granted = grant(world, queue, consumer, budget, GRANT_BYTES, share);
       if (!granted) continue;
       budget -= granted.slots.length;
       row.turn = consumer.id;
       world.observer?.granted(consumer, granted);
     }
+    meter.charge(queue.consumers.size / COST.glances);
   }
   const rate = queue.settings.maxDeliveriesPerSecond;
   if (queue.backlog.ready === 0) return;
   if (rate > 0 && row.tokens < 1)
     row.resumeTime = world.now + Math.ceil(((1 - row.tokens) * 1000) / rate);
-  else if (budget <= 0) row.resumeTime = world.now;
+  else if (budget <= 0 || (!meter.hasRoom && queue.consumers.size > 0)) row.resumeTime = world.now;
+}
+
+/** Credit that has come back to a pool goes first to the member that has waited longest. */
+export function shareFreedCredit(world: World): void {
+  const { pools } = world;
+  for (const pool of pools.freed) {
+    pools.freed.delete(pool);
+    world.meter.charge(pool.members.size / COST.glances);
+    const waiting = [...pool.members]
+      .filter(([consumer, queue]) => consumer.active && queue.canDeliver)
+      .sort(([a], [b]) => a.lastLease - b.lastLease || a.id - b.id);
+    for (const [consumer, queue] of waiting) {
+      if (creditOf(queue, consumer) === 0) continue;
+      world.touch(queue);
+      dispatch(world, queue);
+    }
+  }
 }
 
 /** The bucket holds a tenth of a second's worth, so that a rate is even. */
@@ -48,7 +78,8 @@ export function refill({ row, settings }: Queue, now: number): void {
 
 /** When a lease that starts now ends. Zero for one that only its owner can end. */
 export function deadlineFor({ settings }: Queue, terms: Terms, now: number): number {
-  return terms.untimed ? 0 : now + Math.max(1, terms.leaseMs ?? settings.ackDeadlineMs);
+  if (terms.untimed) return settings.consumerTimeoutMs && now + settings.consumerTimeoutMs;
+  return now + Math.max(1, terms.leaseMs ?? settings.ackDeadlineMs);
 }
 
 /** Leases the next messages, by priority and then by age, as far as the holder's credit goes. */
@@ -66,6 +97,8 @@ export function grant(
   if (slots.length === 0) return undefined;
   world.meta.lastLease = lease;
   queue.totals.delivered += slots.length;
+  queue.pools.count(holder, slots.length);
+  if (holder.terms!.pool !== 0) holder.lastLease = lease;
   if (queue.settings.maxDeliveriesPerSecond > 0) queue.row.tokens -= slots.length;
   return { queue, lease, slots };
 }
@@ -80,6 +113,7 @@ class Granting {
   private messagesLeft: number;
   private bytesLeft: number;
   private skips = 0;
+  private page = -1;
 
   constructor(
     private readonly world: World,
@@ -94,12 +128,15 @@ class Granting {
     const tokens = maxDeliveriesPerSecond > 0 ? Math.floor(queue.row.tokens) : Infinity;
     this.terms = holder.terms!;
     this.lease = world.meta.lastLease + 1;
-    this.deadline = deadlineFor(queue, this.terms, world.now);
+    const deadline = deadlineFor(queue, this.terms, world.now);
+    // A pull's shortest lease ends with this entry, so that the very next pull finds the message.
+    const isInstant = deadline === world.now + 1 && holder.handle === 0 && !world.isLevel1;
+    this.deadline = isInstant ? world.now : deadline;
     this.lastChance =
       isolateLastAttempt && deadLetter && deadLetter.maxAttempts > 1
         ? deadLetter.maxAttempts - 1
         : Infinity;
-    this.messagesLeft = Math.min(maxMessages, this.terms.maxMessages - holder.messages, tokens);
+    this.messagesLeft = Math.min(maxMessages, creditOf(queue, holder), tokens);
     this.bytesLeft = this.terms.maxBytes === 0 ? Infinity : this.terms.maxBytes - holder.bytes;
   }
 
@@ -108,13 +145,11 @@ class Granting {
     let priority = backlog.summary.topPriority;
     let from = 0;
     while (priority >= 0 && this.hasRoom) {
-      // Small searches, since each slot that is found may have loaded a page.
       this.world.pager.trim();
-      const wanted = Math.min(this.messagesLeft, this.readyLeft, 256);
-      const candidates = backlog.findReady(priority, from, wanted);
+      const candidates = this.search(priority, from);
       for (const slot of candidates) {
         if (!this.hasRoom) return;
-        from = slot.position + 1;
+        from = Math.max(from, slot.position + 1);
         const before = this.slots.length;
         if (slot.state === READY) this.takeKey(slot);
         if (this.slots.length > before && --this.readyLeft === 0) return;
@@ -127,7 +162,21 @@ class Granting {
   }
 
   private get hasRoom(): boolean {
-    return this.messagesLeft > 0 && this.bytesLeft > 0 && this.skips < SKIPS_MAX;
+    const isPaid = this.world.meter.hasRoom || this.slots.length + this.skips === 0;
+    return isPaid && this.messagesLeft > 0 && this.bytesLeft > 0 && this.skips < SKIPS_MAX;
+  }
+
+  private search(priority: number, from: number): Slot[] {
+    const { backlog, settings } = this.queue;
+    const wanted = settings.rotateKeys ? Infinity : Math.min(this.messagesLeft, this.readyLeft);
+    const found = backlog.findReady(priority, from, Math.min(wanted, SEARCH_SLOTS));
+    for (const { position } of found) {
+      const page = Math.floor(position / PAGE_SLOTS);
+      if (page !== this.page) this.world.meter.charge(COST.page);
+      this.page = page;
+    }
+    this.world.meter.charge(found.length / COST.glances);
+    return settings.rotateKeys ? found.sort(byTurn) : found;
   }
 
   /** Takes a ready slot, and as many of those behind it in its key as the holder allows. */
@@ -135,7 +184,7 @@ class Granting {
     const { world, queue } = this;
     if (head.hasExpired(world.now)) {
       this.skips++;
-      if (world.budget > 0) failForGood(world, queue, head, DeathReason.DEATH_REASON_EXPIRED);
+      if (world.meter.budget > 0) failForGood(world, queue, head, DeathReason.DEATH_REASON_EXPIRED);
       return;
     }
     let slot: Slot | undefined = head;
@@ -172,33 +221,12 @@ class Granting {
     this.bytesLeft -= slot.length;
     this.frameBytesLeft -= slot.length;
     this.slots.push(slot);
+    this.world.meter.charge(1);
     return true;
   }
 }
 
-/** Those of the highest priority that have credit, starting after the one served last. */
-function hungryConsumers(queue: Queue): ConsumerRow[] {
-  if (queue.settings.singleActiveConsumer) return singleActive(queue).filter(hasCredit);
-  let hungry: ConsumerRow[] = [];
-  for (const consumer of queue.consumers.values()) {
-    if (!consumer.active || !hasCredit(consumer)) continue;
-    const lead = consumer.terms!.priority - (hungry[0]?.terms!.priority ?? -Infinity);
-    if (lead > 0) hungry = [consumer];
-    else if (lead === 0) hungry.push(consumer);
-  }
-  const next = hungry.findIndex(({ id }) => id > queue.row.turn);
-  return next <= 0 ? hungry : [...hungry.slice(next), ...hungry.slice(0, next)];
-}
-
-/** The oldest of the highest priority. It waits until an active one that it displaces holds nothing. */
-export function singleActive(queue: Queue): ConsumerRow[] {
-  const consumers = queue.activeConsumers;
-  const [first] = consumers.toSorted((a, b) => b.terms!.priority - a.terms!.priority);
-  return first && consumers.every((other) => other === first || other.messages === 0)
-    ? [first]
-    : [];
-}
-
-function hasCredit({ terms, messages, bytes }: ConsumerRow): boolean {
-  return messages < terms!.maxMessages && (terms!.maxBytes === 0 || bytes < terms!.maxBytes);
+/** A message that came back has the time of that as its `wakeTime`. */
+function byTurn(a: Slot, b: Slot): number {
+  return (a.wakeTime || a.time) - (b.wakeTime || b.time) || a.lease - b.lease;
 }

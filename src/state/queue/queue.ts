@@ -1,11 +1,23 @@
-import { Subscription, type Totals } from '#gen/api';
+import { Snapshot, Subscription, type Totals } from '#gen/api';
 import { type ConsumerRow, QueueKind, type QueueRow, type SnapshotRow } from '#gen/state';
 import { Backlog } from '../backlog/backlog.js';
 import type { Pager } from '../backlog/pager.js';
-import { WAITING, WITH_BODY } from '../backlog/slot.js';
+import { WAITING } from '../backlog/slot.js';
 import type { Space } from '../catalog/space.js';
 import type { Link } from '../catalog/topic-node.js';
+import type { FanOut } from '../waitlist/fan-outs.js';
+import type { CreditPools } from './credit-pools.js';
 import type { Marks } from './marks.js';
+
+/** The copies that a queue is sure to get, and that have yet to be made. */
+export class Owed {
+  readonly fanOuts: FanOut[] = [];
+  messages = 0;
+  bodyBytes = 0;
+  storedBytes = 0;
+  /** What their keys and notes add to the cost of making them. */
+  noteCost = 0;
+}
 
 /** A backlog with its settings and consumers: a subscription, or something that only holds messages. */
 export class Queue {
@@ -21,17 +33,20 @@ export class Queue {
   marks: Marks | undefined;
   /** Whether it is waiting for its upkeep. */
   touched = false;
+  owed: Owed | undefined;
   /** Where its bytes count against a quota. */
-  private space: Space | undefined;
+  space: Space | undefined;
+  settingsBytes = 0;
   private countedBytes = 0;
 
   constructor(
     pager: Pager,
+    readonly pools: CreditPools,
     readonly row: QueueRow,
   ) {
     this.id = row.id;
     this.backlog = new Backlog(pager, row.backlog!);
-    for (const consumer of row.consumers) this.consumers.set(consumer.id, consumer);
+    for (const consumer of row.consumers) this.addConsumer(consumer);
   }
 
   get isSubscription(): boolean {
@@ -61,8 +76,19 @@ export class Queue {
       this.backlog.ready > 0 &&
       !paused &&
       !this.row.job &&
+      this.row.rescheduleFrom === 0 &&
       (maxDeliveriesPerSecond === 0 || this.row.tokens >= 1)
     );
+  }
+
+  addConsumer(consumer: ConsumerRow): void {
+    this.consumers.set(consumer.id, consumer);
+    this.pools.join(consumer, this);
+  }
+
+  removeConsumer(consumer: ConsumerRow): void {
+    this.consumers.delete(consumer.id);
+    this.pools.leave(consumer);
   }
 
   /** Whether it would be over its limits with this much more waiting. */
@@ -74,31 +100,43 @@ export class Queue {
     );
   }
 
-  /** The namespace whose quota this many more bytes would break. */
-  brokenQuota(bytes: number): Space | undefined {
-    const { space } = this;
-    return space && space.maxBytes > 0 && space.usedBytes + bytes > space.maxBytes
-      ? space
-      : undefined;
-  }
-
   /** After a publish. Without a quota, the count can wait for the end of the entry. */
   countAgainstQuota(): void {
     if (this.space && this.space.maxBytes > 0) this.recount();
   }
 
   countIn(space: Space | undefined): void {
-    if (this.space) this.space.usedBytes -= this.countedBytes;
-    this.countedBytes = 0;
+    if (this.space) {
+      this.space.messageBytes -= this.countedBytes;
+      this.space.settingsBytes -= this.settingsBytes;
+    }
+    this.countedBytes = this.settingsBytes = 0;
     this.space = space;
     this.recount();
+    this.countSettings();
   }
 
   recount(): void {
     if (!this.space) return;
-    const bytes = this.backlog.bytes(WITH_BODY);
-    this.space.usedBytes += bytes - this.countedBytes;
+    const bytes = this.backlog.storedBytes + (this.owed?.storedBytes ?? 0);
+    this.space.messageBytes += bytes - this.countedBytes;
     this.countedBytes = bytes;
+  }
+
+  /** For a copy that it is now owed. Cheaper than `recount`. */
+  countOwed(storedBytes: number): void {
+    if (!this.space) return;
+    this.space.messageBytes += storedBytes;
+    this.countedBytes += storedBytes;
+  }
+
+  countSettings(): void {
+    if (!this.space) return;
+    const { snapshot, settings } = this;
+    const bytes = (snapshot ? Snapshot.encode(snapshot.snapshot!) : Subscription.encode(settings))
+      .len;
+    this.space.settingsBytes += bytes - this.settingsBytes;
+    this.settingsBytes = bytes;
   }
 
   countDrop(reason: string): void {

@@ -33,21 +33,28 @@ export function enqueue(
   const slot = new Slot(arrival);
   const { settings } = queue;
   if (queue.marks) slot.note = queue.marks.applyTo(slot.note, slot.topic);
-  let deliverTime = arrival.time + settings.delayMs;
-  let ttlMs = settings.messageTtlMs;
-  if (schedule && queue.isSubscription) {
-    if (settings.ordered) slot.key = schedule.orderingKey;
-    slot.priority = Math.min(schedule.priority, settings.maxPriority ?? 0);
-    if (schedule.delayMs !== null) deliverTime = arrival.time + schedule.delayMs;
-    deliverTime = Math.max(deliverTime, schedule.deliverTime);
-    if (schedule.ttlMs !== null) ttlMs = Math.min(ttlMs ?? Infinity, schedule.ttlMs);
+  const own = queue.isSubscription ? schedule : undefined;
+  if (own) {
+    if (settings.ordered) slot.key = own.orderingKey;
+    slot.priority = Math.min(own.priority, settings.maxPriority ?? 0);
   }
-  if (ttlMs !== null) slot.expireTime = deliverTime + ttlMs + 1;
+  const deliverTime = deliverTimeOf(queue, arrival, own);
+  slot.expireTime = expireTimeOf(queue, deliverTime, own);
   if (deliverTime > now) {
     slot.wakeTime = deliverTime;
     slot.state = DELAYED;
   }
   queue.backlog.append(slot);
+}
+
+export function deliverTimeOf(queue: Queue, { time }: Arrival, schedule?: Schedule): number {
+  return Math.max(time + (schedule?.delayMs ?? queue.settings.delayMs), schedule?.deliverTime ?? 0);
+}
+
+/** Zero for never. */
+export function expireTimeOf(queue: Queue, deliverTime: number, schedule?: Schedule): number {
+  const ttlMs = Math.min(queue.settings.messageTtlMs ?? Infinity, schedule?.ttlMs ?? Infinity);
+  return ttlMs === Infinity ? 0 : deliverTime + ttlMs + 1;
 }
 
 /** The one way that a slot changes state: it returns credit, and lets the key's next message go. */
@@ -61,7 +68,7 @@ export function transition(queue: Queue, slot: Slot, state: number, now: number)
 export function requeue(queue: Queue, slot: Slot, wakeTime: number, now: number): void {
   const waits = wakeTime > now;
   shift(queue, slot, slot.previous !== 0 ? BLOCKED : waits ? DELAYED : READY);
-  slot.wakeTime = waits ? wakeTime : 0;
+  slot.wakeTime = waits ? wakeTime : queue.settings.rotateKeys && slot.deliveries > 0 ? now : 0;
 }
 
 export function acknowledge(queue: Queue, slot: Slot, now: number): void {
@@ -109,7 +116,8 @@ function returnCredit(queue: Queue, slot: Slot): void {
   slot.holder = 0;
   if (!consumer) return;
   consumer.messages--;
+  queue.pools.count(consumer, -1);
   consumer.bytes -= slot.length;
   if (consumer.suspect === slot.position + 1) consumer.suspect = 0;
-  if (consumer.messages === 0 && !consumer.active) queue.consumers.delete(consumer.id);
+  if (consumer.messages === 0 && !consumer.active) queue.removeConsumer(consumer);
 }

@@ -1,4 +1,4 @@
-import { DeathReason, Overflow } from '#gen/api';
+import { DeathReason, LeaseEnd, Overflow } from '#gen/api';
 import { type ConsumerRow, JobKind, QueueKind } from '#gen/state';
 import {
   ANY_STATE,
@@ -14,12 +14,14 @@ import {
 import { fundArrivals } from '../jobs/job.js';
 import { stepPurge } from '../jobs/purge.js';
 import { redriveDueTime, stepRedrive } from '../jobs/redrive.js';
+import { stepReschedule } from '../jobs/reschedule.js';
 import { stepSeek } from '../jobs/seek.js';
+import { COST } from '../meter.js';
 import { removeSnapshot, stepSnapshot } from '../operations/snapshots.js';
 import { removeSubscription } from '../operations/subscriptions.js';
 import type { World } from '../world.js';
-import { dispatch } from './dispatch.js';
-import { endLease, failAttempt, failForGood, release } from './failure.js';
+import { dispatch, shareFreedCredit } from './dispatch.js';
+import { endLease, failAttempt, failForGood, leaseFault, release } from './failure.js';
 import type { Queue } from './queue.js';
 import { drop, GONE, requeue, transition } from './transitions.js';
 
@@ -32,6 +34,7 @@ export function dueTimeOf(queue: Queue): number {
   if (row.job || row.kind === QueueKind.QUEUE_KIND_TRASH || overflows(queue) || hasLeftovers(queue))
     return 0;
   if (row.kind === QueueKind.QUEUE_KIND_STAGING) return Infinity;
+  if (row.rescheduleFrom !== 0) return 0;
   for (const consumer of queue.consumers.values()) if (consumer.sweep) return 0;
   return Math.min(
     backlog.summary.dueTime,
@@ -44,9 +47,14 @@ export function dueTimeOf(queue: Queue): number {
 
 /** At the end of an entry that touched a queue: one bounded step of all that is due, then deliveries. */
 export function upkeep(world: World, queue: Queue): void {
-  if (endTimeOf(queue) <= world.now)
+  const openAccount = (): void => {
+    world.open(queue.row.namespace, 'upkeep');
+    if (world.fanOuts.areFull) world.open(queue.row.namespace, 'upkeep', true);
+  };
+  openAccount();
+  if (world.meter.hasRoom && endTimeOf(queue) <= world.now)
     (queue.snapshot ? removeSnapshot : removeSubscription)(world, queue);
-  if (queue.row.job && world.budget > 0) stepJob(world, queue);
+  if (queue.row.job && (world.meter.budget > 0 || !world.isLevel1)) stepJob(world, queue);
   if (queue.row.kind === QueueKind.QUEUE_KIND_TRASH) return clearTrash(world, queue);
   if (queue.row.job || queue.row.kind === QueueKind.QUEUE_KIND_STAGING) return;
   for (const consumer of queue.consumers.values())
@@ -54,13 +62,22 @@ export function upkeep(world: World, queue: Queue): void {
   applyRetention(world, queue);
   fireTimers(world, queue);
   stepRedrive(world, queue);
+  stepReschedule(world, queue);
+  // A charge comes after the work that needs room, and only if there was some, or none would get done.
+  if (queue.settings.retainWithTopics && world.meter.hasRoom)
+    world.meter.charge(Math.floor(queue.incoming.size / COST.glances));
+  shareFreedCredit(world);
   if (queue.isSubscription) dispatch(world, queue);
+  if (!overflows(queue)) return;
+  openAccount();
   dropOldest(world, queue);
 }
 
 function stepJob(world: World, queue: Queue): void {
   const job = queue.row.job!;
+  if (world.meter.hasRoom) world.fanOuts.payOut(queue);
   fundArrivals(world, queue, job);
+  if (!world.meter.hasRoom || queue.owed) return;
   if (job.kind === JobKind.JOB_KIND_PURGE) stepPurge(world, queue, job);
   else if (job.kind === JobKind.JOB_KIND_SEEK) stepSeek(world, queue, job);
   else stepSnapshot(world, queue, job);
@@ -86,7 +103,7 @@ function hasLeftovers({ settings, backlog }: Queue): boolean {
 
 function clearTrash(world: World, queue: Queue): void {
   const { backlog } = queue;
-  const slots = backlog.find(ANY_STATE, 0, world.budget);
+  const slots = backlog.find(ANY_STATE, 0, world.meter.budget);
   for (const slot of slots) spend(world, slot);
   for (const slot of slots) backlog.remove(slot);
   if (backlog.summary.states === 0) world.queues.delete(queue.id);
@@ -94,15 +111,16 @@ function clearTrash(world: World, queue: Queue): void {
 
 function sweep(world: World, queue: Queue, consumer: ConsumerRow): void {
   const progress = consumer.sweep!;
-  const limit = world.budget;
+  const fault = leaseFault(world, LeaseEnd.LEASE_END_CONSUMER_GONE);
+  const limit = world.meter.budget;
   const slots = queue.backlog.find(only(LEASED), progress.from, limit);
   for (const slot of slots) {
-    if (world.budget-- <= 0 || consumer.messages === 0) return;
+    if (world.meter.budget-- <= 0 || consumer.messages === 0) return;
     progress.from = slot.position + 1;
     if (slot.holder !== consumer.id) continue;
-    world.budget -= SCATTERED_COST;
+    world.meter.budget -= SCATTERED_COST;
     if (slot.lease > progress.lastLease) release(queue, slot, world.now);
-    else if (progress.failLeases) failAttempt(world, queue, slot, 'Its consumer went away.', null);
+    else if (progress.failLeases) failAttempt(world, queue, slot, fault, null);
   }
   if (slots.length < limit) consumer.sweep = null;
 }
@@ -110,13 +128,13 @@ function sweep(world: World, queue: Queue, consumer: ConsumerRow): void {
 function applyRetention(world: World, queue: Queue): void {
   const { backlog } = queue;
   if (hasLeftovers(queue)) {
-    for (const slot of backlog.find(only(RETAINED), 0, world.budget)) {
+    for (const slot of backlog.find(only(RETAINED), 0, world.meter.budget)) {
       spend(world, slot);
       backlog.remove(slot);
     }
   }
   const cutoff = world.now - queue.retentionMs;
-  while (backlog.summary.firstTime <= cutoff && world.budget > 0) {
+  while (backlog.summary.firstTime <= cutoff && world.meter.budget > 0) {
     for (const slot of backlog.find(ANY_STATE, 0, 128)) {
       if (slot.time > cutoff) return;
       spend(world, slot);
@@ -129,31 +147,31 @@ function applyRetention(world: World, queue: Queue): void {
 function fireTimers(world: World, queue: Queue): void {
   const { now } = world;
   // Small searches, since each slot that is found may have loaded a page.
-  while (world.budget > 0 && queue.backlog.summary.dueTime <= now) {
+  while (world.meter.budget > 0 && queue.backlog.summary.dueTime <= now) {
     const slots = queue.backlog.findDue(now, 64);
-    world.budget -= Math.min(slots.at(-1)!.position - slots[0]!.position, slots.length * 32);
+    world.meter.budget -= Math.min(slots.at(-1)!.position - slots[0]!.position, slots.length * 32);
     for (const slot of slots) {
-      world.budget -= slot.state === RECEIPT || slot.state === DELAYED ? 1 : SCATTERED_COST;
+      world.meter.budget -= slot.state === RECEIPT || slot.state === DELAYED ? 1 : SCATTERED_COST;
       if (slot.dueTime > now) continue;
       if (slot.hasExpired(now)) failForGood(world, queue, slot, DeathReason.DEATH_REASON_EXPIRED);
       else if (slot.state === LEASED) endLease(world, queue, slot);
       else if (slot.state === DELAYED) requeue(queue, slot, 0, now);
       else transition(queue, slot, GONE, now);
-      if (world.budget <= 0) return;
+      if (world.meter.budget <= 0) return;
     }
   }
 }
 
 function dropOldest(world: World, queue: Queue): void {
-  while (world.budget > 0 && overflows(queue)) {
+  while (world.meter.budget > 0 && overflows(queue)) {
     for (const slot of queue.backlog.find(WAITING, 0, 128)) {
-      if (world.budget <= 0 || !overflows(queue)) return;
-      world.budget -= queue.settings.deadLetter ? SCATTERED_COST : 1;
+      if (world.meter.budget <= 0 || !overflows(queue)) return;
+      world.meter.budget -= queue.settings.deadLetter ? SCATTERED_COST : 1;
       failForGood(world, queue, slot, DeathReason.DEATH_REASON_OVERFLOW);
     }
   }
 }
 
 function spend(world: World, slot: Slot): void {
-  world.budget -= slot.key === '' ? 1 : SCATTERED_COST;
+  world.meter.budget -= slot.key === '' ? 1 : SCATTERED_COST;
 }

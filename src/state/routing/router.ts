@@ -1,43 +1,70 @@
 import { type Message, TopicKind } from '#gen/api';
+import { LIMITS } from '../../model/limits.js';
 import type { Link, TopicNode } from '../catalog/topic-node.js';
 import type { Queue } from '../queue/queue.js';
 import { Subject } from './predicate.js';
+import { OUT_OF_STEPS, Steps } from './steps.js';
 
 const CACHED_TARGETS_MAX = 100_000;
 /** Keys for patterns are often unique, and a search for a few targets costs less than remembering it. */
 const CACHED_BY_KEY_FROM = 8;
+const TOPIC_STEPS = 8;
+const LINK_STEPS = 4;
+const TARGET_STEPS = 8;
 
 export interface Routable {
   readonly routingKey: string;
   readonly extraRoutingKeys: readonly string[];
 }
 
-/** What a search for targets turned out to depend on. */
-interface Walk {
+/** Gives what filters test. It is called only if one needs it. */
+export type LoadSubject = (steps: Steps) => Pick<Message, 'data' | 'attributes' | 'attributeTypes'>;
+
+export interface Route {
+  /** Each once, in order of id. Undefined if finding them takes too many steps. */
+  readonly targets: readonly Queue[] | undefined;
+  /** What the search took, also when it is answered from the cache. */
+  readonly steps: number;
+  /** What the targets turned out to depend on. */
+  readonly usedKeys: boolean;
+  readonly metFilter: boolean;
+}
+
+/** One search for targets. */
+class Walk {
   readonly keys: readonly string[];
-  /** Without it, a filter counts as both passing and failing. */
-  readonly load: (() => Message) | undefined;
-  subject: Subject | undefined;
-  /** It is for a whole batch. */
-  readonly shared: boolean;
-  usedKeys: boolean;
+  readonly targets: Queue[] = [];
+  readonly onward: TopicNode[] = [];
+  subject: Subject | undefined = undefined;
+  usedKeys = false;
   /** Its key is that of a binding to a direct topic. */
-  matchedExactly: boolean;
-  metFilter: boolean;
+  matchedExactly = false;
+  metFilter = false;
+
+  constructor(
+    { routingKey, extraRoutingKeys }: Routable,
+    readonly load: LoadSubject | undefined,
+    readonly steps: Steps,
+    readonly splitsPaths: boolean,
+  ) {
+    this.keys = extraRoutingKeys.length === 0 ? [routingKey] : [routingKey, ...extraRoutingKeys];
+  }
 }
 
-/** How many queues the messages of a batch can reach, whatever filters say. */
-export interface FanOut {
-  readonly widest: number;
-  readonly copies: number;
-}
-
-/** Finds the queues that a message reaches, each once, in order of id. */
+/** Finds the queues that a message reaches. */
 export class Router {
+  private stepsMax = Infinity;
+  private splitsPaths = false;
   /** Results that depend on nothing, and those that depend on the routing key alone. */
-  private readonly fixed = new Map<TopicNode, readonly Queue[]>();
-  private readonly byKey = new Map<TopicNode, Map<string, readonly Queue[]>>();
+  private readonly fixed = new Map<TopicNode, Route>();
+  private readonly byKey = new Map<TopicNode, Map<string, Route>>();
   private cachedTargets = 0;
+
+  enterLevel2(): void {
+    this.stepsMax = LIMITS.routingSteps;
+    this.splitsPaths = true;
+    this.forget();
+  }
 
   /** Call this when a topic or binding changes. */
   forget(): void {
@@ -47,105 +74,70 @@ export class Router {
     this.cachedTargets = 0;
   }
 
-  /** The targets of every message with this routing key, or with any, unless they differ. */
-  shared(topic: TopicNode, routingKey: string | null): readonly Queue[] | undefined {
-    const known = this.known(topic, routingKey);
-    if (known) return known;
-    this.search(topic, {
-      ...walkOf({ routingKey: routingKey ?? '', extraRoutingKeys: [] }, undefined),
-      shared: true,
-    });
-    return this.known(topic, routingKey);
-  }
-
-  private known(topic: TopicNode, routingKey: string | null): readonly Queue[] | undefined {
-    return (
+  /** Without `load`, it is for a whole batch, and a filter counts as both passing and failing. */
+  route(topic: TopicNode, message: Routable, load?: LoadSubject): Route {
+    const known =
       this.fixed.get(topic) ??
-      (routingKey === null ? undefined : this.byKey.get(topic)?.get(routingKey))
-    );
+      (message.extraRoutingKeys.length === 0
+        ? this.byKey.get(topic)?.get(message.routingKey)
+        : undefined);
+    if (known) return known;
+    return this.search(topic, new Walk(message, load, new Steps(this.stepsMax), this.splitsPaths));
   }
 
-  /** `load` is called only if a filter needs the message. */
-  route(topic: TopicNode, message: Routable, load: () => Message): readonly Queue[] {
-    return this.knownFor(topic, message) ?? this.search(topic, walkOf(message, load));
-  }
-
-  fanOut(topic: TopicNode, messages: readonly Routable[]): FanOut {
-    let [widest, copies] = [0, 0];
-    for (const message of messages) {
-      let targets = this.knownFor(topic, message);
-      let isFixed = this.fixed.has(topic);
-      if (!targets) {
-        const walk = walkOf(message, undefined);
-        targets = this.search(topic, walk);
-        isFixed = !walk.usedKeys;
-      }
-      if (isFixed) return { widest: targets.length, copies: targets.length * messages.length };
-      widest = Math.max(widest, targets.length);
-      copies += targets.length;
+  private search(topic: TopicNode, walk: Walk): Route {
+    let targets: Queue[];
+    try {
+      targets = targetsOf(topic, walk);
+    } catch (error) {
+      if (error !== OUT_OF_STEPS) throw error;
+      return { targets: undefined, steps: this.stepsMax, usedKeys: true, metFilter: true };
     }
-    return { widest, copies };
-  }
-
-  private knownFor(topic: TopicNode, message: Routable): readonly Queue[] | undefined {
-    return this.known(topic, message.extraRoutingKeys.length === 0 ? message.routingKey : null);
-  }
-
-  private search(topic: TopicNode, walk: Walk): readonly Queue[] {
-    const targets = targetsOf(topic, walk);
-    const recurs = walk.shared || walk.matchedExactly;
+    const { usedKeys, metFilter } = walk;
+    const route = { targets, steps: walk.steps.taken, usedKeys, metFilter };
+    const recurs = !walk.load || walk.matchedExactly;
     const worthKeeping = walk.keys.length === 1 && (recurs || targets.length >= CACHED_BY_KEY_FROM);
-    if (walk.metFilter || (walk.usedKeys && !worthKeeping)) return targets;
+    if (metFilter || (usedKeys && !worthKeeping)) return route;
     const routingKey = walk.keys[0]!;
     if (this.cachedTargets > CACHED_TARGETS_MAX) this.forget();
     this.cachedTargets += 1 + targets.length + (routingKey.length >> 5);
-    if (!walk.usedKeys) this.fixed.set(topic, targets);
-    else
-      this.byKey.set(
-        topic,
-        (this.byKey.get(topic) ?? new Map<string, readonly Queue[]>()).set(routingKey, targets),
-      );
-    return targets;
+    if (!usedKeys) this.fixed.set(topic, route);
+    else this.byKey.set(topic, (this.byKey.get(topic) ?? new Map()).set(routingKey, route));
+    return route;
   }
 }
 
-function walkOf({ routingKey, extraRoutingKeys }: Routable, load: Walk['load']): Walk {
-  return {
-    keys: extraRoutingKeys.length === 0 ? [routingKey] : [routingKey, ...extraRoutingKeys],
-    load,
-    subject: undefined,
-    shared: false,
-    usedKeys: false,
-    matchedExactly: false,
-    metFilter: false,
-  };
-}
-
 function targetsOf(first: TopicNode, walk: Walk): Queue[] {
-  const targets: Queue[] = [];
-  const onward: TopicNode[] = [];
-  follow(first, walk, targets, onward);
+  const { targets, onward } = walk;
+  follow(first, walk);
   if (onward.length > 0) {
     // Each topic is followed once, which ends cycles.
     const seen = new Set([first]);
     for (const topic of onward) {
       if (seen.has(topic)) continue;
       seen.add(topic);
-      follow(topic, walk, targets, onward);
+      follow(topic, walk);
     }
   }
-  return targets.length < 2 ? targets : [...new Set(targets)].sort((a, b) => a.id - b.id);
+  walk.steps.take(targets.length * TARGET_STEPS);
+  if (targets.length < 2) return targets;
+  return targets.sort((a, b) => a.id - b.id).filter((queue, at) => queue !== targets[at - 1]);
 }
 
-function follow(topic: TopicNode, walk: Walk, targets: Queue[], onward: TopicNode[]): void {
+function follow(topic: TopicNode, walk: Walk): void {
+  const { steps, load, targets, onward } = walk;
+  steps.take(TOPIC_STEPS + topic.taps.size);
   for (const tap of topic.taps) targets.push(tap);
   let matched = false;
   for (const link of candidates(topic, walk)) {
     const { filter } = link.binding;
+    steps.take(LINK_STEPS);
     if (filter) walk.metFilter = true;
-    if (filter && walk.load && !(walk.subject ??= new Subject(walk.load())).passes(filter))
-      continue;
-    matched ||= !filter || walk.load !== undefined;
+    if (filter && load) {
+      walk.subject ??= new Subject(load(steps), steps, walk.splitsPaths);
+      if (!walk.subject.passes(filter)) continue;
+    }
+    matched ||= !filter || load !== undefined;
     if (link.queue) targets.push(link.queue);
     if (link.topic) onward.push(link.topic);
   }
@@ -158,7 +150,7 @@ function candidates(topic: TopicNode, walk: Walk): Iterable<Link> {
   if (kind !== TopicKind.TOPIC_KIND_DIRECT && kind !== TopicKind.TOPIC_KIND_PATTERN)
     return topic.links.values();
   walk.usedKeys = true;
-  const links = topic.linksFor(walk.keys);
+  const links = topic.linksFor(walk.keys, walk.steps);
   walk.matchedExactly ||= kind === TopicKind.TOPIC_KIND_DIRECT && links.length > 0;
   return links;
 }

@@ -1,0 +1,72 @@
+import type { PublishResult } from '#gen/api';
+import { tooLarge } from '../../model/checks.js';
+import { WherryError } from '../../model/errors.js';
+import { joinResults, type Publish } from '../../model/messaging.js';
+import { DEFAULT_NAMESPACE } from '../../model/names.js';
+import type { Channel } from '../channel.js';
+import type { Core } from '../core.js';
+import { encodeBatches, numberedWrite } from '../write-encoding.js';
+
+/** The copies, over all subscriptions, that one part of a publish makes, and one atomic batch. */
+const PART_COPIES = 50_000;
+const ATOMIC_COPIES = 500_000;
+
+/** An estimate, from this node's copy of the bindings, whatever filters say. */
+function widestFanOut(
+  { world: { catalog } }: Core,
+  { to, destination, messages }: Publish,
+): number {
+  const namespace = destination.namespace || DEFAULT_NAMESPACE;
+  const topic = to === 'topic' && catalog.findTopic({ namespace, name: destination.name });
+  if (!topic) return 1;
+  let widest = 1;
+  for (const message of messages) {
+    const { targets, usedKeys } = catalog.router.route(topic, message);
+    widest = Math.max(widest, targets?.length ?? 0);
+    if (!usedKeys) break;
+  }
+  return widest;
+}
+
+export function checkAtomicCopies(core: Core, publishes: readonly Publish[]): void {
+  const copies = publishes.reduce(
+    (sum, publish) => sum + widestFanOut(core, publish) * publish.messages.length,
+    0,
+  );
+  if (copies > ATOMIC_COPIES)
+    throw tooLarge('messages', 'The batch', copies, ATOMIC_COPIES, 'copies of messages');
+}
+
+/** Apply at level 1 makes all of a command's copies at once, so a wide publish is logged in parts. */
+export function partSizeOf(core: Core, publish: Publish): number {
+  return Math.max(1, Math.floor(PART_COPIES / widestFanOut(core, publish)));
+}
+
+/** The channel must be held. */
+export async function publishInParts(
+  { core, connection }: Channel,
+  publish: Publish,
+  size: number,
+): Promise<PublishResult[]> {
+  const { messages, publisher } = publish;
+  let whole: PublishResult | undefined;
+  for (let start = 0; start < messages.length; start += size) {
+    const part = messages.slice(start, start + size);
+    const { batches, payload } = encodeBatches([{ ...publish, messages: part }]);
+    const command = Object.assign(numberedWrite(publisher), {
+      batches,
+      partStart: start,
+      moreParts: start + size < messages.length,
+    });
+    const [result] = await core
+      .run('write', command, connection, payload)
+      .catch((error: WherryError) => {
+        const message = `The first ${start} messages were published, and the rest may not be. ${error.message}`;
+        throw start === 0 ? error : new WherryError('UNKNOWN', message);
+      });
+    // The state machine joins a numbered batch's results itself, and gives them once it has all.
+    if (result && publisher) return [result];
+    if (result) whole = whole ? joinResults(whole, start, result, start + part.length) : result;
+  }
+  return [whole!];
+}

@@ -1,0 +1,24 @@
+import type { Migrate } from '#gen/state';
+import type { Stamp } from '#gen/api';
+import type { World } from '../world.js';
+
+/** It is no update: the resource means what it did. One that has changed meanwhile is left alone. */
+export function migrate(world: World, { topic, subscription }: Migrate): void {
+  const { catalog } = world;
+  const node = topic && catalog.findTopic(topic);
+  const queue = subscription && catalog.findSubscription(subscription);
+  if (node && isSameVersion(node.settings.stamp!, topic.stamp!)) {
+    node.row.topic = topic;
+    catalog.saveTopic(node);
+  }
+  if (queue && isSameVersion(queue.settings.stamp!, subscription.stamp!)) {
+    world.touch(queue);
+    world.fanOuts.payOut(queue);
+    queue.settings = subscription;
+    catalog.saveSubscription(queue);
+  }
+}
+
+function isSameVersion(a: Stamp, b: Stamp): boolean {
+  return a.id === b.id && a.version === b.version;
+}

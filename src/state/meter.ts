@@ -1,0 +1,145 @@
+import type { Meta } from '#gen/state';
+import { Tallies } from './tallies.js';
+
+/** What work costs, in units of handling one slot. A change needs a new feature level. */
+export const COST = {
+  command: 8,
+  /** A queue's upkeep, and its rows at the next checkpoint. */
+  queue: 24,
+  /** A page of slots, which may have to be loaded and stored again. */
+  page: 32,
+  binding: 8,
+  /** How many of each make a unit. */
+  routingSteps: 32,
+  glances: 8,
+  bytesDecoded: 32,
+  bytesHashed: 128,
+  bytesRead: 512,
+} as const;
+
+/**
+ * A namespace has an account for each kind of work, so that none starves another. `turns` is that of
+ * `commands`, as the commands that had to wait draw on it.
+ */
+export type Work = 'commands' | 'turns' | 'upkeep' | 'dispatch';
+
+/** Counts the work of apply, the same on every replica. */
+export interface Meter {
+  /** What is left in the open account. */
+  budget: number;
+  /** Whether work that level 1 did not bound may go on. */
+  readonly hasRoom: boolean;
+  /** All that this entry has been charged. */
+  readonly spent: number;
+  beginEntry(time: number): void;
+  /** Work is charged to this account until another is opened. `yields`: others wait for it. */
+  open(namespace: string, work: Work, yields?: boolean): void;
+  /** For work that level 1 did not count. */
+  charge(units: number): void;
+  /** For reading an entry of the log. */
+  chargeRead(bytes: number): void;
+  /** Lets a namespace's commands in this entry do more, for the bytes that they bring. */
+  grant(namespace: string, commandBytes: number): void;
+  /** For an entry that the leader logs only when the last such has been applied. */
+  forgiveStep(): void;
+  finishEntry(): void;
+  flush(): void;
+}
+
+/** In steps: what an account may owe, and what all together may spend in an entry. */
+const LIMIT_STEPS: Record<Work, number> = { commands: 3, turns: 3, upkeep: 1, dispatch: 3 };
+const ENTRY_STEPS = 8;
+/** Time alone forgives a step in this long, which is a fraction of what a core can do. */
+const STEP_MS = 16;
+const GRANT_MIN = 64;
+const BYTES_PER_GRANTED_UNIT = 8;
+
+/**
+ * Work runs up a debt, and stops at its account's limit. Debts are forgiven in equal shares as time
+ * passes. So a burst of entries gains a namespace nothing, and a quiet one always has room.
+ */
+export class AccountMeter implements Meter {
+  budget = 0;
+  private readonly debts: Tallies;
+  /** By namespace, for this entry only. */
+  private readonly granted = new Tallies();
+  private closed = 0;
+  private account = '';
+  private grantee: string | undefined;
+  private opening = 0;
+
+  constructor(
+    private readonly meta: Meta,
+    private readonly step: number,
+  ) {
+    this.debts = new Tallies(meta.debts);
+  }
+
+  get hasRoom(): boolean {
+    return this.budget > 0;
+  }
+
+  get spent(): number {
+    return this.closed + Math.max(0, this.opening - this.budget);
+  }
+
+  beginEntry(time: number): void {
+    this.closed = 0;
+    this.forgive(Math.floor(((time - this.meta.meteredTime) * this.step) / STEP_MS));
+    this.meta.meteredTime = time;
+  }
+
+  open(namespace: string, work: Work, yields = false): void {
+    this.close();
+    // A namespace holds no slash.
+    this.account = `${work === 'turns' ? 'commands' : work}/${namespace}`;
+    this.grantee = work === 'commands' || work === 'dispatch' ? namespace : undefined;
+    const own = LIMIT_STEPS[work] * this.step - this.debts.of(this.account);
+    const shared = yields ? 0 : Math.max(0, ENTRY_STEPS * this.step - this.closed);
+    const granted = this.grantee === undefined ? 0 : this.granted.of(namespace);
+    this.budget = this.opening = Math.min(own, shared) + granted;
+  }
+
+  charge(units: number): void {
+    this.budget -= Math.ceil(units);
+  }
+
+  chargeRead(bytes: number): void {
+    this.budget -= Math.floor(bytes / COST.bytesRead);
+  }
+
+  grant(namespace: string, commandBytes: number): void {
+    this.close();
+    this.granted.add(namespace, GRANT_MIN + Math.floor(commandBytes / BYTES_PER_GRANTED_UNIT));
+  }
+
+  forgiveStep(): void {
+    this.close();
+    this.forgive(this.step);
+  }
+
+  finishEntry(): void {
+    this.close();
+    this.granted.clear();
+  }
+
+  flush(): void {
+    this.meta.debts = this.debts.toRows();
+  }
+
+  private close(): void {
+    const spent = this.opening - this.budget;
+    this.opening = this.budget = 0;
+    if (spent < 0) this.debts.add(this.account, spent);
+    if (spent <= 0) return;
+    this.closed += spent;
+    const covered = this.grantee === undefined ? 0 : Math.min(spent, this.granted.of(this.grantee));
+    if (covered > 0) this.granted.add(this.grantee!, -covered);
+    if (spent > covered) this.debts.add(this.account, spent - covered);
+  }
+
+  private forgive(units: number): void {
+    const share = Math.ceil(units / this.debts.size);
+    if (share > 0) for (const account of this.debts.keys()) this.debts.add(account, -share);
+  }
+}

@@ -1,0 +1,86 @@
+import { hash } from 'node:crypto';
+import protobuf from 'protobufjs/minimal.js';
+import { Message } from '#gen/api';
+import { type Batch, Envelope } from '#gen/state';
+import { leadingBody } from '../../model/encoded-message.js';
+import { type Arrival, SLOT_BYTES } from '../backlog/slot.js';
+import { COST } from '../meter.js';
+import type { Load } from '../queue/admission.js';
+import type { LoadSubject } from '../routing/router.js';
+import type { Origin, World } from '../world.js';
+
+/** Steps through the messages of a batch where they lie in their command. */
+export class BatchReader {
+  /** The message at hand. The object is reused. */
+  readonly arrival: Arrival;
+  private index = 0;
+  private offset: number;
+  private contentId: string | undefined;
+  private reader: protobuf.Reader | undefined;
+  private sharedEnvelope: Envelope | undefined;
+
+  constructor(
+    private readonly world: World,
+    private readonly batch: Batch,
+    private readonly origin: Origin,
+    topic: string,
+  ) {
+    const [entry, time] = [origin.entry, world.now];
+    this.arrival = { id: 0, entry, offset: 0, length: 0, size: 0, time, topic, note: undefined };
+    this.offset = origin.offset + batch.offset;
+  }
+
+  /** Going back starts again from the first message. */
+  moveTo(index: number): Arrival {
+    const { arrival, batch } = this;
+    if (index < this.index) [this.index, this.offset] = [0, this.origin.offset + batch.offset];
+    while (this.index < index) this.offset += batch.lengths[this.index++]!;
+    arrival.offset = this.offset;
+    arrival.length = batch.lengths[index]!;
+    arrival.size = batch.sizes[index]!;
+    this.contentId = undefined;
+    return arrival;
+  }
+
+  /** Of all its messages together. */
+  load(): Load {
+    const { lengths, sizes } = this.batch;
+    let [bytes, largest, storedBytes] = [0, 0, 0];
+    for (let index = 0; index < sizes.length; index++) {
+      bytes += sizes[index]!;
+      largest = Math.max(largest, sizes[index]!);
+      storedBytes += lengths[index]! + SLOT_BYTES;
+    }
+    if (this.world.isLevel1) storedBytes = bytes;
+    return { messages: sizes.length, bytes, largest, storedBytes };
+  }
+
+  envelope(): Envelope {
+    const { plain, routingKey } = this.batch;
+    if (plain && routingKey !== null) return (this.sharedEnvelope ??= new Envelope({ routingKey }));
+    const { offset, length, size } = this.arrival;
+    this.world.meter.charge(1 + Math.floor((length - size) / COST.bytesHashed));
+    this.reader ??= protobuf.Reader.create(this.origin.command);
+    this.reader.pos = offset - this.origin.offset;
+    return Envelope.decode(this.reader, length);
+  }
+
+  message(): Message {
+    return Message.decode(this.encoded());
+  }
+
+  bodyHash(): string {
+    if (this.contentId === undefined) this.world.meter.charge(this.arrival.size / COST.bytesHashed);
+    return (this.contentId ??= hash('sha256', leadingBody(this.encoded())));
+  }
+
+  readonly subject: LoadSubject = (steps) => {
+    steps.take(COST.routingSteps + this.arrival.length - this.arrival.size);
+    return this.message();
+  };
+
+  private encoded(): Buffer {
+    const start = this.arrival.offset - this.origin.offset;
+    return this.origin.command.subarray(start, start + this.arrival.length);
+  }
+}

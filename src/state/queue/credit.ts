@@ -1,0 +1,48 @@
+// Which of a queue's consumers may be given how much.
+import type { ConsumerRow } from '#gen/state';
+import type { Queue } from './queue.js';
+
+/** How many more messages it may hold, their bytes aside. */
+export function creditOf({ pools }: Queue, consumer: ConsumerRow): number {
+  const { terms, messages, bytes, silent } = consumer;
+  if (silent || (terms!.maxBytes !== 0 && bytes >= terms!.maxBytes)) return 0;
+  return Math.max(0, Math.min(terms!.maxMessages - messages, pools.roomFor(consumer)));
+}
+
+/** How many messages of this size its consumers would take at once. */
+export function idleCredit(queue: Queue, messageBytes: number): number {
+  const { paused, maxDeliveriesPerSecond, singleActiveConsumer, delayMs } = queue.settings;
+  if (paused || queue.row.job || maxDeliveriesPerSecond > 0 || delayMs > 0) return 0;
+  let credit = 0;
+  for (const consumer of singleActiveConsumer ? singleActive(queue) : queue.consumers.values()) {
+    if (!consumer.active) continue;
+    const byteCredit = (consumer.terms!.maxBytes || Infinity) - consumer.bytes;
+    const fitting = Math.ceil(Math.max(0, byteCredit) / Math.max(1, messageBytes));
+    credit += Math.min(creditOf(queue, consumer), fitting);
+  }
+  return credit;
+}
+
+/** Those of the highest priority that have credit, starting after the one served last. */
+export function hungryConsumers(queue: Queue): ConsumerRow[] {
+  if (queue.settings.singleActiveConsumer)
+    return singleActive(queue).filter((consumer) => creditOf(queue, consumer) > 0);
+  let hungry: ConsumerRow[] = [];
+  for (const consumer of queue.consumers.values()) {
+    if (!consumer.active || creditOf(queue, consumer) === 0) continue;
+    const lead = consumer.terms!.priority - (hungry[0]?.terms!.priority ?? -Infinity);
+    if (lead > 0) hungry = [consumer];
+    else if (lead === 0) hungry.push(consumer);
+  }
+  const next = hungry.findIndex(({ id }) => id > queue.row.turn);
+  return next <= 0 ? hungry : [...hungry.slice(next), ...hungry.slice(0, next)];
+}
+
+/** The oldest of the highest priority. It waits until an active one that it displaces holds nothing. */
+export function singleActive(queue: Queue): ConsumerRow[] {
+  const consumers = queue.activeConsumers;
+  const [first] = consumers.toSorted((a, b) => b.terms!.priority - a.terms!.priority);
+  return first && consumers.every((other) => other === first || other.messages === 0)
+    ? [first]
+    : [];
+}

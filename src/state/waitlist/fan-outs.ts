@@ -1,0 +1,208 @@
+import { CopyRow, Envelope, FanOutRow, QueueKind } from '#gen/state';
+import { type Arrival, storedBytesOf } from '../backlog/slot.js';
+import { COST } from '../meter.js';
+import { Owed, type Queue } from '../queue/queue.js';
+import { enqueue, type Schedule } from '../queue/transitions.js';
+import type { World } from '../world.js';
+import type { Tenant } from './waitlist.js';
+
+/** Up to this many targets get their copies at once. */
+export const NARROW_TARGETS = 8;
+/** With more queues, their last pages do not all fit in the cache. */
+const CACHED_QUEUES = 256;
+/** What a namespace's fan-outs may hold, in targets. It bounds memory, and what one queue is owed. */
+const WEIGHT_MAX = 250_000;
+const COPY_WEIGHT = 12;
+
+export interface Copy extends Arrival {
+  readonly schedule: Schedule | undefined;
+}
+
+/** Messages that have been routed, and the queues that they reach. */
+export class FanOut {
+  readonly copies: Copy[] = [];
+  /** How many targets are still owed. None of them is before `next`. */
+  unpaid: number;
+  next = 0;
+
+  constructor(
+    readonly id: number,
+    readonly tenant: Tenant,
+    readonly targets: readonly Queue[],
+  ) {
+    this.unpaid = targets.length;
+  }
+
+  /** A queue is paid all that it is owed at once, so whatever it is owed later has a higher id. */
+  isOwedTo({ owed }: Queue): boolean {
+    return owed !== undefined && owed.fanOuts[0]!.id <= this.id;
+  }
+
+  toRow(): FanOutRow {
+    return new FanOutRow({
+      id: this.id,
+      queues: this.targets.filter((queue) => this.isOwedTo(queue)).map(({ id }) => id),
+      copies: this.copies.map(
+        (copy) => new CopyRow({ ...copy, schedule: copy.schedule && new Envelope(copy.schedule) }),
+      ),
+    });
+  }
+}
+
+/**
+ * Makes the copies of messages. A wide fan-out only notes what each queue is owed, which counts
+ * against its limits at once. The copies follow a queue at a time, as the budget allows, or as soon
+ * as anything else is done to that queue. So each queue gets its messages in order of id.
+ */
+export class FanOuts {
+  /** The latest, which messages for the same targets can join until the entry ends. */
+  private open: FanOut | undefined;
+
+  constructor(private readonly world: World) {}
+
+  /** Whether the namespace at work must wait before it starts more. */
+  get areFull(): boolean {
+    const { waitlist, payer } = this.world;
+    return (waitlist.tenants.get(payer)?.fanOutWeight ?? 0) >= WEIGHT_MAX;
+  }
+
+  isWide(targets: readonly Queue[]): boolean {
+    return targets.length > NARROW_TARGETS && !this.world.isLevel1;
+  }
+
+  /** Gives the id of the fan-out, if it takes one, else zero. */
+  copy(targets: readonly Queue[], arrival: Arrival, schedule: Schedule | undefined): number {
+    if (this.isWide(targets)) return this.owe(targets, [copyOf(arrival, schedule)]);
+    for (const queue of targets) {
+      this.prepare(queue, 1);
+      enqueue(queue, arrival, schedule, this.world.now);
+    }
+    return 0;
+  }
+
+  /** For a queue that is about to be given messages directly. */
+  prepare(queue: Queue, messages: number): void {
+    this.world.touch(queue);
+    this.payOut(queue);
+    this.world.meter.charge(messages);
+    queue.totals.published += messages;
+  }
+
+  owe(targets: readonly Queue[], copies: readonly Copy[]): number {
+    const { world } = this;
+    const tenant = world.waitlist.tenant(world.payer);
+    const joins =
+      this.open?.tenant === tenant &&
+      this.open.unpaid === targets.length &&
+      this.open.targets.length === targets.length &&
+      this.open.targets.every((queue, at) => queue === targets[at]);
+    const fanOut = joins ? this.open! : this.start(world.newId(), tenant, targets);
+    this.open = fanOut;
+    this.add(fanOut, copies);
+    for (const { entry } of copies) world.pager.pin(entry, 1);
+    world.meter.charge(copies.length + ((joins ? 1 : 4) * targets.length) / COST.glances);
+    return fanOut.id;
+  }
+
+  /** Slots that were fetched before stay good. */
+  payOut(queue: Queue): void {
+    const { world } = this;
+    const { owed } = queue;
+    if (!owed) return;
+    queue.owed = undefined;
+    const isDeleted = queue.row.kind === QueueKind.QUEUE_KIND_TRASH;
+    this.prepare(queue, isDeleted ? 0 : owed.messages);
+    world.meter.charge(owed.noteCost + (world.queues.size > CACHED_QUEUES ? COST.page : 0));
+    for (const fanOut of owed.fanOuts) {
+      if (!isDeleted)
+        for (const copy of fanOut.copies) enqueue(queue, copy, copy.schedule, world.now);
+      fanOut.tenant.fanOutWeight--;
+      if (--fanOut.unpaid === 0) this.finish(fanOut);
+    }
+    queue.recount();
+  }
+
+  /** Goes on with the oldest fan-outs of the namespace at work. Says whether those up to `id` are done. */
+  drain(id = Infinity): boolean {
+    const { meter, pager, waitlist, payer } = this.world;
+    for (const fanOut of waitlist.tenants.get(payer)?.fanOuts.values() ?? []) {
+      if (fanOut.id > id) break;
+      for (; fanOut.unpaid > 0; fanOut.next++) {
+        if (!meter.hasRoom) return false;
+        const queue = fanOut.targets[fanOut.next]!;
+        if (fanOut.isOwedTo(queue)) this.payOut(queue);
+        pager.trim();
+      }
+    }
+    return true;
+  }
+
+  finishEntry(): void {
+    this.open = undefined;
+  }
+
+  /** In order of id. */
+  load(tenant: Tenant, { id, queues, copies }: FanOutRow): void {
+    const targets = queues.map((queueId) => this.world.queues.get(queueId)!);
+    this.add(
+      this.start(id, tenant, targets),
+      copies.map((row) => copyOf(row, row.schedule ?? undefined)),
+    );
+  }
+
+  private start(id: number, tenant: Tenant, targets: readonly Queue[]): FanOut {
+    const fanOut = new FanOut(id, tenant, targets);
+    tenant.fanOuts.set(id, fanOut);
+    tenant.fanOutWeight += targets.length;
+    for (const queue of targets) (queue.owed ??= new Owed()).fanOuts.push(fanOut);
+    return fanOut;
+  }
+
+  private add(fanOut: FanOut, copies: readonly Copy[]): void {
+    let [bodyBytes, storedBytes, noteCost] = [0, 0, 0];
+    for (const copy of copies) {
+      const weight = weightOf(copy);
+      fanOut.copies.push(copy);
+      fanOut.tenant.fanOutWeight += weight;
+      noteCost += weight - COPY_WEIGHT;
+      bodyBytes += copy.size;
+      storedBytes += storedBytesOf(copy);
+    }
+    for (const queue of fanOut.targets) {
+      const owed = queue.owed!;
+      owed.messages += copies.length;
+      owed.bodyBytes += bodyBytes;
+      owed.storedBytes += storedBytes;
+      owed.noteCost += noteCost;
+      queue.countOwed(storedBytes);
+    }
+  }
+
+  private finish({ id, tenant, copies }: FanOut): void {
+    tenant.fanOuts.delete(id);
+    for (const copy of copies) {
+      tenant.fanOutWeight -= weightOf(copy);
+      this.world.pager.pin(copy.entry, -1);
+    }
+  }
+}
+
+/** Publishing reuses its arrival, and an envelope holds more than a schedule. */
+export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined): Copy {
+  const { id, entry, offset, length, size, time, topic, note } = arrival;
+  const schedule = given && {
+    orderingKey: given.orderingKey,
+    priority: given.priority,
+    delayMs: given.delayMs,
+    deliverTime: given.deliverTime,
+    ttlMs: given.ttlMs,
+  };
+  return { id, entry, offset, length, size, time, topic, note: note ?? undefined, schedule };
+}
+
+function weightOf({ note, schedule }: Copy): number {
+  let chars = schedule?.orderingKey.length ?? 0;
+  for (const { error, routingKey } of note?.deaths ?? [])
+    chars += 64 + error.length + routingKey.length;
+  return COPY_WEIGHT + (chars >> 4);
+}

@@ -1,0 +1,94 @@
+import { PostponedRow } from '#gen/state';
+import { WherryError } from '../../model/errors.js';
+import { LIMITS } from '../../model/limits.js';
+import { Command } from '../command.js';
+import { COST } from '../meter.js';
+import { checkAuthority } from '../revocations.js';
+import type { Origin, World } from '../world.js';
+import { type Lane, type Tenant, Unfinished } from './waitlist.js';
+
+/** Runs a command as far as its namespace's budget goes, and postpones the rest. */
+export function applyCommand(
+  world: World,
+  bytes: Buffer,
+  offset: number,
+  session: number,
+): unknown {
+  const { meter, waitlist, index: entry } = world;
+  const command = new Command(bytes);
+  const { connection } = command;
+  const origin: Origin = { session, connection, command: bytes, entry, offset, progress: null };
+  const namespace = command.namespaceIn(world);
+  if (namespace === undefined) {
+    world.open('', 'upkeep');
+    return attempt(world, command, origin);
+  }
+  meter.grant(namespace, bytes.length);
+  const lane = waitlist.laneOf(origin);
+  const tenant = lane?.tenant ?? waitlist.tenants.get(namespace);
+  world.open(namespace, 'commands', tenant !== undefined && tenant.lanes.size > 0);
+  const result = !lane && meter.hasRoom ? attempt(world, command, origin) : new Unfinished();
+  if (!(result instanceof Unfinished)) return result;
+  const { progress } = result;
+  if (!progress?.admitted && (tenant?.commandCount ?? 0) >= LIMITS.postponedCommands) {
+    const message = `Namespace "${tenant!.namespace}" has ${LIMITS.postponedCommands} requests waiting for their turn. Try again later.`;
+    return new WherryError('UNAVAILABLE', message, { resource: 'namespace' });
+  }
+  const { length } = bytes;
+  const row = new PostponedRow({ entry, offset, length, session, connection, progress });
+  return waitlist.add(namespace, row);
+}
+
+/** At the end of each entry, each namespace goes on with what it has left over. */
+export function takeTurns(world: World): void {
+  const { tenants } = world.waitlist;
+  if (tenants.size === 0) return;
+  const order = [...tenants.values()];
+  for (const tenant of order) {
+    world.open(tenant.namespace, 'turns');
+    // Either can take a whole turn, so they take turns at going first.
+    if (world.index % 2 === 0) world.fanOuts.drain();
+    runLanes(world, tenant);
+    world.fanOuts.drain();
+  }
+  tenants.delete(order[0]!.namespace);
+  tenants.set(order[0]!.namespace, order[0]!);
+}
+
+function runLanes(world: World, { lanes }: Tenant): void {
+  let left = lanes.size;
+  for (const lane of lanes) {
+    if (left-- === 0 || !world.meter.hasRoom) return;
+    runLane(world, lane);
+    if (lanes.delete(lane)) lanes.add(lane);
+  }
+}
+
+function runLane(world: World, lane: Lane): void {
+  const { meter, waitlist } = world;
+  while (lane.commands.length > 0 && meter.hasRoom) {
+    const postponed = lane.commands[0]!;
+    const { session, connection, entry, offset, length, progress } = postponed.row;
+    const bytes = world.readEntry(entry).subarray(offset, offset + length);
+    const origin = { session, connection, command: bytes, entry, offset, progress };
+    const result = attempt(world, new Command(bytes), origin);
+    // Afterwards, so that the command of a large entry still gets a whole turn.
+    world.payForEntry(entry);
+    if (result instanceof Unfinished) return waitlist.record(postponed, result.progress);
+    waitlist.finish(lane, result);
+  }
+}
+
+/** A refused command returns its error. */
+function attempt(world: World, command: Command, origin: Origin): unknown {
+  try {
+    if (command.authority && !origin.progress?.admitted) checkAuthority(world, command.authority);
+    return command.run(world, origin);
+  } catch (error) {
+    if (error instanceof WherryError) return error;
+    throw error;
+  } finally {
+    world.meter.charge(COST.command + command.bodyBytes / COST.bytesDecoded);
+    world.pager.trim();
+  }
+}
