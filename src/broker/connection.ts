@@ -13,7 +13,7 @@ import type {
   SettleResult,
 } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
-import { Administration } from './administration.js';
+import { CatalogCalls } from './calls/catalog-calls.js';
 import { Channel } from './channel.js';
 import type { Core } from './core.js';
 import type { DiskGuard } from './disk-guard.js';
@@ -41,7 +41,7 @@ export interface Hub {
   checkPush(settings: Subscription): void;
 }
 
-export class Connection extends Administration implements QueueBroker, PullControl {
+export class Connection extends CatalogCalls implements QueueBroker, PullControl {
   readonly interrupts = new Set<() => void>();
   closed = false;
   isOwner = false;

@@ -71,7 +71,8 @@ export class TestMachine {
   /** Of its rows and its references to the log, as of the last checkpoint. */
   get digest() {
     const hash = createHash('sha256');
-    for (const key of [...this.rows.keys()].sort()) hash.update(key).update(this.rows.get(key));
+    for (const key of [...this.rows.keys()].sort((a, b) => (a < b ? -1 : 1)))
+      hash.update(key).update(this.rows.get(key));
     hash.update(JSON.stringify([...this.pins].sort(([a], [b]) => a - b)));
     return hash.digest('hex').slice(0, 16);
   }

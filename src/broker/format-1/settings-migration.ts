@@ -92,7 +92,7 @@ function toStore<Settings extends Resource>(
   const stamp = new Stamp({ ...settings.stamp, featureLevel: isLevel1 ? 0 : FEATURE_LEVEL });
   if (!isLevel1) return new kind.type({ ...settings, stamp });
   const defaults = new kind.type();
-  const lowered = kind.migrations.reduce((each, { lower }) => lower?.(each) ?? each, settings);
+  const lowered = kind.migrations.reduce((each, door) => door.lower?.(each) ?? each, settings);
   const stored = new kind.type({ ...lowered, stamp });
   for (const field of kind.newFields) stored[field] = defaults[field];
   const kept = lift(kind, stored);
@@ -106,10 +106,6 @@ function toStore<Settings extends Resource>(
 /** A field of a nested message may be its own, or a default from its prototype. */
 function isSame(a: unknown, b: unknown): boolean {
   const plain = (value: unknown): unknown =>
-    value instanceof Object
-      ? Object.entries(value)
-          .filter(([, each]) => each)
-          .sort()
-      : value;
+    value instanceof Object ? new Map(Object.entries(value).filter(([, each]) => each)) : value;
   return isDeepStrictEqual(plain(a), plain(b));
 }

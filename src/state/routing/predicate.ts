@@ -33,7 +33,8 @@ export class Subject {
         return !predicate.operands.some(passes);
       default: {
         const values = this.valuesFor(predicate);
-        return values.length > 0 && values.some(testOf(predicate, this.steps));
+        if (values.length === 0) return false;
+        return values.some(testOf(predicate, this.steps));
       }
     }
   }

@@ -1,0 +1,149 @@
+import { MessageState, type Redrive, Snapshot } from '#gen/api';
+import { CancelRedrive, Purge, Seek, StartRedrive } from '#gen/state';
+import type {
+  QueueBroker,
+  Change,
+  Created,
+  CreateOptions,
+  ListOptions,
+  Page,
+  SeekTarget,
+} from '../../model/broker.js';
+import { checkEnum, checkRate, checkWhole } from '../../model/checks.js';
+import { LIMITS } from '../../model/limits.js';
+import type { PeekedMessage } from '../../model/messaging.js';
+import { checkName, type Ref } from '../../model/names.js';
+import { checkMatches, completeRef, completeSnapshot } from '../settings.js';
+import { peek } from '../views.js';
+import { nameOf } from '../write-encoding.js';
+
+import { NamespaceCalls } from './namespace-calls.js';
+import { type OptionsOf, patternOf } from './resource-calls.js';
+
+/** A connection's calls on whole backlogs, and on snapshots of them. */
+export abstract class BacklogCalls extends NamespaceCalls {
+  async peek(subscription: Ref, options: OptionsOf<'peek'>): Promise<PeekedMessage[]> {
+    const { maxMessages, state = MessageState.MESSAGE_STATE_UNSPECIFIED, from = 0 } = options;
+    checkWhole('maxMessages', maxMessages, 1, LIMITS.pageSize);
+    checkEnum('state', state, MessageState);
+    return this.lookUp({}, (world) =>
+      peek(
+        world,
+        world.catalog.subscription(completeRef('subscription', subscription)),
+        maxMessages,
+        state,
+        from,
+      ),
+    );
+  }
+
+  async purge(subscription: Ref, { keepLeased }: OptionsOf<'purge'> = {}): Promise<number> {
+    const command = new Purge({ subscription: nameOf('subscription', subscription), keepLeased });
+    const authority = this.channel.authority();
+    return (await this.channel.core.runJob(() => this.channel.run('purge', command, authority)))
+      .count;
+  }
+
+  async seek(
+    subscription: Ref,
+    target: SeekTarget,
+    { scopes }: Parameters<QueueBroker['seek']>[2] = {},
+  ): Promise<void> {
+    const authority = this.channel.authority();
+    const command = new Seek({ subscription: nameOf('subscription', subscription) });
+    if ('snapshot' in target) command.snapshot = nameOf('snapshot', target.snapshot);
+    else command.time = Math.max(0, Math.ceil(target.time));
+    checkWhole('time', command.time, 0, Number.MAX_SAFE_INTEGER);
+    if (!command.snapshot) {
+      if (this.channel.core.isLevel1) await this.lookUp({}, () => {});
+      const links = this.channel.core.world.catalog.findSubscription(
+        command.subscription!,
+      )?.incoming;
+      command.scopes = this.replayScopes(
+        [...(links ?? [])].map(({ source }) => source.settings),
+        scopes,
+      );
+    }
+    await this.channel.core.runJob(() => this.channel.run('seek', command, authority));
+  }
+
+  async redrive(
+    subscription: Ref,
+    {
+      targetSubscription = '',
+      everything = false,
+      maxPerSecond = 0,
+      scopes = [{ namespace: '*', name: '*' }],
+    }: OptionsOf<'redrive'> = {},
+  ): Promise<Redrive> {
+    checkRate('maxPerSecond', maxPerSecond);
+    if (targetSubscription !== '') checkName('subscription', targetSubscription);
+    return this.channel.run(
+      'startRedrive',
+      new StartRedrive({
+        subscription: nameOf('subscription', subscription),
+        targetSubscription,
+        maxPerSecond,
+        scopes: scopes.map(patternOf),
+        failedOnly: targetSubscription !== '' && !everything && !this.channel.core.isLevel1,
+      }),
+    );
+  }
+
+  async cancelRedrive(
+    subscription: Ref,
+    { id }: OptionsOf<'cancelRedrive'> = {},
+  ): Promise<Redrive> {
+    const command = new CancelRedrive(completeRef('subscription', subscription));
+    if (!this.channel.core.isLevel1) command.id = id ?? 0;
+    return this.channel.run('cancelRedrive', command);
+  }
+
+  async createSnapshot(
+    given: Snapshot,
+    { ifExists = 'match' }: CreateOptions = {},
+  ): Promise<Created<Snapshot>> {
+    const snapshot = completeSnapshot(given);
+    const authority = this.channel.authority();
+    snapshot.stamp = null;
+    this.disk.check(Snapshot.encode(snapshot).len, true);
+    const ticket = await this.channel.core.runJob(() =>
+      this.channel.run('createSnapshot', snapshot, authority),
+    );
+    const resource = await this.getSnapshot(snapshot);
+    if (!ticket && ifExists === 'match') checkMatches('snapshot', given, snapshot, resource);
+    return { resource, created: ticket !== undefined };
+  }
+
+  getSnapshot(snapshot: Ref): Promise<Snapshot> {
+    return this.lookUp(
+      {},
+      ({ catalog }) => catalog.snapshot(completeRef('snapshot', snapshot)).snapshot!.snapshot!,
+    );
+  }
+
+  listSnapshots(namespace: string, options?: ListOptions): Promise<Page<Snapshot>> {
+    return this.list(
+      namespace,
+      options,
+      (space) => space.snapshots,
+      (queue) => queue.snapshot!.snapshot!,
+    );
+  }
+
+  updateSnapshot(snapshot: Ref, change: Change<Snapshot>): Promise<Snapshot> {
+    return this.update(
+      'snapshot',
+      () => this.getSnapshot(snapshot),
+      (current) => completeSnapshot(change(current)),
+      (next, authority) => {
+        this.disk.check(Snapshot.encode(next).len, false);
+        return this.channel.run('updateSnapshot', next, authority);
+      },
+    );
+  }
+
+  async deleteSnapshot(snapshot: Ref): Promise<void> {
+    await this.channel.run('deleteSnapshot', nameOf('snapshot', snapshot));
+  }
+}

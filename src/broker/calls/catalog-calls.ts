@@ -1,0 +1,280 @@
+import { Binding, type Diagnosis, Subscription, Topic } from '#gen/api';
+import { CreateSubscription, Delete, Rebind, Take, Terms } from '#gen/state';
+import type {
+  QueueBroker,
+  Change,
+  Created,
+  CreateOptions,
+  ListOptions,
+  Page,
+  ReadOptions,
+  SubscriptionView,
+} from '../../model/broker.js';
+import { checkWhole, invalid, tooLarge } from '../../model/checks.js';
+import { hasCode, WherryError } from '../../model/errors.js';
+import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
+import { identityOf, type Link } from '../../state/catalog/topic-node.js';
+import type { Queue } from '../../state/queue/queue.js';
+import { checkOwner } from '../../state/world.js';
+import {
+  checkMatches,
+  completeBinding,
+  completeRef,
+  completeSubscription,
+  completeTopic,
+} from '../settings.js';
+import { diagnose, viewOf } from '../views.js';
+import { nameOf } from '../write-encoding.js';
+
+import { BacklogCalls } from './backlog-calls.js';
+import type { OptionsOf } from './resource-calls.js';
+
+const BINDINGS_PER_CREATE = 100;
+
+/** A connection's calls on topics, subscriptions and bindings. */
+export abstract class CatalogCalls extends BacklogCalls {
+  /** The connection is about to own something. */
+  protected abstract becomeOwner(): void;
+  protected abstract checkPush(settings: Subscription): void;
+
+  async createTopic(
+    given: Topic,
+    { ifExists = 'match' }: CreateOptions = {},
+  ): Promise<Created<Topic>> {
+    const topic = completeTopic(given);
+    const { resource, created } = await this.channel.run('createTopic', this.storedTopic(topic));
+    const current = this.channel.core.migration.topic(resource);
+    if (!created && ifExists === 'match') checkMatches('topic', given, topic, current);
+    return { resource: current, created };
+  }
+
+  async getTopic(topic: Ref, options?: ReadOptions): Promise<Topic> {
+    return this.lookUp(options, ({ catalog }) =>
+      this.channel.core.migration.topic(catalog.topic(completeRef('topic', topic)).settings),
+    );
+  }
+
+  listTopics(namespace: string, options?: ListOptions): Promise<Page<Topic>> {
+    return this.list(
+      namespace,
+      options,
+      (space) => space.topics,
+      (topic) => this.channel.core.migration.topic(topic.settings),
+    );
+  }
+
+  updateTopic(topic: Ref, change: Change<Topic>): Promise<Topic> {
+    return this.update(
+      'topic',
+      () => this.getTopic(topic),
+      (current) => completeTopic(change(current)),
+      async (next, authority) => {
+        const stored = await this.channel.run('updateTopic', this.storedTopic(next), authority);
+        return stored && this.channel.core.migration.topic(stored);
+      },
+    );
+  }
+
+  async deleteTopic(topic: Ref, { ifUnused }: OptionsOf<'deleteTopic'> = {}): Promise<void> {
+    await this.channel.run('deleteTopic', new Delete({ name: nameOf('topic', topic), ifUnused }));
+  }
+
+  async createSubscription(
+    given: Subscription,
+    options: OptionsOf<'createSubscription'> = {},
+  ): Promise<Created<Subscription>> {
+    const { ifExists = 'match', bindings = [], startTime, scopes, creator } = options;
+    const { core } = this.channel;
+    const subscription = completeSubscription(given);
+    const { namespace, name } = subscription;
+    this.checkPush(subscription);
+    this.checkDeadLetterSource(subscription, core.localSettings(subscription));
+    checkWhole('startTime', startTime, 0, Number.MAX_SAFE_INTEGER);
+    if (bindings.length > BINDINGS_PER_CREATE)
+      throw tooLarge('bindings', 'The request', bindings.length, BINDINGS_PER_CREATE, 'bindings');
+    const target = { subscription: name, targetTopic: '', targetNamespace: namespace };
+    const bound = bindings.map((binding) =>
+      completeBinding(
+        new Binding({ ...binding, namespace: binding.namespace || namespace, ...target }),
+      ),
+    );
+    if (subscription.exclusive) this.becomeOwner();
+    for (const binding of bound) this.checkDisk(binding);
+    const stored = this.storedSubscription(subscription);
+    const command = new CreateSubscription({ subscription: stored, bindings: bound, startTime });
+    if (startTime !== undefined) {
+      const topics = bound.map(({ namespace, topic }) => ({ namespace, name: topic }));
+      command.scopes = this.replayScopes(topics, scopes);
+    }
+    if (creator && !core.isLevel1)
+      Object.assign(command, { creator: creator.name, creatorLimit: creator.maxSubscriptions });
+    const declared = await this.channel.run('createSubscription', command);
+    const { created, missingBinding, job } = declared;
+    const resource = core.migration.subscription(declared.resource);
+    if (job) await this.channel.core.jobEnded(job);
+    if (created || ifExists === 'keep') return { resource, created };
+    checkMatches('subscription', given, subscription, resource);
+    if (!missingBinding) return { resource, created };
+    const message = `The subscription "${name}" exists already with another topic, key or filter. Bind it to "${missingBinding.topic}", or use another name.`;
+    throw new WherryError('CONFLICT', message, { resource: 'subscription', field: 'topic' });
+  }
+
+  async getSubscription(
+    subscription: Ref,
+    options?: OptionsOf<'getSubscription'>,
+  ): Promise<Subscription> {
+    const { core, connection } = this.channel;
+    const authority = options?.renew ? this.channel.authority() : null;
+    const settings = await this.lookUp(options, ({ catalog }) => {
+      const queue = catalog.subscription(completeRef('subscription', subscription));
+      if (options?.asUser) checkOwner(queue, { session: core.replica.session, connection });
+      return core.migration.subscription(queue.settings);
+    });
+    if (!options?.renew || settings.idleExpiryMs === 0) return settings;
+    // A pull of nothing is a use. One that is turned away shows that the subscription has a consumer.
+    const take = new Take({ subscription: nameOf('subscription', settings), terms: new Terms() });
+    await this.channel.run('take', take, authority).catch((error: unknown) => {
+      if (!hasCode(error, 'LOCKED', 'PRECONDITION')) throw error;
+    });
+    return settings;
+  }
+
+  describeSubscription(
+    subscription: Ref,
+  ): Promise<SubscriptionView & { readonly diagnosis: Diagnosis }> {
+    const { core } = this.channel;
+    return this.lookUp({}, (world) => {
+      const queue = world.catalog.subscription(completeRef('subscription', subscription));
+      return { ...this.viewOf(queue), diagnosis: diagnose(world, queue, core.replica.now()) };
+    });
+  }
+
+  listSubscriptions(namespace: string, options?: ListOptions): Promise<Page<SubscriptionView>> {
+    return this.list(
+      namespace,
+      options,
+      (space) => space.subscriptions,
+      (queue) => this.viewOf(queue),
+    );
+  }
+
+  updateSubscription(subscription: Ref, change: Change<Subscription>): Promise<Subscription> {
+    const changed = (current: Subscription): Subscription => {
+      const next = completeSubscription(change(current));
+      this.checkPush(next);
+      this.checkDeadLetterSource(next, current);
+      // Whoever sets a limit on attempts expects it to end a loop of returns too.
+      const limitOf = ({ deadLetter }: Subscription): number => deadLetter?.maxAttempts ?? 0;
+      if (current.freeReturns && limitOf(next) !== limitOf(current)) next.freeReturns = false;
+      return next;
+    };
+    return this.update(
+      'subscription',
+      () => this.getSubscription(subscription),
+      changed,
+      async (next, authority) => {
+        const command = this.storedSubscription(next);
+        const stored = await this.channel.run('updateSubscription', command, authority);
+        return stored && this.channel.core.migration.subscription(stored);
+      },
+    );
+  }
+
+  async deleteSubscription(
+    subscription: Ref,
+    { ifUnused, ifEmpty }: OptionsOf<'deleteSubscription'> = {},
+  ): Promise<number> {
+    return this.channel.run(
+      'deleteSubscription',
+      new Delete({ name: nameOf('subscription', subscription), ifUnused, ifEmpty }),
+    );
+  }
+
+  async bind(binding: Binding): Promise<boolean> {
+    return this.channel.run('bind', this.checkDisk(completeBinding(binding)));
+  }
+
+  async unbind(binding: Binding): Promise<boolean> {
+    return this.channel.run('unbind', completeBinding(binding));
+  }
+
+  async changeBinding(
+    binding: Binding,
+    change: Change<Binding | undefined>,
+  ): Promise<Binding | undefined> {
+    const named = completeBinding(binding);
+    const topic = { namespace: named.namespace, name: named.topic };
+    const identity = identityOf(named);
+    const { channel } = this;
+    const authority = channel.authority();
+    for (;;) {
+      const link = await this.lookUp({}, ({ catalog }) => catalog.topic(topic).links.get(identity));
+      const changed = change(link?.binding);
+      if (changed === link?.binding) return changed;
+      const next = changed && this.checkDisk(completeBinding(changed));
+      if (next && identityOf(next) !== identity)
+        throw invalid('binding', 'its ends and name are fixed');
+      if (channel.core.isLevel1) await channel.run(next ? 'bind' : 'unbind', next ?? named);
+      else {
+        const command = new Rebind({ binding: next ?? named, id: link?.id, removes: !next });
+        if (!(await channel.run('rebind', command, authority))) continue;
+      }
+      return next;
+    }
+  }
+
+  listBindings(
+    of: Parameters<QueueBroker['listBindings']>[0],
+    options?: ReadOptions,
+  ): Promise<Binding[]> {
+    return this.lookUp(options, ({ catalog }) => {
+      let links: Link[];
+      if ('topic' in of) links = [...catalog.topic(completeRef('topic', of.topic)).links.values()];
+      else if ('subscription' in of)
+        links = [...catalog.subscription(completeRef('subscription', of.subscription)).incoming];
+      else
+        links = [
+          ...(catalog.spaces.get(of.namespace || DEFAULT_NAMESPACE)?.topics.values() ?? []),
+        ].flatMap((topic) => [...topic.links.values()]);
+      return links.map(({ binding }) => binding);
+    });
+  }
+
+  private viewOf(queue: Queue): SubscriptionView {
+    return viewOf(queue, this.channel.core.migration.subscription(queue.settings));
+  }
+
+  private storedTopic(topic: Topic): Topic {
+    const { migration, isLevel1, world } = this.channel.core;
+    this.disk.check(Topic.encode(topic).len, !world.catalog.findTopic(topic));
+    return migration.topicToStore(topic, isLevel1);
+  }
+
+  private storedSubscription(settings: Subscription): Subscription {
+    const { migration, isLevel1, world } = this.channel.core;
+    this.disk.check(Subscription.encode(settings).len, !world.catalog.findSubscription(settings));
+    return migration.subscriptionToStore(settings, isLevel1);
+  }
+
+  private checkDisk(binding: Binding): Binding {
+    const topic = { namespace: binding.namespace, name: binding.topic };
+    const links = this.channel.core.world.catalog.findTopic(topic)?.links;
+    this.disk.check(Binding.encode(binding).len, !links?.has(identityOf(binding)));
+    return binding;
+  }
+
+  private checkDeadLetterSource(next: Subscription, current: Subscription | undefined): void {
+    const { namespace = '', subscription: name = '' } = next.deadLetter ?? {};
+    if (
+      name === '' ||
+      (current?.deadLetter?.subscription === name && current.deadLetter.namespace === namespace)
+    )
+      return;
+    const sources = this.channel.core.localSettings({ namespace, name })?.deadLetterSources;
+    if (sources && !(namespace === next.namespace && sources.subscriptions.includes(next.name)))
+      throw invalid(
+        'deadLetter',
+        `subscription "${name}" does not take dead letters from "${next.name}"`,
+      );
+  }
+}

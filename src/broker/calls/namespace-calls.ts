@@ -1,0 +1,82 @@
+import { Namespace } from '#gen/api';
+import { Document } from '#gen/state';
+import type {
+  QueueBroker,
+  Change,
+  DocumentRef,
+  ListOptions,
+  Page,
+  ReadOptions,
+} from '../../model/broker.js';
+import { checkLimits, checkWhole, invalid, tooLarge } from '../../model/checks.js';
+import { LIMITS } from '../../model/limits.js';
+import { checkNamespace, DEFAULT_NAMESPACE } from '../../model/names.js';
+import { findDocument, readDocument } from '../../state/catalog/documents.js';
+import { needsUpgrade } from '../format-1/settings-migration.js';
+import { completeRef } from '../settings.js';
+import { namespacesOf } from '../views.js';
+
+import { ResourceCalls } from './resource-calls.js';
+
+/** A connection's calls on namespaces, and on the documents that doors keep in them. */
+export abstract class NamespaceCalls extends ResourceCalls {
+  listNamespaces(): Promise<Namespace[]> {
+    return this.lookUp({}, namespacesOf);
+  }
+
+  async setNamespace({ name: given, maxBytes, keepMaxBytes, limits }: Namespace): Promise<void> {
+    const name = given || DEFAULT_NAMESPACE;
+    const { core } = this.channel;
+    checkNamespace(name);
+    checkWhole('maxBytes', maxBytes, 0, Number.MAX_SAFE_INTEGER);
+    if (limits) checkLimits(limits);
+    if (!core.isLevel1)
+      return this.channel.run('setQuota', new Namespace({ name, maxBytes, keepMaxBytes, limits }));
+    if (Object.values(limits ?? {}).some(Boolean)) throw needsUpgrade('limits');
+    if (!keepMaxBytes) await this.channel.run('setQuota', new Namespace({ name, maxBytes }));
+  }
+
+  async getDocument(document: DocumentRef, options?: ReadOptions): Promise<Uint8Array | undefined> {
+    const ref = completeDocument(document);
+    const cached = options?.cached ? readDocument(this.channel.core.world.catalog, ref) : undefined;
+    return cached ?? this.lookUp({}, ({ catalog }) => readDocument(catalog, ref));
+  }
+
+  listDocuments(namespace: string, kind: string, options?: ListOptions): Promise<Page<string>> {
+    return this.list(
+      namespace,
+      options,
+      (space) => space.documents.get(kind),
+      ({ name }) => name,
+    );
+  }
+
+  async changeDocument(
+    document: DocumentRef,
+    change: Change<Uint8Array | undefined>,
+    { revokes }: Parameters<QueueBroker['changeDocument']>[2] = {},
+  ): Promise<Uint8Array | undefined> {
+    const ref = completeDocument(document);
+    const authority = this.channel.authority();
+    for (;;) {
+      const { version, current } = await this.lookUp({}, ({ catalog }) => ({
+        version: findDocument(catalog, ref)?.version,
+        current: readDocument(catalog, ref),
+      }));
+      const data = change(current);
+      if (data && data.length > LIMITS.documentBytes)
+        throw tooLarge('data', `The ${ref.kind}`, data.length, LIMITS.documentBytes);
+      if (data === current) return data;
+      if (data && data.length > (current?.length ?? 0)) this.disk.check(data.length, !current);
+      const command = new Document({ ...ref, version, data });
+      if (revokes && !this.channel.core.isLevel1) command.revokes = [...revokes()];
+      if (await this.channel.run('putDocument', command, authority)) return data;
+    }
+  }
+}
+
+function completeDocument(document: DocumentRef): DocumentRef {
+  if (!/^[\w.-]{1,64}$/.test(document.kind))
+    throw invalid('kind', 'a kind of document is a short dotted word');
+  return { ...completeRef(document.kind, document), kind: document.kind };
+}
