@@ -70,6 +70,8 @@ async function pubsub(node: Node): Promise<DoorClient> {
 async function amqplib(node: Node): Promise<DoorClient> {
   const connection = await amqp.connect(node.amqpUrl);
   const channel = await connection.createConfirmChannel();
+  // A refusal also fails the call that it answers.
+  channel.on('error', () => {});
   return {
     publish(name, { body, attributes }) {
       channel.publish(name, '', body, { headers: attributes });
@@ -116,7 +118,8 @@ async function stomp(node: Node): Promise<DoorClient> {
   });
   return {
     publish: (name, { body, attributes }) =>
-      new Promise((resolve) => {
+      new Promise((resolve, reject) => {
+        client.onStompError = (frame) => reject(new Error(frame.body));
         client.watchForReceipt(name, resolve);
         client.publish({
           destination: `/exchange/${name}`,

@@ -1,4 +1,6 @@
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { SNS } from '@aws-sdk/client-sns';
+import { PubSub } from '@google-cloud/pubsub';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { type Client, connect } from '../../src/client/index.js';
 import { uniqueName, useCluster } from '../support/index.js';
 import { type Content, type DoorClient, DOORS } from './clients.js';
@@ -120,5 +122,45 @@ describe.concurrent('across doors', () => {
       body: empty,
       attributes: expected[to],
     });
+  });
+});
+
+describe("a topic's schema", () => {
+  async function sns(node) {
+    const credentials = { accessKeyId: 'key', secretAccessKey: 'secret' };
+    const client = new SNS({ endpoint: node.httpUrl, region: 'us-east-1', credentials });
+    return {
+      async publish(name, { body }) {
+        const { Topics } = await client.listTopics({});
+        const { TopicArn } = Topics.find((topic) => topic.TopicArn.endsWith(`:${name}`));
+        await client.publish({ TopicArn, Message: body.toString() });
+      },
+      close: () => client.destroy(),
+    };
+  }
+  const { sqs: _toQueues, ...toTopics } = { ...DOORS, sns };
+
+  test.for(Object.keys(toTopics))('binds a publish through %s', async (door) => {
+    const [node] = cluster.nodes;
+    const name = uniqueName(`typed-${door}`);
+    const pubsub = new PubSub({ projectId: 'default', apiEndpoint: node.address });
+    onTestFinished(() => pubsub.close());
+    const schema = await (await pubsub.createSchema(name, 'AVRO', '"int"')).getName();
+    await pubsub.createTopic({ name, schemaSettings: { schema, encoding: 'JSON' } });
+    await admin.createSubscription(name, { topic: name });
+    const publish = async (text: string) => {
+      const client = await toTopics[door](node);
+      try {
+        await client.publish(name, { body: Buffer.from(text), attributes: {} });
+      } finally {
+        await client.close();
+      }
+    };
+
+    await expect(publish('"text"')).rejects.toThrow();
+    await publish('7');
+    const stored = await admin.pull(name, { maxMessages: 10 });
+    expect(stored.map(({ data }) => data.toString())).toEqual(['7']);
+    expect(stored[0].attributes).toMatchObject({ googclient_schemaname: schema });
   });
 });

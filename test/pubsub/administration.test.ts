@@ -1,7 +1,16 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { uniqueName, useCluster } from '../support/index.js';
-import { CLIENTS, Code, expectFailure, textsOf, useFollower, WAIT } from './clients.js';
+import {
+  CLIENTS,
+  Code,
+  connectTo,
+  expectFailure,
+  numbered,
+  textsOf,
+  useFollower,
+  WAIT,
+} from './clients.js';
 
 const cluster = await useCluster({ nodes: 3, settings: { doors: 'grpc,pubsub' } });
 const DAY = 86_400;
@@ -401,7 +410,7 @@ describe('what another door made', () => {
     expect((await g.pull(subscription))[0].message.attributes).toEqual({ a: 'b' });
   });
 
-  test('lets no message overtake a refused one of its ordering key', async () => {
+  test('stores no message of an ordered publish that is refused', async () => {
     const client = await native();
     const topic = await g.topic();
     const settings = { topic: topic.split('/').at(-1), ordered: true, rewindKeys: true };
@@ -409,14 +418,33 @@ describe('what another door made', () => {
     const texts = ['one', 'far too long', 'two'];
     const messages = texts.map((text) => ({ data: Buffer.from(text), orderingKey: 'k' }));
     await expectFailure(g.publish(topic, ...messages), Code.RESOURCE_EXHAUSTED);
-    expect(textsOf(await g.pullNow(`${g.project}/subscriptions/tight`))).toEqual(['one']);
+    expect(textsOf(await g.pullNow(`${g.project}/subscriptions/tight`))).toEqual([]);
   });
 
-  test('refuses a publish while a subscription is full', async () => {
+  test('stores nothing of a publish that only partly fits, in any subscription', async () => {
     const client = await native();
-    const topic = await g.topic();
-    await client.createSubscription('small', { topic: topic.split('/').at(-1), maxMessages: 1 });
+    const { topic, subscription: roomy } = await g.pair();
+    await client.createSubscription('small', { topic: topic.split('/').at(-1), maxMessages: 5 });
+    await expectFailure(g.publish(topic, ...numbered(10)), Code.RESOURCE_EXHAUSTED);
     await g.publish(topic, 'fits');
-    await expectFailure(g.publish(topic, 'too many'), Code.RESOURCE_EXHAUSTED);
+    for (const subscription of [roomy, `${g.project}/subscriptions/small`])
+      expect(textsOf(await g.pullNow(subscription))).toEqual(['fits']);
+  });
+
+  test("stores nothing of a publish that passes its project's quota", async () => {
+    const project = await connectTo(g.node, CLIENTS[0].library);
+    onTestFinished(() => project.close());
+    const { topic, subscription } = await project.pair();
+    await (await native()).setNamespace(project.projectId, { maxBytes: 550_000 });
+    const messages = Array(10).fill('x'.repeat(100_000));
+    await expectFailure(project.publish(topic, ...messages), Code.RESOURCE_EXHAUSTED);
+    expect(await project.pullNow(subscription)).toEqual([]);
+  });
+
+  test('is refused a subscription that was detached here', async () => {
+    const client = await native();
+    const { subscription } = await g.pair();
+    await g.pubsub.detachSubscription(subscription);
+    await expect(client.pull(subscription.split('/').at(-1))).rejects.toThrow(/detached/);
   });
 });

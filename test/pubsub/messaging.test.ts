@@ -162,6 +162,21 @@ describe.each(CLIENTS)('client $version', ({ library }) => {
       expect(await backlogOf(g, subscription)).toBe(1);
     });
 
+    test('a filter sees where a dead letter came from', async () => {
+      const deadLetterTopic = await g.topic();
+      const { topic, subscription } = await g.pair({ deadLetterPolicy: { deadLetterTopic } });
+      const from = (name) =>
+        g.subscription(deadLetterTopic, {
+          filter: `attributes.CloudPubSubDeadLetterSourceSubscription = "${name}"`,
+        });
+      const [own, other] = [await from(subscription.split('/').at(-1)), await from('other')];
+      await g.publish(topic, 'poison');
+      for (let attempt = 1; attempt <= 5; attempt++)
+        await g.modack(subscription, await g.pull(subscription), 0);
+      expect(textsOf(await g.pull(own))).toEqual(['poison']);
+      expect(await g.pullNow(other)).toEqual([]);
+    });
+
     test('dead-letters after the last attempt', async () => {
       const dead = await g.pair();
       const { topic, subscription } = await g.pair({

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Door, DoorContext } from '../door.js';
-import { TopicSchemas } from '../schema/topic-schemas.js';
 import { Dispatcher } from './dispatcher.js';
 import { registerServices } from './grpc.js';
 import { iamHandlers } from './iam.js';
@@ -21,11 +20,10 @@ const DRAIN_MS = 5000;
 
 /** Google Cloud Pub/Sub v1, over gRPC and REST. */
 export function createPubSubDoor(context: DoorContext): Door {
-  const schemas = new TopicSchemas(context.system);
   const issuer = new TokenIssuer(context.system);
   const dispatcher = new Dispatcher(context, {
     ...topicHandlers(context.system),
-    ...publishHandler(schemas),
+    ...publishHandler(),
     ...subscriptionHandlers,
     ...pullHandler,
     ...settleHandlers,

@@ -1,7 +1,6 @@
-import { Message, PublishOutcome, type PublishResult } from '#gen/api';
+import { Message, type PublishResult } from '#gen/api';
 import * as google from '#gen/google';
 import { WherryError } from '../../model/errors.js';
-import type { TopicSchemas } from '../schema/topic-schemas.js';
 import type { Handlers } from './calls.js';
 import { invalid, precondition, quoted } from './errors.js';
 import { inRange } from './fields.js';
@@ -12,7 +11,7 @@ const BATCH_SIZE = { min: 1, max: GOOGLE_LIMITS.publishMessages };
 /** Google's own clients put their tracing context under `googclient_`. */
 const RESERVED_KEY = /^goog(?!client_)/i;
 
-export function publishHandler(schemas: TopicSchemas): Handlers<'Publish'> {
+export function publishHandler(): Handlers<'Publish'> {
   let unconfirmedBytes = 0;
   return {
     async Publish(request, { broker }) {
@@ -21,12 +20,15 @@ export function publishHandler(schemas: TopicSchemas): Handlers<'Publish'> {
       if (unconfirmedBytes + bytes > DOOR_LIMITS.unconfirmedBytes) {
         throw new WherryError('REFUSED', 'This node has too many publishes under way. Try again.');
       }
-      let messages = request.messages.map(toMessage);
+      const messages = request.messages.map(toMessage);
       unconfirmedBytes += bytes;
       try {
-        const topic = await broker.getTopic(destination, { cached: true });
-        if (topic.schema) messages = await schemas.enforce(topic, messages);
-        const result = await broker.publish({ to: 'topic', destination, messages });
+        const result = await broker.publish({
+          to: 'topic',
+          destination,
+          messages,
+          allOrNothing: true,
+        });
         return new google.PublishResponse({ messageIds: idsOf(result, messages.length) });
       } finally {
         unconfirmedBytes -= bytes;
@@ -44,12 +46,10 @@ function toMessage({ data, attributes, orderingKey }: google.PubsubMessage): Mes
 }
 
 function idsOf({ firstId, exceptions }: PublishResult, count: number): string[] {
-  const refusal = exceptions.find(
-    ({ outcome }) => outcome === PublishOutcome.PUBLISH_OUTCOME_REFUSED,
-  );
-  if (refusal) throw new WherryError('REFUSED', refusal.reason);
   const ids: string[] = [];
   while (ids.length < count) ids.push(String(firstId + ids.length));
+  // A duplicate has the id of the message that it repeats.
+  for (const { index, id } of exceptions) ids[index] = String(id);
   return ids;
 }
 
