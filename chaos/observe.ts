@@ -1,5 +1,5 @@
 import { sum } from '../cluster/harness/statistics.js';
-import { happens } from '../cluster/harness/wait.js';
+import { happens, until } from '../cluster/harness/wait.js';
 import type { LocalNode } from '../cluster/index.js';
 import type { Client } from '../src/client/index.js';
 import type { ReplicaDigest } from './checker.js';
@@ -60,7 +60,17 @@ export async function backlogOf(nodes: readonly LocalNode[]): Promise<number> {
   return Math.max(...(each as number[]));
 }
 
-/** Waits for all nodes to stand at one checkpoint?. If they never do, gives where they stood. */
+/** Waits for two more, so that the last covers what was confirmed meanwhile. Gives its index. */
+export function awaitCheckpoints(node: LocalNode, timeoutMs: number): Promise<number> {
+  const seen = new Set<number>();
+  const advanced = async (): Promise<number | undefined> => {
+    const index = (await node.readiness())?.checkpoint?.index;
+    return index !== undefined && seen.add(index).size > 2 ? index : undefined;
+  };
+  return until(`${node.name} to save new entries`, advanced, timeoutMs);
+}
+
+/** Waits for all nodes to stand at one checkpoint. If they never do, gives where they stood. */
 export async function digestsOf(nodes: readonly LocalNode[]): Promise<ReplicaDigest[]> {
   let digests: ReplicaDigest[] = [];
   await happens(async () => {

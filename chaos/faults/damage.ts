@@ -64,7 +64,7 @@ export async function rebuildsOf(node: LocalNode): Promise<number> {
 }
 
 export async function repairsOf(node: LocalNode): Promise<number> {
-  return (await node.metric('wherry_replica_entries_repaired_total')) ?? 0;
+  return (await node.metric('wherry_replica_repairs_total')) ?? 0;
 }
 
 /**

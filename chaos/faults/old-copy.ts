@@ -1,21 +1,8 @@
 import { cp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import type { Fault } from '../fault.js';
-import type { Rig } from '../rig.js';
-
-/** Enough for new messages to be confirmed, and for a checkpoint to follow them. */
-const CHECKPOINTS = 2;
-
-async function awaitCheckpoints(rig: Rig, node: LocalNode): Promise<void> {
-  const seen = new Set<number>();
-  const advanced = async (): Promise<boolean> => {
-    const index = (await node.readiness())?.checkpoint?.index;
-    return index !== undefined && seen.add(index).size > CHECKPOINTS;
-  };
-  await until(`${node.name} to save new entries`, advanced, rig.patienceMs);
-}
+import { awaitCheckpoints } from '../observe.js';
 
 /**
  * Two nodes confirm messages while the third is down. Then one of the two is put back from a copy
@@ -34,7 +21,7 @@ export const oldCopy: Fault = {
 
     const [lagging, keeper] = rig.random.shuffled(rig.others(node)) as [LocalNode, LocalNode];
     await rig.kill(lagging);
-    await awaitCheckpoints(rig, node);
+    await awaitCheckpoints(node, rig.patienceMs);
     await Promise.all([rig.kill(keeper), rig.wipe(node)]);
     await cp(copy, node.dataDir, { recursive: true, preserveTimestamps: true });
     await rm(copy, { recursive: true });

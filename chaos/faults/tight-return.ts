@@ -1,11 +1,9 @@
-import { randomBytes } from 'node:crypto';
-import { inParallel, until } from '../../cluster/harness/wait.js';
+import { until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
-import { connect } from '../../src/client/index.js';
+import { Ballast } from '../ballast.js';
 import { type Fault, NO_HOLD } from '../fault.js';
 import { type Rig, TUNING } from '../rig.js';
 
-const BALLAST = 'chaos-ballast';
 const PASSING = 'chaos-passing';
 const BODY_BYTES = 128 * 1024;
 /** Enough that the node is not short of space, and half of what a second copy would take. */
@@ -32,20 +30,6 @@ async function leaveBehind(rig: Rig, absent: LocalNode, body: Buffer): Promise<v
   await until(`the log to pass ${absent.name}`, isBehind, rig.patienceMs, 0);
 }
 
-async function checkBallast(node: LocalNode, body: Buffer): Promise<void> {
-  const reader = await connect(node.address, { discover: false });
-  let intact = 0;
-  for (let from = 0; ;) {
-    const page = await reader.peek(BALLAST, { maxMessages: 16, from });
-    if (page.length === 0) break;
-    intact += page.filter(({ data }) => data.equals(body)).length;
-    from = page.at(-1)!.position + 1;
-  }
-  await reader.close();
-  if (intact !== BALLAST_BODIES)
-    throw new Error(`${node.name} has ${intact} of ${BALLAST_BODIES} messages`);
-}
-
 /** A node needs a snapshot, on a disk with no room for a second copy of what it holds. */
 export const tightReturn: Fault = {
   name: 'return-to-tight-disk',
@@ -53,26 +37,24 @@ export const tightReturn: Fault = {
   holdMs: NO_HOLD,
   async inject(rig) {
     const { admin } = rig;
-    const body = randomBytes(BODY_BYTES);
-    await admin.createSubscription(BALLAST);
+    const ballast = new Ballast(rig, BALLAST_BODIES, BODY_BYTES);
+    await ballast.publish(4);
     await admin.createSubscription(PASSING, { maxMessages: 1, overflow: 'drop-oldest' });
-    await inParallel(BALLAST_BODIES, 4, () =>
-      admin.publish({ subscription: BALLAST }, body, { timeoutMs: rig.patienceMs }),
-    );
     const node = rig.victim('any');
     const detail = rig.label(node);
-    await checkBallast(node, body);
+    await ballast.check(node);
     await rig.kill(node);
     await rig.disk(node).fill(FREE_BYTES);
-    await leaveBehind(rig, node, body);
+    await leaveBehind(rig, node, ballast.body);
     await rig.settle();
-    await checkBallast(node, body);
+    await ballast.check(node);
     const fired = Boolean(await node.metric('wherry_replica_snapshots_installed_total'));
     return {
       detail,
       async heal() {
         await rig.disk(node).free();
-        for (const name of [BALLAST, PASSING]) await admin.deleteSubscription(name);
+        await ballast.remove();
+        await admin.deleteSubscription(PASSING);
         return fired;
       },
     };
