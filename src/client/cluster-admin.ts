@@ -2,13 +2,23 @@ import { Readable } from 'node:stream';
 import { BackupResponse } from '#gen/api';
 import { methodPath } from '../model/native.js';
 import { clusterInfo } from './info.js';
-import type { Caller } from './transport/caller.js';
+import type { Caller, Request, Response } from './transport/caller.js';
 import type { Connection } from './transport/connection.js';
 import { cancelledBy, setDeadline } from './transport/deadline.js';
 import type { ClusterAdmin } from './types/client.js';
 
+const callers = new WeakMap<ClusterAdmin, Caller>();
+
+/** For `wherry salvage`, whose messages may have fields of any door. It is no part of the SDK. */
+export function publishAsIs(
+  cluster: ClusterAdmin,
+  request: Request<'Publish'>,
+): Promise<Response<'Publish'>> {
+  return callers.get(cluster)!.call(['BrokerService', 'Publish', 'once'], request);
+}
+
 export function clusterAdmin(connection: Connection, caller: Caller): ClusterAdmin {
-  return {
+  const admin: ClusterAdmin = {
     async status(options) {
       return clusterInfo(await caller.call(['ClusterService', 'GetStatus', 'read'], {}, options));
     },
@@ -23,6 +33,8 @@ export function clusterAdmin(connection: Connection, caller: Caller): ClusterAdm
     },
     backup: ({ signal } = {}) => backup(connection, caller.timeoutMs, signal),
   };
+  callers.set(admin, caller);
+  return admin;
 }
 
 /** It is read no faster than the caller takes it, and cannot go on through another node. */

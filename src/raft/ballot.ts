@@ -15,8 +15,12 @@ export class Ballot {
   }
 
   isWon(voters: readonly string[]): boolean {
-    const granted = voters.filter((voter) => this.#doubtfulByVoter.has(voter));
-    const sure = granted.filter((voter) => !this.#doubtfulByVoter.get(voter));
-    return sure.length >= majorityOf(voters.length) || granted.length === voters.length;
+    return this.isSure(voters) || voters.every((voter) => this.#doubtfulByVoter.has(voter));
+  }
+
+  /** The winner is certain to have every committed entry. */
+  isSure(voters: readonly string[]): boolean {
+    const sure = voters.filter((voter) => this.#doubtfulByVoter.get(voter) === false);
+    return sure.length >= majorityOf(voters.length);
   }
 }

@@ -49,6 +49,8 @@ export class Raft<C extends Configuration> implements LeaderHost {
   commitIndex: number;
   /** Until a leader has refilled the log. */
   doubtful: boolean;
+  /** It last won an election that had no majority of whole logs. */
+  wonInDoubt = false;
   /** The first committed entry that the leader lacks: so some disk has forgotten what it synced. */
   forkIndex: number | undefined;
   /** Set by the driver while someone on this node waits for commits. */
@@ -144,6 +146,8 @@ export class Raft<C extends Configuration> implements LeaderHost {
       case MessageType.read:
         return this.leadership?.step(from, message);
       default:
+        // A term has two leaders only if one runs on an old copy, in which it is the only voter.
+        if (this.leadership && this.voters.length === 1) this.#follow(this.term);
         if (!this.leadership) this.#onLeaderMessage(from, message);
     }
   }
@@ -303,6 +307,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.role = 'leader';
     this.leader = this.id;
     this.doubtful = false;
+    this.wonInDoubt = !this.#ballot.isSure(this.voters);
     this.#failedElections = 0;
     this.leadership = new Leadership(this, this.configuration);
   }

@@ -39,6 +39,11 @@ export class CommitMark {
     return log.termAt(index) === term ? index : 0;
   }
 
+  /** The log has lost its end, and that had been confirmed. */
+  isBeyond(log: RaftLog): boolean {
+    return this.#record.index > log.lastIndex;
+  }
+
   advance(log: RaftLog, commitIndex: number): void {
     const index = Math.min(commitIndex, log.syncedIndex);
     if (index === this.#record.index) return;

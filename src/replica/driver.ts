@@ -43,6 +43,7 @@ export class Driver<Result> implements Parts {
   readonly context: Context<Result>;
   readonly storage: Storage;
   readonly founders: Membership;
+  readonly mayHaveRelapsed: boolean;
   readonly ledger: Ledger<Result>;
   readonly raft: Raft<Membership>;
   readonly mesh: Mesh;
@@ -83,11 +84,19 @@ export class Driver<Result> implements Parts {
       commitIndex: storage.saved.index,
       configuration: saved?.clusterId === clusterId ? saved : this.founders,
       configurationIn: (entry) => membershipIn(entry, clusterId),
-      doubtful: storage.trimmed,
+      doubtful: storage.trimmed || commitMark.isBeyond(storage),
       pacing: { heartbeatMs, electionMs, appendBytes: APPEND_BYTES, windowBytes: WINDOW_BYTES },
       random: context.environment.random,
     });
     this.#commitMark = commitMark;
+    this.mayHaveRelapsed = storage.copied || commitMark.isBeyond(storage);
+    if (commitMark.isBeyond(storage)) {
+      const facts = { lastEntry: storage.lastIndex };
+      context.logger.warn(
+        facts,
+        'Confirmed entries at the end of the log are lost, unless a peer has them',
+      );
+    }
     this.#checkpointIndex = storage.saved.index;
     this.#replayIndex = commitMark.indexIn(storage);
     this.raft.commitTo(this.#replayIndex);

@@ -22,6 +22,8 @@ export class Governor {
   readonly #ending = new Set<number>();
   #featureLevel = 0;
   #renumbering = false;
+  /** All that the cluster has may be old, and it may have issued later ids. */
+  #relapsed: boolean;
   #membershipIndex: number;
   #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
 
@@ -31,6 +33,13 @@ export class Governor {
     this.#proposer = proposer;
     this.#gossip = gossip;
     this.#membershipIndex = leadership.start;
+    const { raft, ledger, founders, mayHaveRelapsed } = parts;
+    const renumbersAnyway = founders.inherits && ledger.renumbered !== founders.clusterId;
+    this.#relapsed =
+      raft.wonInDoubt &&
+      mayHaveRelapsed &&
+      ledger.featureLevel >= RENUMBER_LEVEL &&
+      !renumbersAnyway;
   }
 
   /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
@@ -110,6 +119,8 @@ export class Governor {
   /** Logs what must come before any session of this term. Apply passes over a repeat. */
   #prepare(): void {
     const { founders, ledger } = this.#parts;
+    if (this.#relapsed) this.#proposer.proposeControl({ relapse: true });
+    this.#relapsed = false;
     this.#raiseFeatureLevel();
     if (!founders.inherits || this.#renumbering || ledger.renumbered === founders.clusterId) return;
     if (Math.max(ledger.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;

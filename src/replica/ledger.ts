@@ -144,11 +144,12 @@ export class Ledger<Result> {
   }
 
   #applyControl(control: Control, machine: Machine<Result> | undefined): void {
-    const { startSession, endSession, featureLevel, renumber } = control;
+    const { startSession, endSession, featureLevel, renumber, relapse } = control;
     if (startSession) this.#startSession(startSession, machine);
     else if (endSession) this.#endSession(endSession, machine);
     else if (featureLevel) this.#raiseFeatureLevel(featureLevel);
     else if (renumber) this.#renumber(renumber, machine);
+    else if (relapse) machine?.renumber();
   }
 
   #renumber(clusterId: string, machine: Machine<Result> | undefined): void {

@@ -11,6 +11,8 @@ export interface Parts {
   readonly context: Context;
   readonly storage: Storage;
   readonly founders: Membership;
+  /** The files are a copy, or have lost committed entries. */
+  readonly mayHaveRelapsed: boolean;
   readonly raft: Raft<Membership>;
   readonly ledger: Pick<
     Ledger<unknown>,

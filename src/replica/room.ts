@@ -5,7 +5,13 @@ import type { Parts } from './parts.js';
 
 const RECORD_OVERHEAD_BYTES = 64;
 /** What must stay free, in reserves. A node digs deeper for acks, and when no majority is left without it. */
-const KEEP = { taking: 1 / 2, draining: 1 / 8, resuming: 1, needed: 1 / 4, afterSnapshot: 5 / 4 };
+const KEEP = {
+  taking: 3 / 4,
+  draining: 1 / 8,
+  resuming: 5 / 4,
+  needed: 1 / 4,
+  afterSnapshot: 3 / 2,
+};
 
 export const PAUSED_PROBLEM = 'its disk is full, so it takes no entries until it has room';
 

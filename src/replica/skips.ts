@@ -33,6 +33,17 @@ export async function readSkips({ disk, directory }: Place): Promise<EntryId[]> 
   throw new Error(`${path} fails its checksum. Delete it, and run "wherry skip" again.`);
 }
 
+/** Those from `first` to `last` that the machine would see. */
+export function skippable(log: RaftLog, first: number, last: number): EntryId[] {
+  const ids: EntryId[] = [];
+  for (let index = first; index <= last; index++) {
+    const entry = log.entries(index, index, 0)[0]!;
+    const kind = entry.data[0]! & ~SKIPPED;
+    if (kind === EntryKind.commands || kind === EntryKind.control) ids.push(idOf(entry));
+  }
+  return ids;
+}
+
 export async function addSkips(place: Place, added: readonly EntryId[]): Promise<void> {
   const { disk, directory } = place;
   const entries = [...(await readSkips(place)), ...added];

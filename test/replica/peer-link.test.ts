@@ -7,7 +7,7 @@ import { Forward, Hello, Lane } from '#gen/peer';
 import { Message, MessageType } from '../../src/raft/messages.js';
 import { encodeEntry, encodeRun, EntryKind } from '../../src/replica/entries.js';
 import { Ledger } from '../../src/replica/ledger.js';
-import { PROTOCOL } from '../../src/replica/peer/channel.js';
+import { Channel, PROTOCOL } from '../../src/replica/peer/channel.js';
 import { FrameReader } from '../../src/replica/peer/frame-reader.js';
 import { decodeFrame, encodeFrame, encodeMessage } from '../../src/replica/peer/frames.js';
 import { parseAddress } from '../../src/replica/peer/network.js';
@@ -31,6 +31,27 @@ const appends = fc.array(fc.array(bytes(20), { maxLength: 3 }), { maxLength: 3 }
     return { index: 2 ** 40 + 1 + position, term: 3, data };
   });
   return new Message(MessageType.append, 3, { index: 2 ** 40, logTerm: 2, commit: 7, entries });
+});
+
+test('callers that never say hello cannot use up the descriptors, or keep a peer out', async () => {
+  const group = await startGroup(2);
+  const [n1, n2] = group.nodes;
+  const sockets = [];
+  onTestFinished(() => sockets.forEach((socket) => socket.destroy()));
+  const hangUp = vi.spyOn(Channel.prototype, 'tick').mockReturnValue();
+  onTestFinished(() => hangUp.mockRestore());
+  for (let count = 0; count < 100; count++) {
+    sockets.push(
+      net
+        .connect(n1.port, '127.0.0.1')
+        .on('error', () => {})
+        .resume(),
+    );
+    await once(sockets.at(-1), 'connect');
+  }
+  await until(() => sockets.filter(({ closed }) => !closed).length).toBeLessThanOrEqual(24);
+  n2.dropLinks();
+  expect(await n2.submit(['a'])).toEqual([1]);
 });
 
 describe('frames', () => {

@@ -21,15 +21,19 @@ export class Checker {
   /** For each command not yet applied, the run of the process that submitted it. */
   readonly #submitters = new Map<number, { lastApplied: number }>();
 
+  /** Disks have been made to forget what they synced, so there is more than one history. */
+  forked = false;
+
   fail(error: unknown) {
     this.violation ??= error instanceof Error ? error : new Error(String(error));
   }
 
   require(condition: boolean, describe: () => string) {
-    if (!condition) this.fail(describe());
+    if (!condition && !this.forked) this.fail(describe());
   }
 
   applied(node: string, { index, time }: EntryStamp, trace: string, tags: readonly number[]) {
+    if (this.forked) return;
     const known = this.traces.get(index);
     if (known !== undefined || index < this.lastIndex) {
       if (known !== trace) this.fail(`${node} applied entry ${index} as\n${trace}\nnot\n${known}`);

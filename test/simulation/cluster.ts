@@ -44,6 +44,8 @@ export class Cluster {
   readonly counts: Record<string, number> = {};
   /** Replicas have been made to differ. */
   expectsMismatch = false;
+  /** A node that exits with such a message stays down. */
+  expectedExit: RegExp | undefined;
   onNote: ((text: string) => void) | undefined;
 
   constructor(seed: number, { size = 3, syncMs = 2, tears = true, tuning }: Conditions = {}) {

@@ -58,6 +58,7 @@ export class FakeNetwork {
   readonly #random: Random;
   readonly #listeners = new Map<string, { owner: Owner; accept(end: End): void }>();
   readonly #cuts = new Map<string, Set<string>>();
+  readonly #refusals = new Set<string>();
   readonly #stalled = new Set<End>();
 
   constructor(scheduler: Scheduler, random: Random) {
@@ -92,6 +93,11 @@ export class FakeNetwork {
     this.#cuts.set(from, (this.#cuts.get(from) ?? new Set<string>()).add(to));
   }
 
+  /** As a firewall that answers calls with a reset. */
+  refuse(from: string, to: string) {
+    this.#refusals.add(`${from}>${to}`);
+  }
+
   separate(some: readonly string[], others: readonly string[]) {
     for (const one of some) {
       for (const other of others) {
@@ -103,6 +109,7 @@ export class FakeNetwork {
 
   heal() {
     this.#cuts.clear();
+    this.#refusals.clear();
     for (const end of this.#stalled) for (; end.stalled > 0; end.stalled--) this.#schedule(end);
     this.#stalled.clear();
   }
@@ -125,7 +132,8 @@ export class FakeNetwork {
     [near.other, far.other] = [far, near];
     this.ends.add(near).add(far);
     this.carry(far, () => {
-      if (listener && this.#listeners.get(host) === listener) listener.accept(far);
+      const allowed = !this.#refusals.has(`${near.host}>${host}`);
+      if (allowed && listener && this.#listeners.get(host) === listener) listener.accept(far);
       else far.close(CloseReason.refused);
     });
     return near;

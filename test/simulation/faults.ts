@@ -1,5 +1,6 @@
 import type { Cluster } from './cluster.js';
 import type { Node } from './node.js';
+import { scatterDamage } from './storage-faults.js';
 
 const YEAR_MS = 365 * 86_400_000;
 const NODES_MAX = 5;
@@ -8,6 +9,8 @@ const DELICATE = /^n\d.*(leads term|snapshot|learner|a voter"|is removed|damaged
 /** Each starts a fault, and most end it some time later. False if it does not apply just now. */
 export class Faults {
   #ended = false;
+  #pendingHarm = false;
+  #scattered = false;
   #harmedNode: { node: Node; memberId: string | undefined } | undefined;
 
   constructor(readonly cluster: Cluster) {}
@@ -108,6 +111,56 @@ export class Faults {
     return true;
   }
 
+  /** Leaves it little more room than it needs to start, for long enough to fall behind. */
+  returnToFullerDisk() {
+    const node = this.#victim();
+    const { disk } = node;
+    if (disk.foreignBytes > 0 || !node.running) return false;
+    node.kill();
+    this.#later(() => {
+      if (this.#ended) return;
+      const spareBytes = this.cluster.tuning.reserveBytes! + disk.usedBytes / 4;
+      disk.foreignBytes = Math.max(disk.foreignBytes, disk.freeBytes - Math.floor(spareBytes));
+      node.start();
+      this.#later(() => (disk.foreignBytes = 0));
+    });
+    return true;
+  }
+
+  fewDescriptors() {
+    const { disk, replica } = this.#victim();
+    if (!replica) return false;
+    disk.outOfDescriptors = true;
+    this.#later(() => (disk.outOfDescriptors = false));
+    return true;
+  }
+
+  /** Every entry keeps two good copies, as long as nothing else is harmed meanwhile. */
+  scatter() {
+    const { healthy, members } = this.cluster;
+    if (!healthy || members.length < 3 || this.#harmedNode || this.#scattered) return false;
+    this.#scattered = true;
+    scatterDamage(members, 2, Math.min(...members.map(({ storage }) => storage!.saved.index)));
+    return true;
+  }
+
+  /** Copies a directory now, and puts the copy back later, as the leader dies. */
+  oldCopy() {
+    const { cluster } = this;
+    return this.#harm((node) => {
+      const copy = node.disk.copy(true);
+      this.#pendingHarm = true;
+      this.#later(() => {
+        this.#pendingHarm = false;
+        if (this.#ended) return;
+        const { leader } = cluster;
+        node.replaceDisk(copy);
+        if (leader) this.#crash([leader], false);
+        node.start();
+      });
+    });
+  }
+
   /** Only the first node's can be ahead, and only while it is no majority. */
   jumpClock() {
     const { random, nodes } = this.cluster;
@@ -159,6 +212,7 @@ export class Faults {
         syncMs,
         foreignBytes: 0,
         failNextSync: false,
+        outOfDescriptors: false,
         onNextSync: undefined,
       });
       node.start();
@@ -170,7 +224,7 @@ export class Faults {
     const { healthy, members, random } = this.cluster;
     const last = this.#harmedNode;
     const idOf = (node: Node) => node.storage?.identity?.memberId;
-    if (!healthy || members.length < 3) return false;
+    if (!healthy || this.#pendingHarm || members.length < 3) return false;
     const node = last && idOf(last.node) === last.memberId ? last.node : random.pick(members);
     this.#harmedNode = { node, memberId: idOf(node) };
     node.harmed = true;

@@ -19,6 +19,7 @@ export class Node {
   /** Its files have been tampered with, so it may report damage. */
   harmed = false;
   stopping = false;
+  lastExit: Error | undefined;
   readonly peers: Peer[];
   #checkedTerm = 0;
   #checkedIndex = 0;
@@ -75,7 +76,7 @@ export class Node {
 
   kill(powerLost = false) {
     if (this.running) this.cluster.note(`${this.name} ${powerLost ? 'loses power' : 'ends'}`);
-    for (const key of ['snapshotsInstalled', 'rebuilds'] as const) {
+    for (const key of ['snapshotsInstalled', 'rebuilds', 'entriesRepaired'] as const) {
       this.cluster.count(key, this.replica?.counts[key] ?? 0);
     }
     this.cluster.count('segmentsFreed', this.storage?.figures().segmentsFreed ?? 0);
@@ -99,9 +100,13 @@ export class Node {
   }
 
   wipe() {
+    this.replaceDisk(this.#newDisk());
+  }
+
+  replaceDisk(disk: FakeDisk) {
     this.kill();
     this.harmed = true;
-    this.disk = this.#newDisk();
+    this.disk = disk;
   }
 
   /** Whether its disk shows that it can give no other vote in this term. */
@@ -141,7 +146,12 @@ export class Node {
   #exit(error: Error) {
     const { cluster, process } = this;
     cluster.note(`${this.name} exits: ${error.message}`);
-    if (!error.message.includes('simulated EIO')) cluster.checker.fail(error);
+    this.lastExit = error;
+    if (cluster.expectedExit?.test(error.message))
+      return void cluster.scheduler.after(0, () => this.kill(), process);
+    // A process that starts with no descriptors to spare can only exit.
+    const excuse = this.replica ? /simulated EIO/ : /simulated (EIO|EMFILE)/;
+    if (!excuse.test(error.message)) cluster.checker.fail(error);
     cluster.count('failedSyncs');
     cluster.scheduler.after(0, () => this.process === process && this.kill(), process);
     cluster.scheduler.after(100, () => this.start());

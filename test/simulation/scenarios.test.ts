@@ -3,31 +3,10 @@ import { Action, SettleOutcome } from '#gen/api';
 import { Name, Seek } from '#gen/state';
 import { MessageType } from '../../src/raft/messages.js';
 import { encodeCommand } from '../../src/state/command.js';
-import { Cluster, type Conditions } from './cluster.js';
 import type { FakeFile, FakeRows } from './fake-files.js';
 import { EPOCH, type Node } from './node.js';
-import { BUSY, IDLE, Workload } from './workload.js';
-
-/** A healthy cluster with both subscriptions. `a` leads. */
-async function setUp(seed = 1, conditions: Conditions = {}) {
-  const cluster = new Cluster(seed, conditions);
-  const workload = new Workload(cluster);
-  await workload.drain();
-  await cluster.untilHealthy();
-  const a = cluster.leader!;
-  const [b, c] = cluster.nodes.filter((node) => node !== a);
-  const finish = <T>(promise: Promise<T>) => cluster.scheduler.finish(promise);
-  /** Messages that come and go, with one now and then that stays. */
-  const churn = async (rounds: number, node = a) => {
-    for (let round = 0; round < rounds; round++) {
-      if (round % 5 === 0) await finish(workload.publish(node, IDLE));
-      await finish(workload.publish(node, BUSY, workload.newMessages(8)));
-      await finish(workload.settle(node, BUSY, await finish(workload.take(node, BUSY, 100))));
-      await cluster.run(30);
-    }
-  };
-  return { cluster, workload, a, b, c, finish, churn };
-}
+import { setUp } from './set-up.js';
+import { BUSY, IDLE } from './workload.js';
 
 const rowsOf = (node: Node) => node.disk.find(/^\/data\/data\/rows/)[0][1] as FakeRows;
 const rebuildsOf = (node: Node) => node.replica!.counts.rebuilds;

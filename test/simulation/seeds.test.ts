@@ -30,6 +30,7 @@ test(
     const rare = [
       'snapshotsInstalled',
       'rebuilds',
+      'entriesRepaired',
       'segmentsFreed',
       'segmentsRewritten',
       'failedSyncs',

@@ -15,6 +15,8 @@ const ANY_RUN = [
   'resetConnections',
   'slowDisk',
   'fillDisk',
+  'returnToFullerDisk',
+  'fewDescriptors',
   'transfer',
   'grow',
 ] as const;
@@ -24,7 +26,8 @@ const ANY_RUN = [
  * in a cluster of two, or a wrong clock on the only voter left.
  */
 const THEMES = {
-  damage: ['damage', 'damage', 'wipe', 'ambush'],
+  damage: ['damage', 'damage', 'wipe', 'oldCopy', 'ambush'],
+  rot: ['scatter', 'scatter', 'ambush'],
   membership: ['grow', 'shrink', 'shrink', 'failSync', 'ambush'],
   crashes: ['powerCutMidWrite', 'failSync', 'jumpClock', 'ambush'],
 } as const;
@@ -34,11 +37,20 @@ export const ALL_FAULTS = [...new Set([...ANY_RUN, ...Object.values(THEMES).flat
 /** Runs one seed: faults under load, then healing, and then nothing may be missing. */
 export async function simulate(seed: number) {
   const plan = new Random(~seed);
-  const theme = plan.pick(['damage', 'membership', 'crashes'] as const);
+  const theme = plan.pick([
+    'damage',
+    'damage',
+    'rot',
+    'membership',
+    'membership',
+    'crashes',
+    'crashes',
+  ] as const);
+  const harms = theme === 'damage' || theme === 'rot';
   const cluster = new Cluster(seed, {
-    size: theme === 'damage' ? 3 : plan.pick([1, 2, 3, 3, 3, 3, 3, 5]),
+    size: harms ? 3 : plan.pick([1, 2, 3, 3, 3, 3, 3, 5]),
     syncMs: plan.pick([0.5, 3, 12]),
-    tears: theme !== 'damage',
+    tears: !harms,
     tuning: {
       checkpointMs: plan.pick([40, 150, 600]),
       segmentBytes: plan.pick([700, 2000, 8000]),

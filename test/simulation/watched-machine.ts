@@ -1,4 +1,5 @@
 import { Message, PublishResult } from '#gen/api';
+import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { loadQueueMachine, type QueueMachine } from '../../src/state/index.js';
 import type { EntryStamp, Machine, MachineHost } from '../../src/state/machine.js';
 import type { Grant } from '../../src/state/world.js';
@@ -26,11 +27,12 @@ export class WatchedMachine implements Machine<unknown> {
     readonly queues: QueueMachine,
     readonly checker: Checker,
     readonly node: string,
+    readonly host: MachineHost,
   ) {}
 
   static async load(host: MachineHost, checker: Checker, node: string) {
     const queues = await loadQueueMachine(host, { cacheSlots: 64 });
-    const machine = new WatchedMachine(queues, checker, node);
+    const machine = new WatchedMachine(queues, checker, node, host);
     machine.index = Number(host.rows.get('watched')?.toString() ?? 0);
     machine.flush = () => {
       queues.flush();
@@ -47,7 +49,7 @@ export class WatchedMachine implements Machine<unknown> {
 
   beginEntry(stamp: EntryStamp) {
     this.#stamp = stamp;
-    this.#trace = `after ${this.index}, term ${stamp.term}, time ${stamp.time}:`;
+    this.#trace = `after ${this.index}, term ${stamp.term}, level ${stamp.featureLevel}, time ${stamp.time}:`;
     this.#tags = [];
     this.queues.beginEntry(stamp);
   }
@@ -74,6 +76,10 @@ export class WatchedMachine implements Machine<unknown> {
 
   startSession(session: number, node: string, continues: boolean) {
     this.#trace += ` start ${session} ${node}`;
+    this.checker.require(
+      this.#stamp.featureLevel === FEATURE_LEVEL,
+      () => 'a session came before the level',
+    );
     this.queues.startSession(session, node, continues);
   }
 

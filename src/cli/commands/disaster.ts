@@ -4,14 +4,16 @@ import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
-import { CONFIG_VARIABLE } from '../../server/load-settings.js';
+import { CONFIG_VARIABLE, loadSettings } from '../../server/load-settings.js';
 import { flagOf, SETTINGS, type Settings } from '../../server/settings.js';
 import { type GlobalOptions, nodeSettings } from '../global-options.js';
+import { asArgument } from '../options.js';
 import { formatBytes, note, print, Progress, write } from '../output.js';
 import { clientAction, type Session } from '../session.js';
 import { interruption } from '../signals.js';
 import type * as Offline from './offline.js';
 
+type Located = { dataDir?: string; config?: string };
 type OfflineAction = (offline: typeof Offline, settings: Settings) => Promise<Offline.Report>;
 
 export function addDisasterCommands(program: Command): void {
@@ -36,6 +38,42 @@ export function addDisasterCommands(program: Command): void {
   const verify = offlineCommand(program, 'verify', "check all of a stopped node's files").action(
     () => runOffline(verify, (offline, node) => offline.verify(node)),
   );
+
+  const skip = offlineCommand(
+    program,
+    'skip',
+    'get a stopped node past an entry that it cannot apply',
+  )
+    .argument('<entry>', 'as the node named it when it exited', asArgument(entryIndex))
+    .argument('[last]', 'the end of a range', asArgument(entryIndex))
+    .action((first: number, last: number | undefined) =>
+      runOffline(skip, (offline, node) => offline.skip(node, first, last)),
+    );
+
+  offlineCommand(
+    program,
+    'salvage',
+    'publish the confirmed messages that a node kept when the cluster lost them',
+  )
+    .configureHelp({ showGlobalOptions: true })
+    .action(clientAction<Located>((session) => salvage(program, session)));
+}
+
+function entryIndex(text: unknown): number {
+  if (/^[1-9]\d{0,14}$/.test(String(text))) return Number(text);
+  throw new Error('expected the number of an entry');
+}
+
+async function salvage(
+  program: Command,
+  { client, options, show }: Session<Located>,
+): Promise<void> {
+  const flags = { dataDir: options.dataDir, config: options.config };
+  const otherVariables = program.options.flatMap(({ envVar }) => envVar ?? []);
+  const { dataDir } = await loadSettings({ flags, env: process.env, otherVariables });
+  const { result, text, failed } = await (await import('./salvage.js')).salvage(client, dataDir);
+  await show(result, text);
+  if (failed) process.exitCode = 1;
 }
 
 function offlineCommand(program: Command, name: string, description: string): Command {

@@ -4,6 +4,8 @@ import { timeOf } from '../../replica/entries.js';
 import { secureRandom } from '../../replica/environment.js';
 import { forceNewCluster, storedMembers } from '../../replica/index.js';
 import { readLedgerRow } from '../../replica/ledger.js';
+import { salvageEntries } from '../../replica/salvage.js';
+import { addSkips, skippable } from '../../replica/skips.js';
 import type { Settings } from '../../server/settings.js';
 import { BackupReader } from '../../storage/backup.js';
 import { DamageError, nodeDisk, openStorage, type Storage } from '../../storage/index.js';
@@ -85,17 +87,58 @@ export async function verify({ dataDir }: Settings): Promise<Report> {
   }
 }
 
-async function withStorage(
-  directory: string,
-  purpose: Purpose,
-  work: (storage: NodeStorage, progress: Progress) => Promise<Report>,
+/** Without `last`, the entry is one that failed, so nothing in it was confirmed. */
+export function skip(
+  { dataDir }: Settings,
+  first: number,
+  last: number | undefined,
 ): Promise<Report> {
+  return withStorage(dataDir, 'inspect', async (storage) => {
+    const end = last ?? first;
+    const { saved, lastIndex } = storage;
+    if (first <= saved.index) {
+      const advice = 'If the others skip it, start this node on an empty directory';
+      throw new WherryError('PRECONDITION', `This node has applied entry ${first}. ${advice}.`);
+    }
+    const entries = skippable(storage, first, Math.min(end, lastIndex));
+    if (entries.length === 0 && first <= lastIndex) {
+      throw new WherryError(
+        'INVALID',
+        'There is nothing to skip there. Name the entries as the node did.',
+      );
+    }
+    const place = { disk: nodeDisk, directory: dataDir };
+    const kept = last ? await salvageEntries(place, storage, first, Math.min(end, lastIndex)) : 0;
+    await addSkips(place, entries);
+    const skipped = entries.map(({ index }) => index);
+    const text = [
+      skipped.length > 0
+        ? `This node will skip ${last ? `entries ${first} to ${last}` : `entry ${first}`}.`
+        : `This node's log ends at entry ${lastIndex}. The leader will tell it what to skip.`,
+      'Run the same command on every other node before you start any.',
+      ...(kept > 0
+        ? ['Then run "wherry salvage" on one node, and delete the salvage files of the others.']
+        : []),
+    ];
+    return { result: { skipped }, text: text.join('\n') };
+  });
+}
+
+export function checkOwner(directory: string): void {
   const owner = statSync(directory, { throwIfNoEntry: false })?.uid;
   // A volume's root often belongs to root, whoever runs the node.
   if (owner && process.getuid?.() === 0) {
     const reason = `${directory} belongs to user ${owner}, who could not read files written by root.`;
     throw new WherryError('FORBIDDEN', `${reason} Run this as that user.`);
   }
+}
+
+async function withStorage(
+  directory: string,
+  purpose: Purpose,
+  work: (storage: NodeStorage, progress: Progress) => Promise<Report>,
+): Promise<Report> {
+  checkOwner(directory);
   const progress = new Progress();
   let checked = 0;
   const onProgress = (bytes: number): void => {
@@ -143,7 +186,9 @@ function describe(storage: Storage): Facts {
 }
 
 function tableOf(facts: Facts): string {
-  const trimmed = facts.trimmed ? ' (a later, unreadable write was dropped)' : '';
+  const trimmed = facts.trimmed
+    ? ' (the log was cut short or copied, and may once have gone further)'
+    : '';
   return table(
     [],
     [
