@@ -118,3 +118,15 @@ export function refusal(call: Promise<unknown>) {
 export function text(StringValue: string, DataType = 'String') {
   return { DataType, StringValue };
 }
+
+/** Has the client send a trace header, as the X-Ray SDK and Lambda do. */
+export function traced<Aws extends SQS | SNS>(client: Aws, header: string) {
+  (client as SQS).middlewareStack.add(
+    (next) => (call) => {
+      (call.request as { headers: Record<string, string> }).headers['X-Amzn-Trace-Id'] = header;
+      return next(call);
+    },
+    { step: 'build' },
+  );
+  return client;
+}

@@ -1,6 +1,7 @@
+import { SNS } from '@aws-sdk/client-sns';
 import { describe, expect, test } from 'vitest';
 import { uniqueName } from '../support/index.js';
-import { AWKWARD, newQueue, refusal, text, useFollower } from './clients.js';
+import { AWKWARD, newQueue, optionsFor, refusal, text, traced, useFollower } from './clients.js';
 
 const { clients } = await useFollower();
 const RAW = { RawMessageDelivery: 'true' };
@@ -192,14 +193,8 @@ describe.concurrent('SNS', () => {
       Message: `{"a":{"n":${n}}}`,
       MessageAttributes: { n: text(`${n}`, 'Number'), tags: text('["a","b"]', 'String.Array') },
     }));
-    const sent = await sns.publishBatch({
-      TopicArn,
-      PublishBatchRequestEntries: [...PublishBatchRequestEntries, { Id: 'bad', Message: '' }],
-    });
-    expect(sent).toMatchObject({
-      Successful: [{ Id: 'e1' }, { Id: 'e2' }],
-      Failed: [{ Id: 'bad', Code: 'InvalidParameter', SenderFault: true }],
-    });
+    const sent = await sns.publishBatch({ TopicArn, PublishBatchRequestEntries });
+    expect(sent).toMatchObject({ Successful: [{ Id: 'e1' }, { Id: 'e2' }], Failed: [] });
     expect([await byAttribute.bodies(), await byBody.bodies()]).toEqual([
       ['{"a":{"n":2}}'],
       ['{"a":{"n":1}}'],
@@ -279,4 +274,163 @@ describe.concurrent('SNS', () => {
     );
     expect(await refusal(sns.listPlatformApplications({}))).toBe('400 InvalidAction');
   });
+});
+
+describe.concurrent('as on AWS', () => {
+  const FIFO = { FifoQueue: 'true' };
+  const ON_BODY = { ...RAW, FilterPolicyScope: 'MessageBody' };
+
+  test('an invalid entry fails a whole batch', async () => {
+    const TopicArn = await newTopic({ FifoTopic: 'true' });
+    const queue = await subscriber(TopicArn, RAW, FIFO);
+    const good = { Id: 'a', Message: 'x', MessageGroupId: 'g', MessageDeduplicationId: 'a' };
+    const publish = (fault: object) => {
+      const bad = { ...good, Id: 'b', MessageDeduplicationId: 'b', ...fault };
+      return refusal(
+        clients.sns.publishBatch({ TopicArn, PublishBatchRequestEntries: [good, bad] }),
+      );
+    };
+    for (const fault of [
+      { MessageGroupId: undefined },
+      { MessageDeduplicationId: undefined },
+      { Message: '' },
+      { MessageStructure: 'json' },
+    ])
+      expect(await publish(fault)).toBe(INVALID);
+    expect(await publish({ MessageAttributes: { a: text('') } })).toBe('400 ParameterValueInvalid');
+    expect(await publish({ Message: 'x'.repeat(262_145) })).toBe('400 BatchRequestTooLong');
+    expect(await queue.counts()).toEqual([0, 0, 0]);
+  });
+
+  test('tags that differ or repeat, and a data protection policy, are refused', async () => {
+    const { sns } = clients;
+    const tag = (Key: string, Value = '1') => ({ Key, Value });
+    const Name = uniqueName();
+    const { TopicArn: ResourceArn } = await sns.createTopic({ Name, Tags: [tag('a')] });
+    await sns.createTopic({ Name, Tags: [tag('a')] });
+    for (const call of [
+      () => sns.createTopic({ Name, Tags: [tag('a', '2')] }),
+      () => sns.createTopic({ Name, Tags: [tag('a'), tag('b')] }),
+      () => sns.createTopic({ Name: uniqueName(), Tags: [tag('a'), tag('a', '2')] }),
+      () => sns.tagResource({ ResourceArn, Tags: [tag('b'), tag('b')] }),
+      () => sns.createTopic({ Name: uniqueName(), DataProtectionPolicy: '{"Name":"mask"}' }),
+    ])
+      expect(await refusal(call())).toBe(INVALID);
+    expect((await sns.listTagsForResource({ ResourceArn })).Tags).toEqual([tag('a')]);
+  });
+
+  test('the trace header and accented attributes reach the queue', async () => {
+    const TopicArn = await newTopic();
+    const queue = await subscriber(TopicArn, RAW);
+    const sns = traced(new SNS(optionsFor(clients.endpoint)), 'Root=1-abc');
+    const MessageAttributes = { größe: text('1') };
+    await sns.publish({ TopicArn, Message: 'x', MessageAttributes }).finally(() => sns.destroy());
+    expect(await queue.next()).toMatchObject({
+      MessageAttributes,
+      Attributes: { AWSTraceHeader: 'Root=1-abc' },
+    });
+  });
+
+  test('a filter that another door has set outlasts other changes', async () => {
+    const TopicArn = await newTopic();
+    const { SubscriptionArn, ...queue } = await subscriber(TopicArn, {
+      FilterPolicy: '{"a":["1"]}',
+    });
+    const [binding] = await clients.native.listBindings({ subscription: queue.name });
+    await clients.native.bind({ ...binding, filter: { attribute: 'a', equals: '2' } });
+    const change = { AttributeName: 'RawMessageDelivery', AttributeValue: 'true' };
+    await clients.sns.setSubscriptionAttributes({ SubscriptionArn, ...change });
+    const { Attributes } = await clients.sns.getSubscriptionAttributes({ SubscriptionArn });
+    expect(Attributes).not.toHaveProperty('FilterPolicy');
+    for (const Message of '12')
+      await clients.sns.publish({ TopicArn, Message, MessageAttributes: { a: text(Message) } });
+    expect(await queue.bodies()).toEqual(['2']);
+  });
+  //L2
+  test.for(['{"order.state":["paid"]}', '{"order":{"state":["paid"]}}'])(
+    'in %s, a dot and a nested object are one thing',
+    async (FilterPolicy) => {
+      const TopicArn = await newTopic();
+      const queue = await subscriber(TopicArn, { ...ON_BODY, FilterPolicy });
+      const passing = ['{"order":{"state":"paid"}}', '{"order.state":"paid"}'];
+      for (const Message of [...passing, '{"order":{"state":"new"}}', '{"state":"paid"}'])
+        await clients.sns.publish({ TopicArn, Message });
+      expect(await queue.bodies()).toEqual(passing);
+    },
+  );
+
+  test('a filter policy may have 256 KB', async () => {
+    const TopicArn = await newTopic();
+    const values = (count: number, length: number) =>
+      Array.from({ length: count }, (_, index) => String(index).padStart(length, 'v'));
+    const [long, many] = [values(150, 1740), values(20_000, 10)];
+    const subscribe = (id: unknown[]) =>
+      subscriber(TopicArn, { ...RAW, FilterPolicy: JSON.stringify({ id }) });
+    const [listed, others] = [await subscribe(long), await subscribe([{ 'anything-but': many }])];
+    for (const [Message, id] of Object.entries({ long: long[149], many: many[19_999] }))
+      await clients.sns.publish({ TopicArn, Message, MessageAttributes: { id: text(id) } });
+    expect([await listed.bodies(), await others.bodies()]).toEqual([['long'], ['long']]);
+    expect(await refusal(subscribe(values(150, 1750)))).toBe(INVALID);
+  });
+
+  test('changes of a subscription that race are all kept, and bring none back', async () => {
+    const { sns } = clients;
+    const TopicArn = await newTopic();
+    for (let round = 0; round < 5; round++) {
+      const { SubscriptionArn } = await subscriber(TopicArn);
+      const set = ([AttributeName, AttributeValue]: string[]) =>
+        sns.setSubscriptionAttributes({ SubscriptionArn, AttributeName, AttributeValue });
+      const changes = { ...RAW, FilterPolicy: '{"a":["b"]}', DeliveryPolicy: '{}' };
+      await Promise.all(Object.entries(changes).map(set));
+      const read = () => sns.getSubscriptionAttributes({ SubscriptionArn });
+      expect((await read()).Attributes).toMatchObject(changes);
+      await Promise.all([
+        sns.unsubscribe({ SubscriptionArn }),
+        refusal(set(['RawMessageDelivery', 'false'])),
+      ]);
+      expect(await refusal(read())).toBe('404 NotFound');
+    }
+  });
+
+  test('of two different subscribes that race, one is refused', async () => {
+    const TopicArn = await newTopic();
+    const request = { TopicArn, Protocol: 'sqs', Endpoint: (await newQueue(clients.JSON)).arn };
+    const outcomes = ['true', 'false'].map((RawMessageDelivery) =>
+      refusal(clients.sns.subscribe({ ...request, Attributes: { RawMessageDelivery } })),
+    );
+    expect((await Promise.all(outcomes)).sort()).toEqual([INVALID, 'no error']);
+  });
+
+  test('a FIFO queue deduplicates what topics deliver', async () => {
+    const topics = [await newTopic({ FifoTopic: 'true' }), await newTopic({ FifoTopic: 'true' })];
+    const queue = await subscriber(topics[0], RAW, FIFO);
+    await clients.sns.subscribe({ TopicArn: topics[1], Protocol: 'sqs', Endpoint: queue.arn });
+    const ids = { MessageGroupId: 'g', MessageDeduplicationId: 'one' };
+    for (const TopicArn of topics) await clients.sns.publish({ TopicArn, Message: 'x', ...ids });
+    await queue.send('direct', ids);
+    expect(await queue.bodies()).toEqual(['x']);
+  });
+
+  test('a FIFO topic’s deduplication holds through other doors', async () => {
+    const TopicArn = await newTopic({
+      FifoTopic: 'true',
+      ContentBasedDeduplication: 'true',
+      FifoThroughputScope: 'MessageGroup',
+    });
+    const queue = await subscriber(TopicArn, RAW);
+    await clients.sns.publish({ TopicArn, Message: 'x', MessageGroupId: 'a' });
+    for (const orderingKey of 'ab')
+      await clients.native.publish(TopicArn.split(':').at(-1)!, 'x', { orderingKey });
+    const groups = (await queue.receive()).map(({ Attributes }) => Attributes!.MessageGroupId);
+    expect(groups).toEqual(['a', 'b']);
+  });
+
+  test('a message that is too long for a queue is invalid, and not throttled', async () => {
+    const TopicArn = await newTopic();
+    await subscriber(TopicArn, RAW, { MaximumMessageSize: '1024' });
+    expect(await refusal(clients.sns.publish({ TopicArn, Message: 'x'.repeat(1025) }))).toBe(
+      INVALID,
+    );
+  });
+  //END
 });

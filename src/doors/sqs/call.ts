@@ -14,6 +14,8 @@ export interface Call {
   readonly origin: string;
   readonly path: string;
   readonly region: string;
+  /** The header X-Amzn-Trace-Id. */
+  readonly traceHeader: string | undefined;
   /** Spares each request the parsing of its queue's extras. */
   readonly storedAttributes: WeakMap<Subscription, Strings>;
   /** Aborts when the client hangs up or the node stops. */

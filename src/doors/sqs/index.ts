@@ -27,7 +27,7 @@ export function createSqsDoor({ gateway, logger }: DoorContext): Door {
       // Before decoding, so that a stranger's request is never parsed.
       broker = await authenticate(gateway, exchange, body);
       const params = exchange.decode(body);
-      const { service, action, origin, path, signature } = exchange;
+      const { service, action, origin, path, signature, traceHeader } = exchange;
       const region = signature?.region || DEFAULT_REGION;
       const signal = (): AbortSignal => hangUps.signalOf(exchange.request.socket);
       const call = {
@@ -37,6 +37,7 @@ export function createSqsDoor({ gateway, logger }: DoorContext): Door {
         origin,
         path,
         region,
+        traceHeader,
         storedAttributes,
         signal,
       };

@@ -13,6 +13,10 @@ export const AWS_LIMITS = {
   deduplicationMs: 300_000,
   tags: 50,
   policyChars: 32 * KIB,
+  filterPolicyBytes: 256 * KIB,
+  traceHeaderChars: 4096,
+  /** How long a send waits for a congested node or a rate limit before it is throttled. */
+  congestionMs: 1000,
   filterKeys: 5,
   filterCombinations: 150,
   /** JSON can spend six bytes on each byte of a message. */

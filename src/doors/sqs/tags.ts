@@ -12,6 +12,11 @@ export function tagsIn(extras: Extras): Strings {
   return readExtra(extras, TAGS);
 }
 
+export function hasTags(extras: Extras, wanted: Strings): boolean {
+  const tags = tagsIn(extras);
+  return Object.entries(wanted).every(([key, value]) => tags[key] === value);
+}
+
 export function withTags(extras: Extras, added: Strings): Extras {
   const tags = { ...tagsIn(extras), ...added };
   const entries = Object.entries(tags);

@@ -12,7 +12,7 @@ export interface Attribute {
   readonly value: string;
 }
 
-const NAME = /^(?!aws\.|amazon\.|\.)(?!.*\.\.)[\w.-]{1,256}(?<!\.)$/i;
+const NAME = /^(?!aws\.|amazon\.|\.)(?!.*\.\.)[\p{L}\p{Nd}_.-]+(?<!\.)$/iu;
 const TYPE = /^(String|Number|Binary)(\..{1,249})?$/;
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,3})?$/i;
 
@@ -60,7 +60,7 @@ export function readAttributes(entry: Params, parameter: string, limit: number):
 export function sizeOf(attributes: readonly Attribute[]): number {
   let size = 0;
   for (const attribute of attributes) {
-    size += attribute.name.length + Buffer.byteLength(attribute.type);
+    size += Buffer.byteLength(attribute.name) + Buffer.byteLength(attribute.type);
     size += Buffer.byteLength(attribute.value, isBinary(attribute) ? 'base64' : 'utf8');
   }
   return size;

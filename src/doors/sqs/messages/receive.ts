@@ -4,7 +4,7 @@ import { ACCOUNT, arnOf, messageIdOf, sequenceNumberOf } from '../addresses.js';
 import type { Call, Result } from '../call.js';
 import { AWS_LIMITS } from '../limits.js';
 import type { Queue } from '../queues/queue.js';
-import { queueOf } from '../queues/queue.js';
+import { NO_VISIBILITY_MS, queueOf } from '../queues/queue.js';
 import { ENVELOPE_MARK } from '../sns/binding.js';
 import { envelopeOf } from '../sns/envelope.js';
 import { digestOf, writeAttributes } from './attributes.js';
@@ -24,9 +24,7 @@ export async function receiveMessage(call: Call): Promise<Result> {
     ...params.texts('MessageSystemAttributeNames'),
   ]);
   const isWanted = attributeMatcher(params.texts('MessageAttributeNames'));
-  const visibility =
-    params.integer('VisibilityTimeout', 0, AWS_LIMITS.visibilitySeconds) ??
-    (stored.VisibilityTimeout === '0' ? 0 : undefined);
+  const visibility = params.integer('VisibilityTimeout', 0, AWS_LIMITS.visibilitySeconds);
   const wait =
     params.integer('WaitTimeSeconds', 0, AWS_LIMITS.waitSeconds) ??
     (Number(stored.ReceiveMessageWaitTimeSeconds) || 0);
@@ -34,8 +32,7 @@ export async function receiveMessage(call: Call): Promise<Result> {
 
   const deliveries = await broker.pull(ref, {
     maxMessages: params.integer('MaxNumberOfMessages', 1, AWS_LIMITS.batchEntries) ?? 1,
-    // The shortest lease stands in for a timeout of zero.
-    leaseMs: visibility === undefined ? undefined : Math.max(visibility * 1000, 1),
+    leaseMs: visibility === undefined ? undefined : visibility * 1000 || NO_VISIBILITY_MS,
     waitMs: wait * 1000,
     maxPerKey: isFifo ? AWS_LIMITS.batchEntries : 1,
     requestId,

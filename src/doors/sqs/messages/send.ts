@@ -4,39 +4,45 @@ import type { Call, Result } from '../call.js';
 import { AwsError, invalid } from '../errors.js';
 import { AWS_LIMITS } from '../limits.js';
 import type { Params } from '../params.js';
-import { queueOf } from '../queues/queue.js';
+import { maxMessageBytesOf, queueOf } from '../queues/queue.js';
 import { isAllowedText } from '../text.js';
 import { digestOf, readAttributes, sizeOf } from './attributes.js';
-import type { Outcome } from './batch.js';
 import { batchEntries, batchResult, readEach, singleResult } from './batch.js';
 import { addDetails, setAttributes } from './conversion.js';
 import type { Destination, Outgoing } from './outgoing.js';
-import { checkSize, setGroupAndDeduplication, store } from './outgoing.js';
+import {
+  checkBatchSize,
+  missingFifoParameter,
+  setGroupAndDeduplication,
+  store,
+} from './outgoing.js';
 
 export async function sendMessage(call: Call): Promise<Result | undefined> {
-  return singleResult(await send(call, [call.params]));
+  const queue = await destinationOf(call);
+  return singleResult(await store(call, queue, [readMessage(call.params, queue)]));
 }
 
 export async function sendMessageBatch(call: Call): Promise<Result> {
   const entries = batchEntries(call, 'Entries');
-  return batchResult(call, entries, await send(call, entries));
+  const queue = await destinationOf(call);
+  for (const entry of entries) {
+    // Any other fault fails its entry alone.
+    const lack = missingFifoParameter(entry, queue);
+    if (lack) throw invalid(lack.message);
+  }
+  const outgoing = readEach(entries, (entry) => readMessage(entry, queue));
+  checkBatchSize(outgoing, AWS_LIMITS.messageBytes);
+  return batchResult(call, entries, await store(call, queue, outgoing));
 }
 
-async function send(call: Call, entries: readonly Params[]): Promise<Outcome[]> {
-  const { subscription, stored, isFifo } = await queueOf(call);
-  const destination: Destination = {
+async function destinationOf(call: Call): Promise<Destination> {
+  const { subscription, isFifo } = await queueOf(call);
+  return {
     ref: { namespace: subscription.namespace, name: subscription.name },
     isFifo,
-    deduplicatesByContent: stored.ContentBasedDeduplication === 'true',
-    deduplicatesPerGroup: stored.DeduplicationScope === 'messageGroup',
-    maxMessageBytes: Number(stored.MaximumMessageSize) || AWS_LIMITS.messageBytes,
-    maxBatchBytes: AWS_LIMITS.messageBytes,
+    settings: subscription,
+    maxMessageBytes: maxMessageBytesOf(subscription),
   };
-  return store(
-    call,
-    destination,
-    readEach(entries, (entry) => readMessage(entry, destination)),
-  );
 }
 
 function readMessage(entry: Params, destination: Destination): Outgoing {
@@ -49,7 +55,7 @@ function readMessage(entry: Params, destination: Destination): Outgoing {
   }
   const message = new Message({ data: Buffer.from(body) });
   const attributes = readAttributes(entry, 'MessageAttributes', AWS_LIMITS.messageAttributes);
-  const size = checkSize(message.data.length + sizeOf(attributes), destination);
+  const size = message.data.length + sizeOf(attributes);
   setAttributes(message, attributes);
   setGroupAndDeduplication(message, entry, destination);
 
@@ -59,9 +65,13 @@ function readMessage(entry: Params, destination: Destination): Outgoing {
 
   const system = readAttributes(entry, 'MessageSystemAttributes', 1);
   for (const { name, type, value } of system) {
-    if (name !== 'AWSTraceHeader' || type !== 'String' || value.length > 4096) {
+    if (
+      name !== 'AWSTraceHeader' ||
+      type !== 'String' ||
+      value.length > AWS_LIMITS.traceHeaderChars
+    ) {
       throw invalid(
-        'The only system attribute is AWSTraceHeader, a String of up to 4096 characters.',
+        `The only system attribute is AWSTraceHeader, a String of up to ${AWS_LIMITS.traceHeaderChars} characters.`,
       );
     }
     addDetails(message, { traceHeader: value });

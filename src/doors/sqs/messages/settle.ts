@@ -1,5 +1,6 @@
 import { Action, Guarantee, SettleOutcome } from '#gen/api';
 import type { DeliveryRef } from '../../../model/ack-id.js';
+import { hasCode } from '../../../model/errors.js';
 import type { Call, Result } from '../call.js';
 import { AwsError, invalid, missing } from '../errors.js';
 import { AWS_LIMITS } from '../limits.js';
@@ -53,23 +54,30 @@ async function settle(call: Call, entries: readonly Outcome<Settlement>[]): Prom
   const { namespace, name, guarantee } = (await queueOf(call)).subscription;
   const isStrict = guarantee === Guarantee.GUARANTEE_EXACTLY_ONCE;
   const good = entries.filter(isGood);
-  const outcomes = new Map<Settlement, SettleOutcome | undefined>();
+  const outcomes = new Map<Settlement, AwsError | undefined>();
   const timeouts = new Set(good.map(({ timeoutMs }) => timeoutMs));
   await Promise.all(
     Array.from(timeouts, async (durationMs) => {
       const group = good.filter(({ timeoutMs }) => timeoutMs === durationMs);
-      const exceptions = await call.broker.settle({
-        subscription: { namespace, name },
-        action: actionFor(durationMs, isStrict),
-        deliveries: group.map(({ delivery }) => delivery),
-        durationMs,
-      });
-      group.forEach((settlement, index) => outcomes.set(settlement, exceptions.get(index)));
+      try {
+        const exceptions = await call.broker.settle({
+          subscription: { namespace, name },
+          action: actionFor(durationMs, isStrict),
+          deliveries: group.map(({ delivery }) => delivery),
+          durationMs,
+        });
+        group.forEach((each, at) =>
+          outcomes.set(each, failureOf(each, exceptions.get(at), isStrict)),
+        );
+      } catch (error) {
+        // Another command may have worked, and then the whole call has not failed.
+        if (timeouts.size === 1 || !hasCode(error, 'UNAVAILABLE', 'UNKNOWN', 'REFUSED'))
+          throw error;
+        for (const each of group) outcomes.set(each, AwsError.from(error));
+      }
     }),
   );
-  return entries.map((entry) =>
-    isGood(entry) ? (failureOf(entry, outcomes.get(entry), isStrict) ?? {}) : entry,
-  );
+  return entries.map((entry) => (isGood(entry) ? (outcomes.get(entry) ?? {}) : entry));
 }
 
 function actionFor(timeoutMs: number | undefined, isStrict: boolean): Action {

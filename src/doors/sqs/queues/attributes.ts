@@ -18,7 +18,13 @@ import { AwsError } from '../errors.js';
 import type { Strings } from '../extras.js';
 import { readExtra, withExtra } from '../extras.js';
 import { AWS_LIMITS } from '../limits.js';
-import { isFifoQueue, QUEUE_EXTRA } from './queue.js';
+import {
+  FIFO_RULES,
+  isFifoQueue,
+  maxMessageBytesOf,
+  NO_VISIBILITY_MS,
+  QUEUE_EXTRA,
+} from './queue.js';
 import { checkRedriveAllowPolicy, deadLetterPolicyOf, redrivePolicyOf } from './redrive-policy.js';
 
 const CHECKS: Record<string, Check> = {
@@ -40,16 +46,11 @@ const CHECKS: Record<string, Check> = {
 };
 
 const DEFAULTS = {
-  MaximumMessageSize: String(AWS_LIMITS.messageBytes),
   ReceiveMessageWaitTimeSeconds: '0',
   SqsManagedSseEnabled: 'false',
 };
 
-const FIFO_DEFAULTS = {
-  ContentBasedDeduplication: 'false',
-  DeduplicationScope: 'queue',
-  FifoThroughputLimit: 'perQueue',
-};
+const FIFO_ONLY = ['ContentBasedDeduplication', 'DeduplicationScope', 'FifoThroughputLimit'];
 
 export const COUNT_ATTRIBUTES = [
   'ApproximateNumberOfMessages',
@@ -81,6 +82,7 @@ export function newQueue(ref: Ref, isFifo: boolean): Subscription {
     ackDeadlineMs: 30_000,
     retentionMs: 345_600_000,
     ordered: isFifo,
+    ...(isFifo && FIFO_RULES),
     guarantee: isFifo ? Guarantee.GUARANTEE_EXACTLY_ONCE : Guarantee.GUARANTEE_AT_LEAST_ONCE,
     deduplicationWindowMs: AWS_LIMITS.deduplicationMs,
     retry: new RetryPolicy({ minBackoffMs: 0, maxBackoffMs: 0 }),
@@ -96,23 +98,28 @@ export function withAttributes(current: Subscription, changes: Strings): Subscri
     DelaySeconds,
     RedrivePolicy,
     FifoQueue,
+    MaximumMessageSize,
+    ContentBasedDeduplication,
+    DeduplicationScope,
     ...rest
   }: Record<string, string> = changes;
   const isFifo = isFifoQueue(current);
   if (FifoQueue !== undefined && FifoQueue !== String(isFifo)) {
     throw invalidValue('FifoQueue', 'it cannot change once the queue exists');
   }
-  const fifoOnly = Object.keys(FIFO_DEFAULTS).find((name) => name in rest);
+  const fifoOnly = FIFO_ONLY.find((name) => name in changes);
   if (fifoOnly && !isFifo) {
     throw new AwsError('InvalidAttributeName', `Only a FIFO queue has the attribute ${fifoOnly}.`);
   }
 
   const next = new Subscription({ ...current });
-  if (VisibilityTimeout !== undefined) {
-    // The model has no deadline of zero, so that one is kept beside it.
-    rest.VisibilityTimeout = VisibilityTimeout === '0' ? '0' : '';
-    if (VisibilityTimeout !== '0') next.ackDeadlineMs = Number(VisibilityTimeout) * 1000;
-  }
+  if (VisibilityTimeout !== undefined)
+    next.ackDeadlineMs = Number(VisibilityTimeout) * 1000 || NO_VISIBILITY_MS;
+  if (MaximumMessageSize !== undefined) next.maxMessageBytes = Number(MaximumMessageSize);
+  if (ContentBasedDeduplication !== undefined)
+    next.deduplicateByContent = ContentBasedDeduplication === 'true';
+  if (DeduplicationScope !== undefined)
+    next.deduplicatePerKey = DeduplicationScope === 'messageGroup';
   if (MessageRetentionPeriod !== undefined)
     next.retentionMs = Number(MessageRetentionPeriod) * 1000;
   if (DelaySeconds !== undefined) next.delayMs = Number(DelaySeconds) * 1000;
@@ -127,9 +134,15 @@ export function attributesOf(queue: Subscription, region: string): Strings {
   const RedrivePolicy = redrivePolicyOf(queue, region);
   return {
     ...DEFAULTS,
-    ...(isFifoQueue(queue) && { FifoQueue: 'true', ...FIFO_DEFAULTS }),
-    VisibilityTimeout: String(Math.ceil(queue.ackDeadlineMs / 1000)),
+    ...(isFifoQueue(queue) && { FifoThroughputLimit: 'perQueue' }),
     ...readExtra(queue.extras, QUEUE_EXTRA),
+    ...(isFifoQueue(queue) && {
+      FifoQueue: 'true',
+      ContentBasedDeduplication: String(queue.deduplicateByContent),
+      DeduplicationScope: queue.deduplicatePerKey ? 'messageGroup' : 'queue',
+    }),
+    VisibilityTimeout: String(Math.ceil((queue.ackDeadlineMs - NO_VISIBILITY_MS) / 1000)),
+    MaximumMessageSize: String(maxMessageBytesOf(queue)),
     MessageRetentionPeriod: seconds(queue.retentionMs),
     DelaySeconds: seconds(queue.delayMs),
     ...(RedrivePolicy !== undefined && { RedrivePolicy }),

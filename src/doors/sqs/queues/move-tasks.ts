@@ -26,7 +26,8 @@ export async function startMessageMoveTask(call: Call): Promise<Result> {
   const target = params.text('DestinationArn') ? refIn(call, 'DestinationArn') : undefined;
   const maxPerSecond = params.integer('MaxNumberOfMessagesPerSecond', 1, 500);
   const { subscription, stats } = await found('SourceArn', broker.describeSubscription(source));
-  if (stats.parked === 0 && (await sourcesOf(call, source)).length === 0) {
+  const isDeadLetterQueue = (await sourcesOf(call, source)).length > 0;
+  if (stats.parked === 0 && !isDeadLetterQueue) {
     throw invalid('The source queue must be the dead-letter target of some queue.');
   }
   if (target) {
@@ -35,8 +36,10 @@ export async function startMessageMoveTask(call: Call): Promise<Result> {
       throw invalid('The source and the destination must be of the same kind, FIFO or standard.');
     }
   }
+  // Any other queue gives up only its parked messages.
+  const everything = target !== undefined && isDeadLetterQueue;
   const redrive = await broker
-    .redrive(source, { targetSubscription: target?.name, maxPerSecond })
+    .redrive(source, { targetSubscription: target?.name, everything, maxPerSecond })
     .catch((error: unknown) => {
       throw hasCode(error, 'PRECONDITION', 'CONFLICT') ? invalid(error.message) : error;
     });

@@ -4,9 +4,20 @@ import type { Call } from '../call.js';
 import { refTo } from '../call.js';
 import type { Strings } from '../extras.js';
 import { readExtra } from '../extras.js';
+import { AWS_LIMITS } from '../limits.js';
 
 /** The key of the extras that hold the attributes which the model has no field for. */
 export const QUEUE_EXTRA = 'sqs';
+
+/** The ack deadline that stands for a visibility timeout of zero. */
+export const NO_VISIBILITY_MS = 1;
+
+/** How a FIFO queue differs from other ordered subscriptions. */
+export const FIFO_RULES = { rotateKeys: true, retroactiveDelay: true, deduplicateRouted: true };
+
+export function maxMessageBytesOf({ maxMessageBytes }: Subscription): number {
+  return Math.min(maxMessageBytes || Infinity, AWS_LIMITS.messageBytes);
+}
 
 export interface Queue {
   readonly subscription: Subscription;

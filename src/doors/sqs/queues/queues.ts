@@ -9,7 +9,8 @@ import { refTo } from '../call.js';
 import { AwsError, invalid, missing } from '../errors.js';
 import type { Strings } from '../extras.js';
 import { afterOf, tokenOf } from '../paging.js';
-import { tagsIn, withoutTags, withTags } from '../tags.js';
+import { checkProtection, withoutFalsePromises } from '../protection.js';
+import { hasTags, tagsIn, withoutTags, withTags } from '../tags.js';
 import {
   attributesOf,
   checkAttributeNames,
@@ -25,16 +26,14 @@ import { checkDeadLetterQueue } from './redrive-policy.js';
 export async function createQueue(call: Call): Promise<Result> {
   const { params, broker } = call;
   const ref = refTo(call, params.required('QueueName'));
-  const given = checkQueueAttributes(params.strings('Attributes'));
+  const given = givenAttributes(call);
+  // JSON spells it in lower case for this action alone.
+  const tags = { ...params.strings('Tags'), ...params.strings('tags') };
   const isFifo = given.FifoQueue === 'true';
   let queue: Subscription;
   if (ref.name.length <= 80 && (isFifo ? /^[\w-]+\.fifo$/ : /^[\w-]+$/).test(ref.name)) {
     const wanted = withAttributes(newQueue(ref, isFifo), given);
-    // JSON spells it in lower case for this action alone.
-    wanted.extras = withTags(wanted.extras, {
-      ...params.strings('Tags'),
-      ...params.strings('tags'),
-    });
+    wanted.extras = withTags(wanted.extras, tags);
     await checkDeadLetterQueue(call, wanted, given.RedrivePolicy);
     queue = (await broker.createSubscription(wanted, { ifExists: 'keep' })).resource;
   } else {
@@ -51,7 +50,15 @@ export async function createQueue(call: Call): Promise<Result> {
     const message = `A queue already exists with the same name and a different value for attribute ${differing}.`;
     throw new AwsError('QueueNameExists', message);
   }
+  if (!hasTags(queue.extras, tags)) {
+    const message = 'A queue already exists with the same name and different tags.';
+    throw new AwsError('QueueNameExists', message);
+  }
   return { QueueUrl: queueUrl(call, ref.name) };
+}
+
+function givenAttributes(call: Call): Strings {
+  return checkProtection(call, checkQueueAttributes(call.params.strings('Attributes')));
 }
 
 function differingAttribute(
@@ -104,14 +111,16 @@ export async function getQueueAttributes(call: Call): Promise<Result> {
   } else {
     attributes = attributesOf(await broker.getSubscription(queueRef(call)), region);
   }
-  const wanted = Object.entries(attributes).filter(([name]) => isWanted(name));
+  const wanted = Object.entries(withoutFalsePromises(call, attributes)).filter(([name]) =>
+    isWanted(name),
+  );
   return { Attributes: wanted.length > 0 ? Object.fromEntries(wanted) : undefined };
 }
 
 export async function setQueueAttributes(call: Call): Promise<void> {
-  const { params, broker } = call;
+  const { broker } = call;
   const ref = queueRef(call);
-  const changes = checkQueueAttributes(params.strings('Attributes'));
+  const changes = givenAttributes(call);
   if (changes.RedrivePolicy) {
     await checkDeadLetterQueue(call, await broker.getSubscription(ref), changes.RedrivePolicy);
   }

@@ -15,12 +15,12 @@ const ALLOW = 'RedriveAllowPolicy';
 export function deadLetterPolicyOf(redrivePolicy: string): DeadLetterPolicy | null {
   const policy = redrivePolicy === '' ? {} : objectIn(redrivePolicy, 'RedrivePolicy');
   if (Object.keys(policy).length === 0) return null;
-  const { deadLetterTargetArn, maxReceiveCount = 10 } = policy;
+  const { deadLetterTargetArn, maxReceiveCount } = policy;
   if (typeof deadLetterTargetArn !== 'string') {
     throw invalid('RedrivePolicy must contain deadLetterTargetArn.');
   }
   const maxAttempts = integerIn(maxReceiveCount, 1, 1000);
-  if (!maxAttempts) throw invalid('maxReceiveCount in RedrivePolicy must be from 1 to 1000.');
+  if (!maxAttempts) throw invalid('RedrivePolicy must contain a maxReceiveCount from 1 to 1000.');
   const subscription = nameInArn('sqs', deadLetterTargetArn, 'deadLetterTargetArn');
   return new DeadLetterPolicy({ subscription, maxAttempts });
 }

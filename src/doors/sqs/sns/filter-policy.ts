@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
 import { AttributeType, Operator, Predicate } from '#gen/api';
-import { invalidValue, objectIn } from '../attribute-values.js';
+import { invalidValue } from '../attribute-values.js';
 import type { AwsError } from '../errors.js';
 import { quote } from '../errors.js';
 import { AWS_LIMITS } from '../limits.js';
-import { isRecord } from '../text.js';
+import { isAllowedText, isRecord, parseJson } from '../text.js';
 
 /** Where a tested value is found. */
 type Place = Pick<Predicate, 'attribute'> | Pick<Predicate, 'bodyPath'>;
@@ -37,7 +37,7 @@ const COMPARISONS = new Map<unknown, Operator>([
 
 /** Gives null for the empty policy, which lets everything through. */
 export function compileFilterPolicy(text: string, onBody: boolean): Predicate | null {
-  const policy = objectIn(text, 'FilterPolicy');
+  const policy = policyIn(text);
   if (Object.keys(policy).length === 0) return null;
   const { predicate, keys, combinations } = compileObject(policy, onBody ? [] : undefined, 0);
   if (keys > AWS_LIMITS.filterKeys) throw bad(`it has more than ${AWS_LIMITS.filterKeys} keys`);
@@ -45,6 +45,21 @@ export function compileFilterPolicy(text: string, onBody: boolean): Predicate | 
     throw bad(`it has more than ${AWS_LIMITS.filterCombinations} combinations of values`);
   }
   return predicate;
+}
+
+/** Empty text removes it. */
+export function checkFilterPolicy(text: string): string {
+  if (text !== '') policyIn(text);
+  return text;
+}
+
+function policyIn(text: string): Record<string, unknown> {
+  if (Buffer.byteLength(text) > AWS_LIMITS.filterPolicyBytes || !isAllowedText(text)) {
+    throw bad(`it must be at most ${AWS_LIMITS.filterPolicyBytes} bytes of printable text`);
+  }
+  const policy = parseJson(text);
+  if (!isRecord(policy)) throw bad('it must be a JSON object');
+  return policy;
 }
 
 /** `path` is undefined in a policy on attributes. */

@@ -6,11 +6,10 @@ import { refTo } from '../call.js';
 import { invalid } from '../errors.js';
 import { AWS_LIMITS } from '../limits.js';
 import { readAttributes, sizeOf } from '../messages/attributes.js';
-import type { Outcome } from '../messages/batch.js';
-import { batchEntries, batchResult, readEach, singleResult } from '../messages/batch.js';
+import { batchEntries, batchResult, singleResult } from '../messages/batch.js';
 import { addDetails, setAttributes } from '../messages/conversion.js';
 import type { Destination, Outgoing } from '../messages/outgoing.js';
-import { checkSize, setGroupAndDeduplication, store } from '../messages/outgoing.js';
+import { checkBatchSize, setGroupAndDeduplication, store } from '../messages/outgoing.js';
 import type { Params } from '../params.js';
 import { isRecord, parseJson } from '../text.js';
 import { isFifoTopic, storedAttributesOf } from './binding.js';
@@ -19,38 +18,32 @@ export async function publish(call: Call): Promise<Result | undefined> {
   if (call.params.text('PhoneNumber') !== undefined) {
     throw invalid('Wherry does not deliver by the protocol "sms". Publish to a TopicArn.');
   }
-  return singleResult(await publishAll(call, [call.params]));
+  const topic = await destinationOf(call);
+  return singleResult(await store(call, topic, [readMessage(call.params, topic)]));
 }
 
+/** Unlike SQS, SNS fails the whole batch for any invalid entry. */
 export async function publishBatch(call: Call): Promise<Result> {
   const entries = batchEntries(call, 'PublishBatchRequestEntries');
-  return batchResult(call, entries, await publishAll(call, entries));
+  const topic = await destinationOf(call);
+  const outgoing = entries.map((entry) => readMessage(entry, topic));
+  checkBatchSize(outgoing, topic.maxMessageBytes);
+  return batchResult(call, entries, await store(call, topic, outgoing));
 }
 
-async function publishAll(call: Call, entries: readonly Params[]): Promise<Outcome[]> {
+async function destinationOf(call: Call): Promise<Destination> {
   const arn = call.params.text('TargetArn') || call.params.required('TopicArn');
   const ref = refTo(call, nameInArn('sns', arn, 'TopicArn'));
-  const stored = storedAttributesOf(await call.broker.getTopic(ref, { cached: true }));
-  const maxBytes = Number(stored.MaximumMessageSize) || AWS_LIMITS.defaultTopicMessageBytes;
-  const destination: Destination = {
-    ref,
-    isFifo: isFifoTopic(ref.name),
-    deduplicatesByContent: stored.ContentBasedDeduplication === 'true',
-    deduplicatesPerGroup: stored.FifoThroughputScope === 'MessageGroup',
-    maxMessageBytes: maxBytes,
-    maxBatchBytes: maxBytes,
-  };
-  return store(
-    call,
-    destination,
-    readEach(entries, (entry) => readMessage(entry, destination)),
-  );
+  const settings = await call.broker.getTopic(ref, { cached: true });
+  const maxMessageBytes =
+    Number(storedAttributesOf(settings).MaximumMessageSize) || AWS_LIMITS.defaultTopicMessageBytes;
+  return { ref, isFifo: isFifoTopic(ref.name), settings, maxMessageBytes };
 }
 
 function readMessage(entry: Params, destination: Destination): Outgoing {
   const message = new Message({ data: Buffer.from(bodyOf(entry)) });
   const attributes = readAttributes(entry, 'MessageAttributes', LIMITS.attributes);
-  const size = checkSize(message.data.length + sizeOf(attributes), destination);
+  const size = message.data.length + sizeOf(attributes);
   setAttributes(message, attributes);
   setGroupAndDeduplication(message, entry, destination);
   const subject = entry.text('Subject');

@@ -1,14 +1,23 @@
 import type { Topic } from '#gen/api';
-import { Binding, TopicKind } from '#gen/api';
+import { Binding, Predicate, TopicKind } from '#gen/api';
 import { hasCode, WherryError } from '../../../model/errors.js';
+import { sameMessage } from '../../../model/same-message.js';
 import { ACCOUNT, arnOf, nameInArn } from '../addresses.js';
 import type { Check } from '../attribute-values.js';
-import { checkAll, firstDifference, flag, jsonObject, merged, oneOf } from '../attribute-values.js';
+import {
+  checkAll,
+  firstDifference,
+  flag,
+  jsonObject,
+  merged,
+  objectIn,
+  oneOf,
+} from '../attribute-values.js';
 import type { Call, Result } from '../call.js';
 import { refTo } from '../call.js';
 import { invalid, quote } from '../errors.js';
 import type { Strings } from '../extras.js';
-import { withExtra } from '../extras.js';
+import { withExtra, without } from '../extras.js';
 import { pageOf } from '../paging.js';
 import { isFifoQueue } from '../queues/queue.js';
 import {
@@ -20,18 +29,18 @@ import {
   subscriptionArnOf,
   subscriptionIdOf,
 } from './binding.js';
-import { compileFilterPolicy } from './filter-policy.js';
+import { checkFilterPolicy, compileFilterPolicy } from './filter-policy.js';
 import { attributeChangeOf, SNS_PAGE_SIZE, topicRef } from './topics.js';
 
 const CHECKS: Record<string, Check> = {
   RawMessageDelivery: flag,
-  FilterPolicy: jsonObject,
+  FilterPolicy: checkFilterPolicy,
   FilterPolicyScope: oneOf('MessageAttributes', 'MessageBody'),
-  RedrivePolicy: jsonObject,
+  RedrivePolicy: checkRedrivePolicy,
   DeliveryPolicy: jsonObject,
 };
 
-const DEFAULTS = { RawMessageDelivery: 'false', FilterPolicyScope: 'MessageAttributes' };
+const DEFAULT_SCOPE = { FilterPolicyScope: 'MessageAttributes' };
 
 export async function subscribe(call: Call): Promise<Result> {
   const { params, broker, region } = call;
@@ -48,16 +57,20 @@ export async function subscribe(call: Call): Promise<Result> {
   if (isFifoQueue(queue) && !isFifoTopic(topic.name) && SNS_EXTRA in topic.extras) {
     throw invalid('A FIFO queue cannot subscribe to a standard topic.');
   }
-  const name = subscriptionIdOf(topic.name, queue.name);
-  const existing = (await broker.listBindings({ topic: ref })).find((each) => each.name === name);
-  if (existing) {
-    const differing = firstDifference(given, { ...DEFAULTS, ...storedAttributesOf(existing) });
+  const blank = new Binding({
+    namespace: ref.namespace,
+    topic: topic.name,
+    subscription: queue.name,
+    name: subscriptionIdOf(topic.name, queue.name),
+    key: keyFor(topic, queue.name),
+    mark: ENVELOPE_MARK,
+  });
+  await broker.changeBinding(blank, (existing) => {
+    if (!existing) return withAttributes(blank, given);
+    const differing = firstDifference(given, { ...DEFAULT_SCOPE, ...attributesOf(existing) });
     if (differing) throw invalid(`The subscription already exists with a different ${differing}.`);
-  } else {
-    const ends = { namespace: ref.namespace, topic: topic.name, subscription: queue.name };
-    const binding = new Binding({ ...ends, name, key: keyFor(topic, queue.name) });
-    await broker.bind(withAttributes(binding, given));
-  }
+    return existing;
+  });
   return { SubscriptionArn: subscriptionArnOf(region, topic.name, queue.name) };
 }
 
@@ -81,10 +94,11 @@ export async function listSubscriptionsByTopic(call: Call): Promise<Result> {
 
 export async function getSubscriptionAttributes(call: Call): Promise<Result> {
   const binding = await bindingOf(call);
-  const stored = storedAttributesOf(binding);
+  const attributes = attributesOf(binding);
   const Attributes = {
-    ...(stored.FilterPolicy ? DEFAULTS : { RawMessageDelivery: 'false' }),
-    ...stored,
+    ...(attributes.FilterPolicy
+      ? { ...DEFAULT_SCOPE, ...attributes }
+      : without(attributes, ['FilterPolicy', 'FilterPolicyScope'])),
     ...summaryOf(call, binding),
     PendingConfirmation: 'false',
     ConfirmationWasAuthenticated: 'true',
@@ -93,8 +107,12 @@ export async function getSubscriptionAttributes(call: Call): Promise<Result> {
 }
 
 export async function setSubscriptionAttributes(call: Call): Promise<void> {
-  const current = await bindingOf(call);
-  await call.broker.bind(withAttributes(current, checkAll(CHECKS, attributeChangeOf(call))));
+  const binding = await bindingOf(call);
+  const changes = checkAll(CHECKS, attributeChangeOf(call));
+  await call.broker.changeBinding(binding, (current) => {
+    if (!current) throw noSubscription();
+    return withAttributes(current, changes);
+  });
 }
 
 /** SNS has no binding keys, so these stand in on the kinds of topic that other doors make. */
@@ -103,17 +121,35 @@ function keyFor({ kind }: Topic, queue: string): string {
   return kind === TopicKind.TOPIC_KIND_DIRECT ? queue : '';
 }
 
+function checkRedrivePolicy(text: string, name: string): string {
+  if (text === '') return text;
+  const { deadLetterTargetArn: arn } = objectIn(text, name);
+  nameInArn('sqs', typeof arn === 'string' ? arn : '', `deadLetterTargetArn in ${name}`);
+  return text;
+}
+
+/** The mark and the filter decide. Another door may have changed them since the extras were written. */
+function attributesOf(binding: Binding): Strings {
+  const stored = storedAttributesOf(binding);
+  const filter = filterOf(stored);
+  const spellsFilter = filter ? sameMessage(Predicate, filter, binding.filter) : !binding.filter;
+  return {
+    ...(spellsFilter ? stored : without(stored, ['FilterPolicy'])),
+    RawMessageDelivery: String(binding.mark !== ENVELOPE_MARK),
+  };
+}
+
 function withAttributes(binding: Binding, changes: Strings): Binding {
-  const stored = merged(storedAttributesOf(binding), changes);
-  return new Binding({
-    ...binding,
-    filter: compileFilterPolicy(
-      stored.FilterPolicy ?? '{}',
-      stored.FilterPolicyScope === 'MessageBody',
-    ),
-    mark: stored.RawMessageDelivery === 'true' ? '' : ENVELOPE_MARK,
-    extras: withExtra(binding.extras, SNS_EXTRA, stored),
-  });
+  const stored = merged(attributesOf(binding), changes);
+  const next = new Binding({ ...binding, extras: withExtra(binding.extras, SNS_EXTRA, stored) });
+  if ('FilterPolicy' in changes || 'FilterPolicy' in stored) next.filter = filterOf(stored);
+  if ('RawMessageDelivery' in changes)
+    next.mark = changes.RawMessageDelivery === 'true' ? '' : ENVELOPE_MARK;
+  return next;
+}
+
+function filterOf({ FilterPolicy = '{}', FilterPolicyScope }: Strings): Predicate | null {
+  return compileFilterPolicy(FilterPolicy, FilterPolicyScope === 'MessageBody');
 }
 
 async function bindingOf(call: Call): Promise<Binding> {
@@ -122,8 +158,12 @@ async function bindingOf(call: Call): Promise<Binding> {
   const topic = refTo(call, nameInArn('sns', arn.slice(0, at), 'SubscriptionArn, less its id,'));
   const bindings = await call.broker.listBindings({ topic });
   const binding = bindings.find((each) => each.name === arn.slice(at + 1) && isSnsBinding(each));
-  if (!binding) throw new WherryError('NOT_FOUND', 'Subscription does not exist.');
+  if (!binding) throw noSubscription();
   return binding;
+}
+
+function noSubscription(): WherryError {
+  return new WherryError('NOT_FOUND', 'Subscription does not exist.');
 }
 
 function listing(call: Call, bindings: readonly Binding[]): Result {

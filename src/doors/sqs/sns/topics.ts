@@ -16,15 +16,18 @@ import {
 } from '../attribute-values.js';
 import type { Call, Result } from '../call.js';
 import { refTo } from '../call.js';
-import { AwsError, invalid } from '../errors.js';
+import { AwsError, invalid, quote } from '../errors.js';
 import type { Strings } from '../extras.js';
 import { withExtra } from '../extras.js';
 import { AWS_LIMITS } from '../limits.js';
 import { afterOf, tokenOf } from '../paging.js';
-import { tagsIn, withoutTags, withTags } from '../tags.js';
+import { checkProtection, withoutFalsePromises } from '../protection.js';
+import { hasTags, tagsIn, withoutTags, withTags } from '../tags.js';
 import { isFifoTopic, isSnsBinding, SNS_EXTRA, storedAttributesOf } from './binding.js';
 
 export const SNS_PAGE_SIZE = 100;
+
+const DEFAULT_POLICY = '{"Version":"2008-10-17","Id":"__default_policy_ID","Statement":[]}';
 
 const FEEDBACK = ['HTTP', 'SQS', 'Lambda', 'Firehose', 'Application'].flatMap((protocol) =>
   ['SuccessFeedbackRoleArn', 'SuccessFeedbackSampleRate', 'FailureFeedbackRoleArn'].map(
@@ -49,7 +52,11 @@ const CHECKS: Record<string, Check> = {
 export async function createTopic(call: Call): Promise<Result> {
   const { params, broker, region } = call;
   const ref = refTo(call, params.required('Name'));
-  const given = checkAll(CHECKS, params.strings('Attributes'));
+  if (params.text('DataProtectionPolicy')) {
+    throw invalid('Wherry does not inspect or mask messages, so it takes no DataProtectionPolicy.');
+  }
+  const given = checkProtection(call, checkAll(CHECKS, params.strings('Attributes')));
+  const tags = tagsOf(call);
   const isFifo = given.FifoTopic === 'true';
   let topic: Topic;
   if (ref.name.length <= 256 && (isFifo ? /^[\w-]+\.fifo$/ : /^[\w-]+$/).test(ref.name)) {
@@ -57,7 +64,7 @@ export async function createTopic(call: Call): Promise<Result> {
       ...ref,
       kind: TopicKind.TOPIC_KIND_FANOUT,
       deduplicationWindowMs: AWS_LIMITS.deduplicationMs,
-      extras: withTags({}, tagsOf(call)),
+      extras: withTags({}, tags),
     });
     topic = (await broker.createTopic(withAttributes(blank, given), { ifExists: 'keep' })).resource;
   } else {
@@ -76,6 +83,7 @@ export async function createTopic(call: Call): Promise<Result> {
   };
   const differing = firstDifference(given, current);
   if (differing) throw invalid(`The topic already exists with a different ${differing}.`);
+  if (!hasTags(topic.extras, tags)) throw invalid('The topic already exists with different tags.');
   return { TopicArn: arnOf('sns', region, ref.name) };
 }
 
@@ -99,7 +107,8 @@ export async function getTopicAttributes(call: Call): Promise<Result> {
   const topic = await call.broker.getTopic(ref);
   const bindings = await call.broker.listBindings({ topic: ref });
   const Attributes = {
-    ...attributesOf(topic),
+    Policy: DEFAULT_POLICY,
+    ...withoutFalsePromises(call, attributesOf(topic)),
     TopicArn: arnOf('sns', call.region, ref.name),
     Owner: ACCOUNT,
     SubscriptionsConfirmed: String(bindings.filter(isSnsBinding).length),
@@ -110,7 +119,7 @@ export async function getTopicAttributes(call: Call): Promise<Result> {
 }
 
 export async function setTopicAttributes(call: Call): Promise<void> {
-  const changes = checkAll(CHECKS, attributeChangeOf(call));
+  const changes = checkProtection(call, checkAll(CHECKS, attributeChangeOf(call)));
   await call.broker.updateTopic(topicRef(call), (topic) => withAttributes(topic, changes));
 }
 
@@ -158,33 +167,44 @@ function onResource(call: Call, act: (topic: Ref) => Promise<Topic>): Promise<To
 }
 
 function tagsOf({ params }: Call): Strings {
-  return Object.fromEntries(
-    params.structures('Tags').map((tag) => [tag.required('Key'), tag.text('Value') ?? '']),
-  );
+  const tags = new Map<string, string>();
+  for (const tag of params.structures('Tags')) {
+    const key = tag.required('Key');
+    if (tags.has(key)) throw invalid(`The tag key ${quote(key)} is repeated.`);
+    tags.set(key, tag.text('Value') ?? '');
+  }
+  return Object.fromEntries(tags);
 }
 
-function withAttributes(topic: Topic, { FifoTopic, ...changes }: Strings): Topic {
+function withAttributes(topic: Topic, changes: Strings): Topic {
+  const { FifoTopic, ContentBasedDeduplication, FifoThroughputScope, ...labels } = changes;
   const isFifo = isFifoTopic(topic.name);
   if (FifoTopic !== undefined && FifoTopic !== String(isFifo)) {
     throw invalidValue('FifoTopic', 'it cannot change once the topic exists');
   }
-  if (!isFifo && changes.ContentBasedDeduplication === 'true') {
-    throw invalidValue('ContentBasedDeduplication', 'it is only for FIFO topics');
+  if (!isFifo && (ContentBasedDeduplication === 'true' || FifoThroughputScope !== undefined)) {
+    const name = FifoThroughputScope ? 'FifoThroughputScope' : 'ContentBasedDeduplication';
+    throw invalidValue(name, 'it is only for FIFO topics');
   }
-  const stored = merged(storedAttributesOf(topic), changes);
-  return new Topic({ ...topic, extras: withExtra(topic.extras, SNS_EXTRA, stored) });
+  const stored = merged(storedAttributesOf(topic), labels);
+  const next = new Topic({ ...topic, extras: withExtra(topic.extras, SNS_EXTRA, stored) });
+  if (ContentBasedDeduplication !== undefined)
+    next.deduplicateByContent = ContentBasedDeduplication === 'true';
+  if (FifoThroughputScope !== undefined)
+    next.deduplicatePerKey = FifoThroughputScope === 'MessageGroup';
+  return next;
 }
 
 function attributesOf(topic: Topic): Strings {
   return {
     DisplayName: '',
-    Policy: '{"Version":"2008-10-17","Id":"__default_policy_ID","Statement":[]}',
+    Policy: DEFAULT_POLICY,
     MaximumMessageSize: String(AWS_LIMITS.defaultTopicMessageBytes),
+    ...storedAttributesOf(topic),
     ...(isFifoTopic(topic.name) && {
       FifoTopic: 'true',
-      ContentBasedDeduplication: 'false',
-      FifoThroughputScope: 'Topic',
+      ContentBasedDeduplication: String(topic.deduplicateByContent),
+      FifoThroughputScope: topic.deduplicatePerKey ? 'MessageGroup' : 'Topic',
     }),
-    ...storedAttributesOf(topic),
   };
 }

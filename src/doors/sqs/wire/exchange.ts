@@ -5,8 +5,9 @@ import type { Result } from '../call.js';
 import type { Service } from '../errors.js';
 import { checkJsonSize } from '../../decoding.js';
 import { AwsError } from '../errors.js';
+import { AWS_LIMITS } from '../limits.js';
 import { Params } from '../params.js';
-import { isRecord, parseJson } from '../text.js';
+import { isAllowedText, isRecord, parseJson } from '../text.js';
 import { decodeQuery } from './query.js';
 import type { Signature } from './signature.js';
 import { parseSignature, splitUrl } from './signature.js';
@@ -52,6 +53,13 @@ export class Exchange {
     const { socket, headers } = this.request;
     const isSecure = 'encrypted' in socket || headers['x-forwarded-proto'] === 'https';
     return `${isSecure ? 'https' : 'http'}://${headers.host ?? `localhost:${socket.localPort}`}`;
+  }
+
+  /** One that SQS could not give back is passed over: a proxy may have added it. */
+  get traceHeader(): string | undefined {
+    const value = this.request.headers['x-amzn-trace-id'];
+    const fits = typeof value === 'string' && value.length <= AWS_LIMITS.traceHeaderChars;
+    return fits && value !== '' && isAllowedText(value) ? value : undefined;
   }
 
   decode(body: Buffer): Params {
