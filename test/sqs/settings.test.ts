@@ -1,5 +1,6 @@
 import { SQS } from '@aws-sdk/client-sqs';
 import { describe, expect, test } from 'vitest';
+import { uniqueName } from '../support/index.js';
 import { newQueue, optionsFor, refusal, text, traced, useFollower } from './clients.js';
 
 const { clients } = await useFollower();
@@ -52,7 +53,6 @@ describe.concurrent('a queue', () => {
     await queue.next();
     expect(await queue.receive({ WaitTimeSeconds: 1 })).toEqual([]);
   });
-  //L2
   test('with a visibility timeout of zero hides nothing', async () => {
     const zero = await newQueue(clients.JSON, { VisibilityTimeout: '0' });
     const usual = await newQueue(clients.JSON);
@@ -129,5 +129,16 @@ describe.concurrent('a queue', () => {
       .toMatchObject([{ Status: 'COMPLETED' }]);
     expect([await queue.bodies(), await target.bodies()]).toEqual([['healthy'], ['failed']]);
   });
-  //END
+
+  test('holds other doors to its redrive allow policy', async () => {
+    const allowed = uniqueName();
+    const sourceQueueArns = [`arn:aws:sqs:eu-west-1:111122223333:${allowed}`];
+    const RedriveAllowPolicy = JSON.stringify({ sourceQueueArns, redrivePermission: 'byQueue' });
+    const dead = await newQueue(clients.JSON, { RedriveAllowPolicy });
+    const create = (name: string) =>
+      clients.native.createSubscription(name, { deadLetter: { subscription: dead.name } });
+    await create(allowed);
+    await expect(create(uniqueName())).rejects.toMatchObject({ code: 'INVALID' });
+    expect(await dead.attributes()).toMatchObject({ RedriveAllowPolicy });
+  });
 });

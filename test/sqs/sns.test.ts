@@ -346,7 +346,6 @@ describe.concurrent('as on AWS', () => {
       await clients.sns.publish({ TopicArn, Message, MessageAttributes: { a: text(Message) } });
     expect(await queue.bodies()).toEqual(['2']);
   });
-  //L2
   test.for(['{"order.state":["paid"]}', '{"order":{"state":["paid"]}}'])(
     'in %s, a dot and a nested object are one thing',
     async (FilterPolicy) => {
@@ -432,5 +431,10 @@ describe.concurrent('as on AWS', () => {
       INVALID,
     );
   });
-  //END
+
+  test('a topic’s size limit holds through other doors', async () => {
+    const name = (await newTopic({ MaximumMessageSize: '1024' })).split(':').at(-1)!;
+    await clients.native.publish(name, 'x'.repeat(1024));
+    await expect(clients.native.publish(name, 'x'.repeat(1025))).rejects.toThrow('1024');
+  });
 });

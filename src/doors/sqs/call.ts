@@ -1,8 +1,6 @@
-import type { Subscription } from '#gen/api';
 import type { Broker } from '../../model/broker.js';
 import type { Ref } from '../../model/names.js';
 import type { Service } from './errors.js';
-import type { Strings } from './extras.js';
 import type { Params } from './params.js';
 
 /** One request, whichever encoding it came in. */
@@ -16,8 +14,6 @@ export interface Call {
   readonly region: string;
   /** The header X-Amzn-Trace-Id. */
   readonly traceHeader: string | undefined;
-  /** Spares each request the parsing of its queue's extras. */
-  readonly storedAttributes: WeakMap<Subscription, Strings>;
   /** Aborts when the client hangs up or the node stops. */
   signal(): AbortSignal;
 }

@@ -1,4 +1,3 @@
-import type { Subscription } from '#gen/api';
 import type { Broker } from '../../model/broker.js';
 import type { WherryError } from '../../model/errors.js';
 import type { Door, DoorContext } from '../door.js';
@@ -6,7 +5,6 @@ import { readBody } from '../request-body.js';
 import { handlerOf } from './actions.js';
 import { DEFAULT_REGION } from './addresses.js';
 import { AwsError } from './errors.js';
-import type { Strings } from './extras.js';
 import { AWS_LIMITS } from './limits.js';
 import { authenticate } from './wire/authenticate.js';
 import { Exchange, isAwsRequest } from './wire/exchange.js';
@@ -15,7 +13,6 @@ import { HangUps } from './wire/hang-ups.js';
 /** Amazon SQS, and SNS topics that fan out to its queues. */
 export function createSqsDoor({ gateway, logger }: DoorContext): Door {
   const hangUps = new HangUps();
-  const storedAttributes = new WeakMap<Subscription, Strings>();
   const underWay = new Map<Exchange, Promise<void>>();
   let isClosing = false;
 
@@ -38,7 +35,6 @@ export function createSqsDoor({ gateway, logger }: DoorContext): Door {
         path,
         region,
         traceHeader,
-        storedAttributes,
         signal,
       };
       exchange.succeed(await handlerOf(service, action)(call));

@@ -4,7 +4,7 @@ import { ACCOUNT, arnOf, messageIdOf, sequenceNumberOf } from '../addresses.js';
 import type { Call, Result } from '../call.js';
 import { AWS_LIMITS } from '../limits.js';
 import type { Queue } from '../queues/queue.js';
-import { NO_VISIBILITY_MS, queueOf } from '../queues/queue.js';
+import { NO_VISIBILITY_MS, queueOf, waitMsOf } from '../queues/queue.js';
 import { ENVELOPE_MARK } from '../sns/binding.js';
 import { envelopeOf } from '../sns/envelope.js';
 import { digestOf, writeAttributes } from './attributes.js';
@@ -17,7 +17,7 @@ import { formatHandle } from './receipt-handle.js';
 export async function receiveMessage(call: Call): Promise<Result> {
   const { params, broker } = call;
   const queue = await queueOf(call);
-  const { subscription, stored, isFifo } = queue;
+  const { subscription, isFifo } = queue;
   const ref = { namespace: subscription.namespace, name: subscription.name };
   const systemNames = new Set([
     ...params.texts('AttributeNames'),
@@ -25,15 +25,13 @@ export async function receiveMessage(call: Call): Promise<Result> {
   ]);
   const isWanted = attributeMatcher(params.texts('MessageAttributeNames'));
   const visibility = params.integer('VisibilityTimeout', 0, AWS_LIMITS.visibilitySeconds);
-  const wait =
-    params.integer('WaitTimeSeconds', 0, AWS_LIMITS.waitSeconds) ??
-    (Number(stored.ReceiveMessageWaitTimeSeconds) || 0);
+  const wait = params.integer('WaitTimeSeconds', 0, AWS_LIMITS.waitSeconds);
   const requestId = isFifo ? readToken(params, 'ReceiveRequestAttemptId') : undefined;
 
   const deliveries = await broker.pull(ref, {
     maxMessages: params.integer('MaxNumberOfMessages', 1, AWS_LIMITS.batchEntries) ?? 1,
     leaseMs: visibility === undefined ? undefined : visibility * 1000 || NO_VISIBILITY_MS,
-    waitMs: wait * 1000,
+    waitMs: wait === undefined ? waitMsOf(subscription) : wait * 1000,
     maxPerKey: isFifo ? AWS_LIMITS.batchEntries : 1,
     requestId,
     signal: call.signal(),

@@ -24,8 +24,10 @@ import {
   maxMessageBytesOf,
   NO_VISIBILITY_MS,
   QUEUE_EXTRA,
+  waitMsOf,
 } from './queue.js';
-import { checkRedriveAllowPolicy, deadLetterPolicyOf, redrivePolicyOf } from './redrive-policy.js';
+import { deadLetterSourcesOf, redriveAllowPolicyOf } from './redrive-allow-policy.js';
+import { deadLetterPolicyOf, redrivePolicyOf } from './redrive-policy.js';
 
 const CHECKS: Record<string, Check> = {
   VisibilityTimeout: integer(0, AWS_LIMITS.visibilitySeconds),
@@ -34,7 +36,7 @@ const CHECKS: Record<string, Check> = {
   MaximumMessageSize: integer(1024, AWS_LIMITS.messageBytes),
   ReceiveMessageWaitTimeSeconds: integer(0, AWS_LIMITS.waitSeconds),
   RedrivePolicy: jsonObject,
-  RedriveAllowPolicy: checkRedriveAllowPolicy,
+  RedriveAllowPolicy: jsonObject,
   Policy: jsonObject,
   KmsMasterKeyId: anyText,
   KmsDataKeyReusePeriodSeconds: integer(60, 86_400),
@@ -43,11 +45,6 @@ const CHECKS: Record<string, Check> = {
   ContentBasedDeduplication: flag,
   DeduplicationScope: oneOf('queue', 'messageGroup'),
   FifoThroughputLimit: oneOf('perQueue', 'perMessageGroupId'),
-};
-
-const DEFAULTS = {
-  ReceiveMessageWaitTimeSeconds: '0',
-  SqsManagedSseEnabled: 'false',
 };
 
 const FIFO_ONLY = ['ContentBasedDeduplication', 'DeduplicationScope', 'FifoThroughputLimit'];
@@ -101,6 +98,7 @@ export function withAttributes(current: Subscription, changes: Strings): Subscri
     MaximumMessageSize,
     ContentBasedDeduplication,
     DeduplicationScope,
+    ReceiveMessageWaitTimeSeconds,
     ...rest
   }: Record<string, string> = changes;
   const isFifo = isFifoQueue(current);
@@ -123,6 +121,10 @@ export function withAttributes(current: Subscription, changes: Strings): Subscri
   if (MessageRetentionPeriod !== undefined)
     next.retentionMs = Number(MessageRetentionPeriod) * 1000;
   if (DelaySeconds !== undefined) next.delayMs = Number(DelaySeconds) * 1000;
+  if (ReceiveMessageWaitTimeSeconds !== undefined)
+    next.pullWaitMs = Number(ReceiveMessageWaitTimeSeconds) * 1000;
+  if (rest.RedriveAllowPolicy !== undefined)
+    next.deadLetterSources = deadLetterSourcesOf(rest.RedriveAllowPolicy);
   if (RedrivePolicy !== undefined) next.deadLetter = deadLetterPolicyOf(RedrivePolicy);
   const stored = merged(readExtra(current.extras, QUEUE_EXTRA), rest);
   next.extras = withExtra(current.extras, QUEUE_EXTRA, stored);
@@ -132,10 +134,11 @@ export function withAttributes(current: Subscription, changes: Strings): Subscri
 export function attributesOf(queue: Subscription, region: string): Strings {
   const seconds = (ms = 0): string => String(Math.floor(ms / 1000));
   const RedrivePolicy = redrivePolicyOf(queue, region);
+  const RedriveAllowPolicy = redriveAllowPolicyOf(queue, region);
   return {
-    ...DEFAULTS,
+    SqsManagedSseEnabled: 'false',
     ...(isFifoQueue(queue) && { FifoThroughputLimit: 'perQueue' }),
-    ...readExtra(queue.extras, QUEUE_EXTRA),
+    ...merged(readExtra(queue.extras, QUEUE_EXTRA), { RedriveAllowPolicy }),
     ...(isFifoQueue(queue) && {
       FifoQueue: 'true',
       ContentBasedDeduplication: String(queue.deduplicateByContent),
@@ -143,6 +146,7 @@ export function attributesOf(queue: Subscription, region: string): Strings {
     }),
     VisibilityTimeout: String(Math.ceil((queue.ackDeadlineMs - NO_VISIBILITY_MS) / 1000)),
     MaximumMessageSize: String(maxMessageBytesOf(queue)),
+    ReceiveMessageWaitTimeSeconds: seconds(waitMsOf(queue)),
     MessageRetentionPeriod: seconds(queue.retentionMs),
     DelaySeconds: seconds(queue.delayMs),
     ...(RedrivePolicy !== undefined && { RedrivePolicy }),

@@ -82,7 +82,7 @@ export async function cancelMessageMoveTask(call: Call): Promise<Result> {
   const { diagnosis } = await found('TaskHandle', broker.describeSubscription(source));
   const task = diagnosis.redrives.find((redrive) => redrive.id === Number(id));
   if (!task || statusOf(task) !== 'RUNNING') throw noTask;
-  const { moved } = await broker.cancelRedrive(source).catch((error: unknown) => {
+  const { moved } = await broker.cancelRedrive(source, { id: task.id }).catch((error: unknown) => {
     throw hasCode(error, 'NOT_FOUND', 'PRECONDITION') ? noTask : error;
   });
   return { ApproximateNumberOfMessagesMoved: moved };

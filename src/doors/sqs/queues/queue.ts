@@ -2,11 +2,9 @@ import type { Subscription } from '#gen/api';
 import { queueNameOf } from '../addresses.js';
 import type { Call } from '../call.js';
 import { refTo } from '../call.js';
-import type { Strings } from '../extras.js';
-import { readExtra } from '../extras.js';
 import { AWS_LIMITS } from '../limits.js';
 
-/** The key of the extras that hold the attributes which the model has no field for. */
+/** The key of the extras that hold the attributes which are only given back. */
 export const QUEUE_EXTRA = 'sqs';
 
 /** The ack deadline that stands for a visibility timeout of zero. */
@@ -19,9 +17,12 @@ export function maxMessageBytesOf({ maxMessageBytes }: Subscription): number {
   return Math.min(maxMessageBytes || Infinity, AWS_LIMITS.messageBytes);
 }
 
+export function waitMsOf({ pullWaitMs }: Subscription): number {
+  return Math.min(pullWaitMs, AWS_LIMITS.waitSeconds * 1000);
+}
+
 export interface Queue {
   readonly subscription: Subscription;
-  readonly stored: Strings;
   readonly isFifo: boolean;
 }
 
@@ -34,10 +35,5 @@ export function isFifoQueue({ ordered, name }: Subscription): boolean {
 export async function queueOf(call: Call): Promise<Queue> {
   const ref = refTo(call, queueNameOf(call));
   const subscription = await call.broker.getSubscription(ref, { cached: true });
-  let stored = call.storedAttributes.get(subscription);
-  if (!stored) {
-    stored = readExtra(subscription.extras, QUEUE_EXTRA);
-    call.storedAttributes.set(subscription, stored);
-  }
-  return { subscription, stored, isFifo: isFifoQueue(subscription) };
+  return { subscription, isFifo: isFifoQueue(subscription) };
 }

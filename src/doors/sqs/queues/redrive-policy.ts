@@ -2,15 +2,12 @@ import type { Subscription } from '#gen/api';
 import { DeadLetterPolicy } from '#gen/api';
 import { hasCode } from '../../../model/errors.js';
 import { arnOf, nameInArn } from '../addresses.js';
-import { invalidValue, objectIn } from '../attribute-values.js';
+import { objectIn } from '../attribute-values.js';
 import type { Call } from '../call.js';
 import { refTo } from '../call.js';
 import { invalid, quote } from '../errors.js';
-import { readExtra } from '../extras.js';
 import { integerIn } from '../params.js';
-import { isFifoQueue, QUEUE_EXTRA } from './queue.js';
-
-const ALLOW = 'RedriveAllowPolicy';
+import { isFifoQueue } from './queue.js';
 
 export function deadLetterPolicyOf(redrivePolicy: string): DeadLetterPolicy | null {
   const policy = redrivePolicy === '' ? {} : objectIn(redrivePolicy, 'RedrivePolicy');
@@ -40,11 +37,6 @@ export function redrivePolicyOf(queue: Subscription, region: string): string | u
   });
 }
 
-export function checkRedriveAllowPolicy(policy: string): string {
-  allowedSources(policy);
-  return policy;
-}
-
 /** Checks that the queue which `redrivePolicy` names can take the dead letters of `source`. */
 export async function checkDeadLetterQueue(
   call: Call,
@@ -62,23 +54,4 @@ export async function checkDeadLetterQueue(
   if (isFifoQueue(target) !== isFifoQueue(source)) {
     throw refuse('must be of the same kind as its source, FIFO or standard');
   }
-  const allowed = allowedSources(readExtra(target.extras, QUEUE_EXTRA)[ALLOW] ?? '');
-  if (allowed !== 'all' && !allowed.includes(source.name)) {
-    throw refuse(`has a ${ALLOW} that leaves this queue out`);
-  }
-}
-
-function allowedSources(policy: string): string[] | 'all' {
-  if (policy === '') return 'all';
-  const { redrivePermission, sourceQueueArns: arns = [] } = objectIn(policy, ALLOW);
-  if (!Array.isArray(arns) || arns.length > 10 || !arns.every((arn) => typeof arn === 'string')) {
-    throw invalidValue(ALLOW, 'sourceQueueArns must be a list of up to 10 ARNs');
-  }
-  if (redrivePermission === 'byQueue') {
-    return arns.map((arn) => nameInArn('sqs', arn, 'Each of sourceQueueArns'));
-  }
-  if (arns.length > 0) throw invalidValue(ALLOW, 'sourceQueueArns needs the permission byQueue');
-  if (redrivePermission === 'allowAll') return 'all';
-  if (redrivePermission === 'denyAll') return [];
-  throw invalidValue(ALLOW, 'redrivePermission must be allowAll, denyAll or byQueue');
 }

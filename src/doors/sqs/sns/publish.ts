@@ -4,7 +4,6 @@ import { nameInArn } from '../addresses.js';
 import type { Call, Result } from '../call.js';
 import { refTo } from '../call.js';
 import { invalid } from '../errors.js';
-import { AWS_LIMITS } from '../limits.js';
 import { readAttributes, sizeOf } from '../messages/attributes.js';
 import { batchEntries, batchResult, singleResult } from '../messages/batch.js';
 import { addDetails, setAttributes } from '../messages/conversion.js';
@@ -12,7 +11,8 @@ import type { Destination, Outgoing } from '../messages/outgoing.js';
 import { checkBatchSize, setGroupAndDeduplication, store } from '../messages/outgoing.js';
 import type { Params } from '../params.js';
 import { isRecord, parseJson } from '../text.js';
-import { isFifoTopic, storedAttributesOf } from './binding.js';
+import { isFifoTopic } from './binding.js';
+import { maxMessageBytesOf } from './topics.js';
 
 export async function publish(call: Call): Promise<Result | undefined> {
   if (call.params.text('PhoneNumber') !== undefined) {
@@ -35,9 +35,12 @@ async function destinationOf(call: Call): Promise<Destination> {
   const arn = call.params.text('TargetArn') || call.params.required('TopicArn');
   const ref = refTo(call, nameInArn('sns', arn, 'TopicArn'));
   const settings = await call.broker.getTopic(ref, { cached: true });
-  const maxMessageBytes =
-    Number(storedAttributesOf(settings).MaximumMessageSize) || AWS_LIMITS.defaultTopicMessageBytes;
-  return { ref, isFifo: isFifoTopic(ref.name), settings, maxMessageBytes };
+  return {
+    ref,
+    isFifo: isFifoTopic(ref.name),
+    settings,
+    maxMessageBytes: maxMessageBytesOf(settings),
+  };
 }
 
 function readMessage(entry: Params, destination: Destination): Outgoing {

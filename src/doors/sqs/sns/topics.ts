@@ -154,6 +154,10 @@ export function topicRef(call: Call, parameter = 'TopicArn'): Ref {
   return refTo(call, nameInArn('sns', call.params.required(parameter), parameter));
 }
 
+export function maxMessageBytesOf({ maxMessageBytes }: Topic): number {
+  return Math.min(maxMessageBytes || AWS_LIMITS.defaultTopicMessageBytes, AWS_LIMITS.messageBytes);
+}
+
 export function attributeChangeOf({ params }: Call): Strings {
   return { [params.required('AttributeName')]: params.text('AttributeValue') ?? '' };
 }
@@ -177,7 +181,13 @@ function tagsOf({ params }: Call): Strings {
 }
 
 function withAttributes(topic: Topic, changes: Strings): Topic {
-  const { FifoTopic, ContentBasedDeduplication, FifoThroughputScope, ...labels } = changes;
+  const {
+    FifoTopic,
+    ContentBasedDeduplication,
+    FifoThroughputScope,
+    MaximumMessageSize,
+    ...labels
+  } = changes;
   const isFifo = isFifoTopic(topic.name);
   if (FifoTopic !== undefined && FifoTopic !== String(isFifo)) {
     throw invalidValue('FifoTopic', 'it cannot change once the topic exists');
@@ -192,6 +202,7 @@ function withAttributes(topic: Topic, changes: Strings): Topic {
     next.deduplicateByContent = ContentBasedDeduplication === 'true';
   if (FifoThroughputScope !== undefined)
     next.deduplicatePerKey = FifoThroughputScope === 'MessageGroup';
+  if (MaximumMessageSize !== undefined) next.maxMessageBytes = Number(MaximumMessageSize);
   return next;
 }
 
@@ -199,8 +210,8 @@ function attributesOf(topic: Topic): Strings {
   return {
     DisplayName: '',
     Policy: DEFAULT_POLICY,
-    MaximumMessageSize: String(AWS_LIMITS.defaultTopicMessageBytes),
     ...storedAttributesOf(topic),
+    MaximumMessageSize: String(maxMessageBytesOf(topic)),
     ...(isFifoTopic(topic.name) && {
       FifoTopic: 'true',
       ContentBasedDeduplication: String(topic.deduplicateByContent),
