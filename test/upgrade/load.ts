@@ -71,7 +71,7 @@ export class Load {
         await Promise.race([broken, publish(body)]);
         this.confirmed.add(body);
         this.counts.set(flow, this.counts.get(flow)! + 1);
-        await sleep(PAUSE_MS);
+        await Promise.race([broken, sleep(PAUSE_MS)]);
       }
       await broken;
     } catch (error) {

@@ -79,7 +79,7 @@ async function redriveDeadLetters(client: newSdk.Client) {
 
 /** Waits for all nodes to show one checkpoint that covers what has been applied so far. */
 async function expectReplicasAgree(cluster: LocalCluster) {
-  const from = (await (await cluster.leader()).metric('wherry_applied_index'))!;
+  const from = (await (await cluster.leader()).metric('wherry_raft_applied_index'))!;
   let digests: unknown[] = [];
   const showOneCheckpoint = async () => {
     const views = await Promise.all(cluster.nodes.map((node) => node.readiness()));
@@ -96,7 +96,12 @@ async function expectReplicasAgree(cluster: LocalCluster) {
 }
 
 async function expectLevel(node: LocalNode, level: number) {
-  await expect.poll(() => node.metric('wherry_feature_level'), WAIT).toBe(level);
+  const client = await newSdk.connect(node.address, { discover: false });
+  const status = () => client.cluster.status();
+  await expect
+    .poll(status, WAIT)
+    .toMatchObject({ node: node.name, featureLevel: level })
+    .finally(() => client.close());
 }
 
 async function expectUpgraded(scene: Scene) {

@@ -15,8 +15,8 @@ export const AWS_LIMITS = {
   policyChars: 32 * KIB,
   filterPolicyBytes: 256 * KIB,
   traceHeaderChars: 4096,
-  /** How long a send waits for a congested node or a rate limit before it is throttled. */
-  congestionMs: 1000,
+  /** How long a send waits for a congested node before it is throttled. */
+  congestionMs: 5000,
   filterKeys: 5,
   filterCombinations: 150,
   /** JSON can spend six bytes on each byte of a message. */

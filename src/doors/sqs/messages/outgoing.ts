@@ -123,7 +123,7 @@ function scopeToGroup(message: Message): void {
 function waitOrThrottle(congestion: Promise<void>): Promise<void> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {
-      const message = 'Messages are coming faster than a limit or this node allows. Slow down.';
+      const message = 'Messages are coming faster than this node can store them. Slow down.';
       reject(new AwsError('RequestThrottled', message));
     }, AWS_LIMITS.congestionMs);
     congestion.finally(() => clearTimeout(timer)).then(resolve, reject);
