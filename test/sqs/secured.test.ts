@@ -65,3 +65,31 @@ test('promises that were stored earlier are not repeated', async () => {
   });
   expect([attributes.Policy, attributes.KmsMasterKeyId]).toEqual([undefined, undefined]);
 });
+
+test('a rate limit throttles sends and publishes, and those store nothing', async () => {
+  const { sqs, sns, admin, namespace } = await signIn();
+  const queue = await newQueue(sqs);
+  const { TopicArn } = await sns.createTopic({ Name: 'news' });
+  await sns.subscribe({ TopicArn, Protocol: 'sqs', Endpoint: queue.arn });
+  await admin.setNamespace(namespace, { limits: { maxMessagesPerSecond: 0.01 } });
+  const outcomes = [];
+  for (let round = 0; round < 3; round++) {
+    outcomes.push(await refusal(queue.send('x')));
+    outcomes.push(await refusal(sns.publish({ TopicArn, Message: 'x' })));
+  }
+  expect(outcomes.slice(-2)).toEqual(['403 RequestThrottled', '429 Throttled']);
+  expect(await queue.bodies()).toHaveLength(outcomes.filter((each) => each === 'no error').length);
+});
+
+test('a quota throttles the entries of a batch that do not fit, and only those', async () => {
+  const { sqs, admin, namespace } = await signIn();
+  const { QueueUrl, receive } = await newQueue(sqs);
+  await admin.setNamespace(namespace, { maxBytes: 250_000 });
+  const Entries = Array.from('abcd', (Id) => ({ Id, MessageBody: Id.repeat(100_000) }));
+  const throttled = { Code: 'RequestThrottled', SenderFault: false };
+  expect(await sqs.sendMessageBatch({ QueueUrl, Entries })).toMatchObject({
+    Successful: [{ Id: 'a' }, { Id: 'b' }],
+    Failed: [throttled, throttled],
+  });
+  expect((await receive()).map(({ Body }) => Body![0])).toEqual(['a', 'b']);
+});

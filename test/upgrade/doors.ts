@@ -55,6 +55,7 @@ export function sdkDoor(client: Client, name: string): Door {
 const pubsub: Door = async ({ node, judge, fail, onClose }) => {
   const publisher = new v1.PublisherClient(googleOptions(node));
   const subscriber = new v1.SubscriberClient(googleOptions(node));
+  await Promise.all([publisher.initialize(), subscriber.initialize()]);
   const stream = subscriber.streamingPull().on('error', fail);
   onClose(() => {
     stream.cancel();
