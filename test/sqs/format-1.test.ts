@@ -5,7 +5,7 @@ import { SQS_MIGRATION } from '../../src/doors/format-1/sqs.js';
 import { attributesOf, newQueue, withAttributes } from '../../src/doors/sqs/queues/attributes.js';
 import { ARN_PREFIX } from './clients.js';
 
-const { lift, lower } = SQS_MIGRATION.subscription!;
+const [queues, topics] = [SQS_MIGRATION.subscription!, SQS_MIGRATION.topic!];
 const REF = { namespace: 'n', name: 'q.fifo' };
 const SEEDED = { seed: 9324, numRuns: 200 };
 const json = (value: unknown) => Buffer.from(JSON.stringify(value));
@@ -33,9 +33,9 @@ test('a queue’s settings come back whole from the fields that format 1 has', (
     fc.property(attributes, (given) => {
       const queue = withAttributes(newQueue(REF, true), given);
 
-      const { ackDeadlineMs, ordered, guarantee, extras } = lower!(queue);
+      const { ackDeadlineMs, ordered, guarantee, extras } = queues.lower!(queue);
       const stored = { ...newQueue(REF, false), ackDeadlineMs, ordered, guarantee, extras };
-      const lifted = lift(new Subscription(stored));
+      const lifted = queues.lift(new Subscription(stored));
       expect(encoded(lifted)).toEqual(encoded(queue));
       expect(attributesOf(lifted, 'us-east-1')).toMatchObject(given);
     }),
@@ -44,21 +44,20 @@ test('a queue’s settings come back whole from the fields that format 1 has', (
 });
 
 test('a topic’s settings move out of its extras, and back', () => {
-  const { lift, lower } = SQS_MIGRATION.topic!;
   const sns = {
     DisplayName: 'Orders',
     MaximumMessageSize: '2048',
     ContentBasedDeduplication: 'true',
     FifoThroughputScope: 'MessageGroup',
   };
-  const lifted = lift(new Topic({ name: 't.fifo', extras: { sns: json(sns) } }));
+  const lifted = topics.lift(new Topic({ name: 't.fifo', extras: { sns: json(sns) } }));
   expect(lifted).toMatchObject({
     maxMessageBytes: 2048,
     deduplicateByContent: true,
     deduplicatePerKey: true,
     extras: { sns: json({ DisplayName: 'Orders' }) },
   });
-  expect(JSON.parse(String(lower!(lifted).extras.sns))).toEqual(sns);
+  expect(JSON.parse(String(topics.lower!(lifted).extras.sns))).toEqual(sns);
 });
 
 test('whatever the extras hold, the lifted queue can be stored', () => {
@@ -70,7 +69,7 @@ test('whatever the extras hold, the lifted queue can be stored', () => {
   const value = fc.oneof(fc.string(), fc.json(), fc.double().map(String), fc.jsonValue());
   fc.assert(
     fc.property(fc.dictionary(name, value), (sqs) => {
-      const lifted = lift(new Subscription({ name: 'q', extras: { sqs: json(sqs) } }));
+      const lifted = queues.lift(new Subscription({ name: 'q', extras: { sqs: json(sqs) } }));
       const { maxMessageBytes, pullWaitMs } = lifted;
       expect(Subscription.decode(encoded(lifted))).toMatchObject({ maxMessageBytes, pullWaitMs });
     }),

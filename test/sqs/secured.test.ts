@@ -21,7 +21,7 @@ async function signIn() {
   const [node] = secured.cluster.nodes;
   const aws = openAws({ node, ca: secured.ca, accessKeyId: id, secretAccessKey: secret } as Login);
   onTestFinished(() => Object.values(aws).forEach((client) => client.destroy()));
-  return { ...aws, namespace, admin: secured.admin.inNamespace(namespace) };
+  return { ...aws, name, namespace, admin: secured.admin.inNamespace(namespace) };
 }
 
 test('a queue takes no promise of protection that is not kept', async () => {
@@ -64,6 +64,13 @@ test('promises that were stored earlier are not repeated', async () => {
     KmsDataKeyReusePeriodSeconds: '60',
   });
   expect([attributes.Policy, attributes.KmsMasterKeyId]).toEqual([undefined, undefined]);
+});
+
+test('a message names the user who sent it', async () => {
+  const { sqs, name } = await signIn();
+  const queue = await newQueue(sqs);
+  await queue.send('x');
+  expect((await queue.next()).Attributes).toMatchObject({ SenderId: name });
 });
 
 test('a rate limit throttles sends and publishes, and those store nothing', async () => {

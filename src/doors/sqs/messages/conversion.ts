@@ -23,7 +23,9 @@ export interface Content {
 }
 
 /** What SQS and SNS know about a message, and the model has no field for. */
-export type Details = Partial<Record<'traceHeader' | 'subject' | 'deduplicationId', string>>;
+export type Details = Partial<
+  Record<'traceHeader' | 'subject' | 'deduplicationId' | 'sender', string>
+>;
 
 export function detailsOf(message: Message): Details {
   return readExtra(message.extras, DETAILS);

@@ -87,6 +87,7 @@ export async function store(
   if (congestion) await waitOrThrottle(congestion);
   for (const message of messages) {
     if (traceHeader && !detailsOf(message).traceHeader) addDetails(message, { traceHeader });
+    if (service === 'sqs' && broker.user !== '') addDetails(message, { sender: broker.user });
     if (isFifo && settings.deduplicatePerKey && broker.featureLevel === 1) scopeToGroup(message);
   }
   const { firstId, exceptions } = await broker.publish({

@@ -87,7 +87,7 @@ function systemAttributesOf(
   // A message that is back in the queue where it last failed was redriven, and starts afresh.
   const death = deaths[0]?.subscription === subscription.name ? undefined : deaths[0];
   return {
-    SenderId: ACCOUNT,
+    SenderId: details.sender ?? ACCOUNT,
     SentTimestamp: String(death ? origin.publishTime : delivery.publishTime),
     ApproximateFirstReceiveTimestamp: String(delivery.firstDeliveryTime),
     ApproximateReceiveCount: String(delivery.attempt + (death?.attempts ?? 0)),
