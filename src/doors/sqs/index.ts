@@ -1,5 +1,6 @@
 import type { Broker } from '../../model/broker.js';
 import type { WherryError } from '../../model/errors.js';
+import { hasCode } from '../../model/errors.js';
 import type { Door, DoorContext } from '../door.js';
 import { readBody } from '../request-body.js';
 import { handlerOf } from './actions.js';
@@ -43,6 +44,9 @@ export function createSqsDoor({ gateway, logger }: DoorContext): Door {
       if (failure.shape === 'InternalFailure') {
         logger.error({ err: error, action: exchange.action }, 'An SQS or SNS request failed');
       }
+      // A client that has too many connections or long polls would keep this one open, idle.
+      if (hasCode(error, 'REFUSED') && ['pull', 'connection'].includes(error.resource))
+        exchange.isLast = true;
       exchange.fail(failure);
     } finally {
       underWay.delete(exchange);
