@@ -9,6 +9,7 @@ import { compileFilterPolicy } from '../../src/doors/sqs/sns/filter-policy.js';
 import { isAllowedText } from '../../src/doors/sqs/text.js';
 import { decodeQuery } from '../../src/doors/sqs/wire/query.js';
 import { Subject } from '../../src/state/routing/predicate.js';
+import { Steps } from '../../src/state/routing/steps.js';
 
 fc.configureGlobal({ seed: 9324, numRuns: 300 });
 const anyText = fc.string({ unit: 'binary' });
@@ -145,8 +146,9 @@ describe('Query', () => {
 });
 
 describe('filter policies', () => {
+  const subjectOf = (fields: object) => new Subject(new Message(fields), new Steps(), true);
   const passes = (policy: object, body: object) =>
-    new Subject(new Message({ data: Buffer.from(JSON.stringify(body)) })).passes(
+    subjectOf({ data: Buffer.from(JSON.stringify(body)) }).passes(
       compileFilterPolicy(JSON.stringify(policy), true)!,
     );
 
@@ -184,9 +186,7 @@ describe('filter policies', () => {
   test('attributes are told apart by type', () => {
     const policy = compileFilterPolicy('{"n":[100]}', false)!;
     const passesAs = (type: AttributeType) =>
-      new Subject(new Message({ attributes: { n: '1e2' }, attributeTypes: { n: type } })).passes(
-        policy,
-      );
+      subjectOf({ attributes: { n: '1e2' }, attributeTypes: { n: type } }).passes(policy);
     expect(
       [AttributeType.ATTRIBUTE_TYPE_NUMBER, AttributeType.ATTRIBUTE_TYPE_UNSPECIFIED].map(passesAs),
     ).toEqual([true, false]);
