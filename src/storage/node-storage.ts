@@ -367,16 +367,12 @@ export class NodeStorage implements Storage {
     const { disk, directory, manifest, store, reserve, tuning } = this.#parts;
     const slack = Math.max(store.liveBytes / 2, tuning.trailBytes / 16, tuning.chunkBytes);
     if (this.#compacted && store.droppedBytes < slack / 2) return;
-    const garbage =
-      (await disk.usage(rowsPath(directory, manifest.state.rowsId))) - store.liveBytes;
-    if (
-      garbage > slack &&
-      !reserve.makeRoom(Math.min(garbage, COMPACTION_BYTES, reserve.targetBytes / 2))
-    )
-      return;
+    const usedBytes = await disk.usage(rowsPath(directory, manifest.state.rowsId));
+    const isDue = usedBytes - store.liveBytes > slack;
+    if (isDue && !reserve.makeRoom(Math.min(usedBytes, COMPACTION_BYTES))) return;
     this.#compacted = true;
     store.droppedBytes = 0;
-    if (garbage > slack) await store.database.compact();
+    if (isDue) await store.database.compact();
   }
 
   async #maintain(): Promise<void> {

@@ -286,6 +286,7 @@ export class Repair {
   async #resume(): Promise<void> {
     const halt = this.#halt;
     if (halt?.reopens) await this.#host.reopen();
+    else this.#context.logger.info('Has every message of the snapshot');
     if (this.#halt !== halt) return;
     this.#halt = undefined;
     this.#host.start();
