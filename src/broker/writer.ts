@@ -11,6 +11,7 @@ import { reasonOf } from '../model/refusals.js';
 import type { SchemaCheck } from '../model/schema-check.js';
 import { refusalIn } from '../state/format-1/prose.js';
 import type { Channel } from './channel.js';
+import { ConsumerCheck } from './consumer-check.js';
 import type { Core } from './core.js';
 import { diskRefusal } from './disk-guard.js';
 import { lowerBatch } from './format-1/commands.js';
@@ -24,6 +25,7 @@ interface Prepared {
 
 /** Checks publishes and atomic batches, and turns them into commands. */
 export class Writer {
+  private consumers: ConsumerCheck | undefined;
   private schemas: Promise<SchemaCheck> | undefined;
 
   constructor(
@@ -78,6 +80,9 @@ export class Writer {
       if (this.core.replica.spaceLow && publishes.length > 0) throw diskRefusal('Publishes');
       for (const publish of publishes) this.checkSizes(publish);
       const { batches, payload } = encodeBatches(publishes);
+      for (const publish of publishes)
+        if (publish.needsConsumer)
+          (this.consumers ??= new ConsumerCheck(this.core)).enforce(publish);
       command.batches = batches;
       if (!atomic) return { command, payload };
       if (this.core.isLevel1) checkAtomicCopies(this.core, publishes);

@@ -16,6 +16,8 @@ export interface Publish {
   readonly keepPartial?: boolean;
   /** For a call with one answer: if a message is refused, it fails as an atomic batch does. */
   readonly allOrNothing?: boolean;
+  /** For requests: fails with NOT_FOUND, of a "consumer", if a message would reach none. */
+  readonly needsConsumer?: boolean;
   /**
    * For a door that sends again what a quota has refused, in order, under a new chain. Such a message
    * is stored nowhere, and all later ones of its chain are refused too. From feature level 2.

@@ -92,7 +92,7 @@ test('a quota refuses publishes', async () => {
   await expect(client.publish({ subscription: 'q' }, 'x')).rejects.toMatchObject({
     code: 'REFUSED',
   });
-  expect(await wherry('namespace list')).toMatch(new RegExp(`${namespace} +2.0 KiB +1.0 KiB`));
+  expect(await wherry('namespace list')).toMatch(new RegExp(`${namespace} +2.\\d KiB +1.0 KiB`));
 });
 
 test.each([

@@ -328,7 +328,9 @@ describe('request and reply', () => {
     const broker = await queue(fresh());
     await broker.createTopic('empty');
     await expect(broker.request('empty', '')).rejects.toMatchObject({ code: 'NOT_FOUND' });
-    await expect(broker.request('t', '', { timeoutMs: 50 })).rejects.toMatchObject({
+    await expect(
+      broker.request('t', '', { timeoutMs: 50, waitForResponder: true }),
+    ).rejects.toMatchObject({
       code: 'UNKNOWN',
     });
     await untilStats(broker, { totals: { dropped: { expired: 1 } } });

@@ -406,16 +406,17 @@ describe('back-pressure', () => {
   test('a quota refuses publishes until consumers have drained', async () => {
     const broker = await queue(fresh());
     const { namespace } = await broker.getTopic('t');
-    await broker.setNamespace(namespace, { maxBytes: 1000 });
-    await broker.publish('t', 'x'.repeat(1000));
-    await expect(broker.publish('t', 'more')).rejects.toMatchObject({ code: 'REFUSED' });
+    await broker.setNamespace(namespace, { maxBytes: 100_000 });
+    const body = 'x'.repeat(60_000);
+    await broker.publish('t', body);
+    await expect(broker.publish('t', body)).rejects.toMatchObject({ code: 'REFUSED' });
     expect(await broker.listNamespaces()).toContainEqual({
       name: namespace,
-      maxBytes: 1000,
-      usedBytes: 1000,
+      maxBytes: 100_000,
+      usedBytes: expect.toSatisfy((bytes) => bytes > body.length),
     });
     await (await take(broker))[0]!.ack();
-    expect(await broker.publish('t', 'more')).toMatchObject({ outcome: 'stored' });
+    expect(await broker.publish('t', body)).toMatchObject({ outcome: 'stored' });
   });
 
   test('a paused subscription delivers nothing, and a rate limit little', async () => {

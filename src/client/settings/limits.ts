@@ -31,7 +31,7 @@ export function toNamespace(name: string, input: unknown): api.Namespace {
   const { maxBytes, limits } = parse(NAMESPACE, input, `Namespace "${name}"`);
   if (maxBytes === undefined && limits === undefined)
     throw invalid('maxBytes', 'give it, or limits, or both');
-  return new api.Namespace({ name, maxBytes, limits });
+  return new api.Namespace({ name, maxBytes, limits, keepMaxBytes: maxBytes === undefined });
 }
 
 export function namespaceInfo({ name, maxBytes, usedBytes, limits }: api.Namespace): NamespaceInfo {

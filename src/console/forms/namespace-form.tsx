@@ -39,7 +39,7 @@ export function QuotaForm({ namespace }: { namespace: Namespace }): VNode {
   async function save(form: FormData): Promise<string> {
     const changes = changesOf(groups, form, namespace);
     await call('AdminService/SetNamespace', {
-      namespace: { maxBytes: namespace.maxBytes, ...changes, name },
+      namespace: { ...changes, name, keepMaxBytes: !('maxBytes' in changes) },
     });
     return `Saved ${name}.`;
   }

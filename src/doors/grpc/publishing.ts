@@ -21,6 +21,7 @@ export function toPublish(broker: Broker, request: PublishFields): Publish {
     messages: request.messages,
     ifMissing: request.unroutableIfMissing ? 'unroutable' : undefined,
     keepPartial: request.keepPartial,
+    needsConsumer: request.needsConsumer,
     publisher: request.publisher ?? undefined,
   };
 }

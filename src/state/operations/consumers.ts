@@ -134,6 +134,7 @@ export function take(world: World, command: Take, origin: Origin): Grant | undef
   const terms = command.terms!;
   checkPull(queue, command.besideExclusive);
   markUsed(world, queue, command.waitMs);
+  queue.pulledUntil = Math.max(queue.pulledUntil, world.now + command.waitMs);
   const memoKey = command.requestId === '' ? undefined : `r${queue.id}/${command.requestId}`;
   const repeated = memoKey === undefined ? undefined : repeat(world, queue, terms, memoKey);
   if (repeated) return repeated;

@@ -37,6 +37,8 @@ export class Queue {
   /** Where its bytes count against a quota. */
   space: Space | undefined;
   settingsBytes = 0;
+  /** Until when its latest pull waits. It is in no row, so apply must not read it. */
+  pulledUntil = 0;
   private countedBytes = 0;
 
   constructor(
