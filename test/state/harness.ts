@@ -44,7 +44,7 @@ export class TestMachine {
     return this.machine.world;
   }
 
-  /** Each step is `{ command, session }`, `{ start }` or `{ end }`. */
+  /** Each step is `{ command, session }`, `{ start }`, `{ end }` or `{ renumber }`. */
   append(steps) {
     const data = Buffer.concat(steps.flatMap(({ command }) => command ?? []));
     const { term, time, featureLevel } = this;
@@ -131,7 +131,8 @@ export class TestMachine {
     const { machine } = this;
     let offset = 0;
     machine.beginEntry(entry);
-    const results = entry.steps.map(({ command, session, start, continues, end }) => {
+    const results = entry.steps.map(({ command, session, start, continues, end, renumber }) => {
+      if (renumber) return machine.renumber();
       if (start) return machine.startSession(start, `n${start}`, continues);
       if (end) return machine.endSession(end);
       offset += command.length;

@@ -18,6 +18,8 @@ const SKIPS_MAX = 256;
 const SEARCH_SLOTS = 256;
 /** A larger burst goes out in blocks even to consumers that alternate, as those cost far less. */
 const ALTERNATED_MAX = 1024;
+/** A pull cannot go on in a later entry, so it may overdraw the budget by about the largest one. */
+const PULL_OVERDRAFT = 16_384;
 
 /** Shares the ready messages among the consumers that have credit. */
 export function dispatch(world: World, queue: Queue): void {
@@ -162,7 +164,9 @@ class Granting {
   }
 
   private get hasRoom(): boolean {
-    const isPaid = this.world.meter.hasRoom || this.slots.length + this.skips === 0;
+    const { meter } = this.world;
+    const mayOverdraw = this.holder.handle === 0 && meter.budget > -PULL_OVERDRAFT;
+    const isPaid = meter.hasRoom || mayOverdraw || this.slots.length + this.skips === 0;
     return isPaid && this.messagesLeft > 0 && this.bytesLeft > 0 && this.skips < SKIPS_MAX;
   }
 

@@ -1,0 +1,289 @@
+// Extreme but legal settings and traffic, judged by the work that is counted and not by the clock.
+import { describe, expect, test } from 'vitest';
+import {
+  Action,
+  Binding,
+  DeadLetterPolicy,
+  Operator,
+  Overflow,
+  Predicate,
+  PublishOutcome,
+  RefusalCause,
+  Subscription,
+  Topic,
+  TopicKind,
+} from '#gen/api';
+import { LIMITS } from '../../src/model/limits.js';
+import { receiptsOf } from '../../src/model/messaging.js';
+import { COST } from '../../src/state/meter.js';
+import { discrepancies } from '../state/books.js';
+import { message, ref, seededRandom } from '../state/harness.js';
+import { memoryBroker, textsOf } from './memory-broker.js';
+
+const STEP = 16_384;
+/** An entry's eight steps, and the one message that may be under way when they are used up. */
+const ENTRY_WORK_MAX = 8 * STEP + LIMITS.routingSteps / COST.routingSteps;
+const count = (length, make) => Array.from({ length }, (_, at) => make(at));
+
+/** A broker that notes the work of each entry, both as it is charged and as it is really done. */
+async function watched(tuning) {
+  const scene = await memoryBroker({ tuning });
+  const { state, broker } = scene;
+  const most = { charged: 0, slots: 0 };
+  const slotCount = () =>
+    [...state.world.queues.values()].reduce((sum, { backlog }) => sum + backlog.nextPosition, 0);
+  const append = state.append.bind(state);
+  const watch = () => {
+    state.append = (steps) => {
+      const before = slotCount();
+      const results = append(steps);
+      const granted = steps.reduce((sum, { command }) => sum + 64 + (command?.length ?? 0) / 8, 0);
+      most.charged = Math.max(most.charged, state.world.meter.spent - granted);
+      most.slots = Math.max(most.slots, slotCount() - before);
+      return results;
+    };
+  };
+  const subscribe = (name, topic, settings = {}, binding = {}) =>
+    broker.createSubscription(new Subscription({ name, ...settings }), {
+      bindings: [new Binding({ topic, ...binding })],
+    });
+  const stats = async (name) => (await broker.describeSubscription(ref(name))).stats;
+  const publishTo = (name, messages, more) =>
+    broker.publish({ to: 'topic', destination: ref(name), messages, ...more });
+  return { ...scene, most, watch, subscribeTo: subscribe, stats, publishTo };
+}
+
+const cidrs = (length) =>
+  new Predicate({
+    operator: Operator.OPERATOR_ANY,
+    operands: count(
+      length,
+      (at) =>
+        new Predicate({
+          operator: Operator.OPERATOR_CIDR,
+          bodyPath: ['ip'],
+          value: `10.${at % 256}.0.0/16`,
+        }),
+    ),
+  });
+const addresses = (length, last = '9.9.9.9') =>
+  message(JSON.stringify({ ip: [...count(length, (at) => `9.0.${at >> 8}.${at & 255}`), last] }));
+
+test('rejects into a wide topic are copied in steps, in order, while a neighbour is served at once', async () => {
+  const { state, broker, connect, subscribe, subscribeTo, publish, most, watch, stats } =
+    await watched();
+  await broker.createTopic(new Topic({ name: 'dead' }));
+  await Promise.all(count(300, (at) => subscribeTo(`d${at}`, 'dead')));
+  const subscription = await subscribe('s', {
+    deadLetter: new DeadLetterPolicy({ topic: 'dead' }),
+  });
+  const neighbour = await connect();
+  const destination = { namespace: 'other', name: 'q' };
+  await neighbour.createSubscription(new Subscription(destination));
+  await publish(count(1500, (at) => message(`m${at}`)));
+  const deliveries = await broker.pull(subscription, { maxMessages: 1500 });
+  watch();
+  await broker.settle({ subscription, action: Action.ACTION_REJECT, deliveries });
+  expect(state.isBusy).toBe(true);
+  await neighbour.publish({ to: 'subscription', destination, messages: [message('mine')] });
+  expect(state.world.waitlist.tenants.has('other')).toBe(false);
+  expect(textsOf(await neighbour.pull(destination, { maxMessages: 1 }))).toEqual(['mine']);
+  state.tick(0);
+  expect(most.slots).toBeLessThan(4 * STEP);
+  expect(textsOf(await broker.pull(ref('d299'), { maxMessages: 2000 }))).toEqual(
+    textsOf(deliveries),
+  );
+  expect((await stats('s')).backlogMessages).toBe(0);
+});
+
+test.each([
+  ['by itself', {}],
+  ['numbered', { publisher: { id: 'p', sequence: 1, confirmed: 0 } }],
+  ['all or nothing', { allOrNothing: true }],
+])(
+  'a wide publish, %s, is confirmed when all have it, and before the next call',
+  async (_, more) => {
+    const { broker, subscribeTo, publish, most, watch, stats } = await watched();
+    await broker.createTopic(new Topic({ namespace: 'wide', name: 'w' }));
+    await Promise.all(count(200, (at) => subscribeTo(`s${at}`, 'w', {}, { namespace: 'wide' })));
+    await broker.bind(new Binding({ topic: 't', targetNamespace: 'wide', targetTopic: 'w' }));
+    watch();
+    const messages = count(1000, (at) =>
+      message(`m${at}`, { priority: at === 500 ? 0 : undefined, ttlMs: 1e6 }),
+    );
+    const published = publish(messages, more);
+    const direct = broker.publish({
+      to: 'subscription',
+      destination: ref('s199'),
+      messages: [message('last')],
+    });
+    const receipts = receiptsOf(await published, 1000);
+    expect((await stats('s198')).ready).toBe(1000);
+    await direct;
+    const got = await broker.pull(ref('s199'), { maxMessages: 2000 });
+    expect(got.slice(0, -1).map(({ id }) => id)).toEqual(receipts.map(({ id }) => id));
+    expect(textsOf(got).at(-1)).toBe('last');
+    expect(most.slots).toBeLessThan(4 * STEP);
+  },
+);
+
+test('a numbered batch that is sent again while it is half stored is stored once', async () => {
+  const { connect, subscribeTo, stats } = await watched();
+  await subscribeTo('s', 't', {}, { filter: cidrs(150) });
+  const messages = count(6, () => addresses(5000, '10.7.0.1'));
+  const publisher = { id: 'p', sequence: 1, confirmed: 0 };
+  const clients = await Promise.all([connect(), connect()]);
+  const [first, second] = await Promise.all(
+    clients.map((client) =>
+      client.publish({ to: 'topic', destination: ref('t'), messages, publisher }),
+    ),
+  );
+  expect(second).toEqual(first);
+  expect((await stats('s')).ready).toBe(6);
+});
+
+describe('routing one message', () => {
+  test('takes 150 ranges and a body of 224 KB', async () => {
+    const { subscribeTo, publish, stats } = await watched();
+    await subscribeTo('s', 't', {}, { filter: cidrs(150) });
+    await publish([addresses(17_000, '10.149.0.1')]);
+    expect((await stats('s')).ready).toBe(1);
+  });
+
+  test('is refused past its limit, and the rest of the batch is stored', async () => {
+    const { subscribeTo, publish, stats } = await watched();
+    await subscribeTo('s', 't', {}, { filter: cidrs(2000) });
+    const messages = [addresses(17_000), addresses(1, '10.0.0.1')];
+    const [refused, stored] = receiptsOf(await publish(messages), 2);
+    expect(refused.refusal.cause).toBe(RefusalCause.REFUSAL_CAUSE_ROUTING_WORK);
+    expect(refused.reason).toMatch(/bindings of topic "t"/);
+    expect(stored.outcome).toBe(PublishOutcome.PUBLISH_OUTCOME_STORED);
+    await expect(publish(messages, { allOrNothing: true })).rejects.toMatchObject({
+      code: 'TOO_LARGE',
+    });
+    expect((await stats('s')).ready).toBe(1);
+  });
+});
+
+test('twelve subscriptions that expire into their own topic come to rest, with nothing dropped', async () => {
+  const { state, subscribe, publish, stats } = await watched();
+  const deadLetter = new DeadLetterPolicy({ topic: 't' });
+  await Promise.all(count(12, (at) => subscribe(`s${at}`, { messageTtlMs: 5, deadLetter })));
+  await publish([message('once')]);
+  for (let round = 0; round < 20; round++) state.tick(10);
+  const all = await Promise.all(count(12, (at) => stats(`s${at}`)));
+  expect(all.map(({ parked, backlogMessages }) => [parked, backlogMessages])).toEqual(
+    count(12, () => [11, 11]),
+  );
+});
+
+test('deleting a topic of many bindings deletes their rows in steps, through a restart', async () => {
+  const { state, broker, subscribe } = await watched({ stepBudget: 200 });
+  await subscribe('s');
+  await Promise.all(
+    count(500, (at) => broker.bind(new Binding({ topic: 't', subscription: 's', name: `b${at}` }))),
+  );
+  const rows = () => [...state.rows.keys()].filter((key) => key.startsWith('q/b')).length;
+  state.checkpoint();
+  await broker.deleteTopic(ref('t'));
+  await broker.createTopic(new Topic({ name: 't' }));
+  state.checkpoint();
+  expect(rows()).toBeGreaterThan(100);
+  await state.restart();
+  expect(state.world.catalog.topic(ref('t')).links.size).toBe(0);
+  state.tick(0);
+  state.checkpoint();
+  expect(rows()).toBe(0);
+});
+
+test.each(count(Number(process.env.METER_SEEDS ?? 4), (seed) => seed))(
+  'seed %i: no entry does more than its bound, whatever the settings and traffic',
+  async (seed) => {
+    const { pick, below, chance } = seededRandom(seed);
+    const { state, broker, connect, subscribeTo, most, watch } = await watched();
+    const topics = ['t', 'u', 'v'];
+    const words = (length, ...choices) => count(length, () => pick(choices)).join('.');
+    await broker.createTopic(
+      new Topic({ name: 'u', kind: TopicKind.TOPIC_KIND_PATTERN, retentionMs: 1e6 }),
+    );
+    await broker.createTopic(new Topic({ name: 'v', alternateTopic: 'u' }));
+    await broker.bind(new Binding({ topic: pick(topics), targetTopic: pick(topics), key: '#' }));
+    const width = pick([3, 40, 400]);
+    const settings = () => ({
+      deadLetter: chance(0.7)
+        ? new DeadLetterPolicy({ topic: pick(topics), maxAttempts: 1 })
+        : null,
+      ...(chance(3 / width) &&
+        pick([
+          { messageTtlMs: 0 },
+          {
+            maxMessages: 5,
+            overflow: pick([
+              Overflow.OVERFLOW_DROP_OLDEST,
+              Overflow.OVERFLOW_REFUSE_AND_DEAD_LETTER,
+            ]),
+          },
+        ])),
+      ordered: chance(0.2),
+    });
+    const rule = () => ({
+      key: pick(['#', words(500, '#', 'a', '*'), `#.${words(200, 'a')}.b.#`]),
+      filter: chance(4 / width) ? cidrs(pick([1, 150, 500])) : null,
+    });
+    await Promise.all(
+      count(width, (at) => subscribeTo(`s${at}`, pick(topics), settings(), rule())),
+    );
+    watch();
+    const traffic = {
+      publish: (client) => {
+        const [length, make] = pick([
+          [2, () => addresses(pick([1000, 17_000]))],
+          [
+            4,
+            () =>
+              message('', {
+                routingKey: words(500, 'a'),
+                extraRoutingKeys: count(5, () => words(500, 'a')),
+              }),
+          ],
+          [Math.min(300, Math.ceil(4000 / width)), () => message('small')],
+          [
+            Math.ceil(1000 / width),
+            (at) =>
+              message('', { orderingKey: `${at}`.repeat(200), deduplicationId: `${below(1e9)}` }),
+          ],
+        ]);
+        const more = pick([{}, { keepPartial: true }, { allOrNothing: true }]);
+        return client.publish({
+          to: 'topic',
+          destination: ref(pick(topics)),
+          messages: count(length, make),
+          ...more,
+        });
+      },
+      reject: async (client, subscription) => {
+        const deliveries = await client.pull(subscription, {
+          maxMessages: Math.ceil(4000 / width),
+        });
+        await client.settle({ subscription, action: Action.ACTION_REJECT, deliveries });
+      },
+      seek: (client, subscription) => client.seek(subscription, { time: 0 }),
+      redrive: (client, subscription) => client.redrive(subscription),
+      purge: (client, subscription) => client.purge(subscription),
+    };
+    for (let round = 0; round < 3; round++) {
+      const calls = count(5, async () => {
+        const act = traffic[pick(['publish', 'publish', 'publish', ...Object.keys(traffic)])];
+        await act(await connect(), ref(`s${below(width)}`)).catch((error) =>
+          expect(error.code).toMatch(/REFUSED|TOO_LARGE|PRECONDITION/),
+        );
+      });
+      await Promise.all(calls);
+      state.time += 5;
+    }
+    expect(most.charged).toBeGreaterThan(STEP);
+    expect(most.charged).toBeLessThan(ENTRY_WORK_MAX);
+    expect(most.slots).toBeLessThan(8 * STEP);
+    expect(discrepancies(state)).toEqual([]);
+  },
+);
