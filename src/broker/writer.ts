@@ -15,7 +15,13 @@ import { ConsumerCheck } from './consumer-check.js';
 import type { Core } from './core.js';
 import { diskRefusal } from './disk-guard.js';
 import { lowerBatch } from './format-1/commands.js';
-import { checkAtomicCopies, partSizeOf, publishInParts } from './format-1/parts.js';
+import {
+  ATOMIC_COPIES,
+  checkAtomicCopies,
+  copiesOf,
+  partSizeOf,
+  publishInParts,
+} from './format-1/parts.js';
 import { encodeBatches, encodeSettlement, numberedWrite, sizeOf } from './write-encoding.js';
 
 interface Prepared {
@@ -35,7 +41,13 @@ export class Writer {
 
   async publish(channel: Channel, publish: Publish): Promise<PublishResult> {
     const batch = { settles: [], publishes: [publish], publisher: publish.publisher };
-    return worded((await this.write(channel, batch, publish.allOrNothing === true))[0]!);
+    const { core } = this;
+    const { allOrNothing = false } = publish;
+    const atomic = allOrNothing && (!core.isLevel1 || copiesOf(core, [publish]) <= ATOMIC_COPIES);
+    const result = worded((await this.write(channel, batch, atomic))[0]!);
+    const refused = allOrNothing && result.exceptions.find(({ refusal }) => refusal);
+    if (refused) throw new WherryError('REFUSED', refused.reason);
+    return result;
   }
 
   async commit(channel: Channel, batch: AtomicBatch): Promise<PublishResult[]> {

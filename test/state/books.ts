@@ -1,6 +1,3 @@
-import * as api from '#gen/api';
-import * as state from '#gen/state';
-import * as settings from '../../src/broker/settings.js';
 import {
   ANY_STATE,
   BLOCKED,

@@ -1,7 +1,5 @@
 import { expect, test } from 'vitest';
-import * as api from '#gen/api';
 import * as state from '#gen/state';
-import * as settings from '../../src/broker/settings.js';
 import { seededRandom, TestMachine } from './harness.js';
 
 import { namespacesOf } from '../../src/broker/views.js';

@@ -9,7 +9,7 @@ import { encodeBatches, numberedWrite } from '../write-encoding.js';
 
 /** The copies, over all subscriptions, that one part of a publish makes, and one atomic batch. */
 const PART_COPIES = 50_000;
-const ATOMIC_COPIES = 500_000;
+export const ATOMIC_COPIES = 500_000;
 
 /** An estimate, from this node's copy of the bindings, whatever filters say. */
 function widestFanOut(
@@ -28,11 +28,12 @@ function widestFanOut(
   return widest;
 }
 
+export function copiesOf(core: Core, publishes: readonly Publish[]): number {
+  return publishes.reduce((sum, each) => sum + widestFanOut(core, each) * each.messages.length, 0);
+}
+
 export function checkAtomicCopies(core: Core, publishes: readonly Publish[]): void {
-  const copies = publishes.reduce(
-    (sum, publish) => sum + widestFanOut(core, publish) * publish.messages.length,
-    0,
-  );
+  const copies = copiesOf(core, publishes);
   if (copies > ATOMIC_COPIES)
     throw tooLarge('messages', 'The batch', copies, ATOMIC_COPIES, 'copies of messages');
 }
