@@ -12,6 +12,7 @@ import type { Ref } from '../model/names.js';
 import type { PushFormat } from '../model/push.js';
 import { findDocument, readDocument } from '../state/catalog/documents.js';
 import type { Observer } from '../state/world.js';
+import { Carrier } from './carry/carrier.js';
 import { Connection, type Hub } from './connection.js';
 import { Core, type QueueReplica } from './core.js';
 import { DiskGuard } from './disk-guard.js';
@@ -55,6 +56,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   readonly connections = new Map<number, Connection>();
   readonly system: QueueBroker;
   private readonly timekeeper: Timekeeper;
+  private readonly carrier: Carrier;
   private readonly pushers: Pushers;
   private relief: Deferred | undefined;
   private blocked = false;
@@ -72,6 +74,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     this.disk = new DiskGuard(this.core);
     this.pulls = new Pulls(this.core);
     this.timekeeper = new Timekeeper(this.core);
+    this.carrier = new Carrier(this.core, options.logger);
     this.system = new Connection(this, INTERNAL_CLIENT);
     this.pushers = new Pushers(this.core, () => new Connection(this, INTERNAL_CLIENT), options);
     replica.on('leader', () => this.followLeadership());
@@ -222,6 +225,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   private followLeadership(): void {
     const leading = this.core.replica.isLeader && !this.core.stopped;
     this.timekeeper.restart(leading);
+    this.carrier.restart(leading);
     this.pushers.restart(leading);
     if (leading && !this.core.isLevel1) void storeLiftedSettings(this.core);
   }

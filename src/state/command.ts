@@ -1,6 +1,8 @@
 import protobuf from 'protobufjs/minimal.js';
 import { Binding, Namespace, Snapshot, Subscription, Topic } from '#gen/api';
+import { Carry } from '#gen/carry';
 import * as state from '#gen/state';
+import { carry } from './carry/carry.js';
 import { putDocument } from './catalog/documents.js';
 import { migrate } from './format-1/migrate.js';
 import { purge } from './jobs/purge.js';
@@ -110,6 +112,7 @@ const OPERATIONS = {
   // From level 2.
   rebind: operation(26, state.Rebind, rebind, ({ binding }) => binding!.namespace),
   migrate: operation(27, state.Migrate, migrate, ofLeader),
+  carry: operation(40, Carry, carry, ofLeader, false),
 };
 
 export type CommandName = keyof typeof OPERATIONS;

@@ -1,0 +1,72 @@
+import { type Carry, Landing } from '#gen/carry';
+import { Table } from '#gen/state';
+import { readTable, whole } from '../backlog/deltas.js';
+import { type Slot, WITH_BODY } from '../backlog/slot.js';
+import type { Queue } from '../queue/queue.js';
+import type { Origin, World } from '../world.js';
+import { CarryCost } from './cost.js';
+
+export const CARRY_COLUMNS = 3;
+/** No namespace has this name, so nobody's work waits for what carrying owes. */
+const ACCOUNT = '/carry';
+
+interface Move {
+  readonly entry: number;
+  readonly offset: number;
+  readonly length: number;
+  readonly newOffset: number;
+}
+
+/**
+ * Points slots at the copies of their messages. The leader chose them from an earlier state, so one
+ * that has gone or changed since is passed over. Gives the copies' place, if any slot refers to it.
+ */
+export function carry(world: World, command: Carry, origin: Origin): Landing | undefined {
+  const landing = command.landing ?? new Landing({ entry: origin.entry, offset: origin.offset });
+  let isHeld = command.landing !== null;
+  if (isHeld && !hasWitness(world, landing)) return undefined;
+  world.open(ACCOUNT, 'upkeep');
+  const moves = movesOf(command, landing.offset);
+  const cost = new CarryCost(moves.length);
+  eachRow(command.slots, (queueId, position, message) => {
+    cost.add(queueId, position);
+    const queue = world.queues.get(queueId);
+    const slot = slotWithBody(queue, position);
+    const { entry, offset, length, newOffset } = moves[message]!;
+    if (!queue || slot?.entry !== entry || slot.offset !== offset || slot.length !== length) return;
+    world.schedule(queue);
+    queue.backlog.repoint(slot, landing.entry, newOffset);
+    landing.witnessQueue = queueId;
+    landing.witnessPosition = position;
+    isHeld = true;
+  });
+  world.meter.charge(cost.units);
+  return isHeld ? landing : undefined;
+}
+
+function movesOf({ messages }: Carry, newOffset: number): Move[] {
+  const moves: Move[] = [];
+  eachRow(messages, (entry, offset, length) => {
+    moves.push({ entry, offset, length, newOffset });
+    newOffset += length;
+  });
+  return moves;
+}
+
+function hasWitness(world: World, { entry, witnessQueue, witnessPosition }: Landing): boolean {
+  return slotWithBody(world.queues.get(witnessQueue), witnessPosition)?.entry === entry;
+}
+
+function slotWithBody(queue: Queue | undefined, position: number): Slot | undefined {
+  const slot = queue?.backlog.get(position);
+  return slot?.isIn(WITH_BODY) ? slot : undefined;
+}
+
+function eachRow(
+  deltas: number[],
+  visit: (first: number, second: number, third: number) => void,
+): void {
+  readTable(new Table({ deltas }), CARRY_COLUMNS, (row) =>
+    visit(whole(row[0]!), whole(row[1]!), whole(row[2]!)),
+  );
+}
