@@ -59,12 +59,18 @@ function cutShort(file: string, random: Random): string {
   return `cut to ${length} bytes`;
 }
 
-export async function rebuildsOf(node: LocalNode): Promise<number> {
-  return (await node.metric('wherry_replica_rebuilds_total')) ?? 0;
+async function counterOf(node: LocalNode, metric: string): Promise<number> {
+  const count = await node.metric(metric);
+  if (count === undefined) throw new Error(`${node.name} has no metric ${metric}`);
+  return count;
 }
 
-export async function repairsOf(node: LocalNode): Promise<number> {
-  return (await node.metric('wherry_replica_repairs_total')) ?? 0;
+export function rebuildsOf(node: LocalNode): Promise<number> {
+  return counterOf(node, 'wherry_replica_rebuilds_total');
+}
+
+export function repairsOf(node: LocalNode): Promise<number> {
+  return counterOf(node, 'wherry_replica_repairs_total');
 }
 
 /**
