@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
 import { TopicKind } from '#gen/api';
 import { fromRabbitDefinitions, isRabbitDefinitions } from '../../src/doors/rabbit/definitions.js';
-import { checkSameQueue, subscriptionFor } from '../../src/doors/rabbit/queues.js';
+import { tableFromJson } from '../../src/doors/rabbit/fields.js';
+import { checkSameQueue } from '../../src/doors/rabbit/queue-equivalence.js';
+import { subscriptionFor } from '../../src/doors/rabbit/queues.js';
 
 const queue = (name: string, args: object = {}, vhost = '/') => ({
   name,
@@ -120,9 +122,10 @@ test('names all that it leaves out, and no secret', () => {
   expect(notes).not.toMatch(/c2VjcmV0|cluster_name/);
 });
 
-test('a client that knows nothing of a policy can declare its queue', () => {
-  const imported = fromRabbitDefinitions(EXPORT).subscriptions[1]!;
-  const declared = { durable: true, exclusive: false, autoDelete: false, arguments: new Map() };
+test.each([0, 1])('a client that knows nothing of a policy can declare queue %i', (index) => {
+  const imported = fromRabbitDefinitions(EXPORT).subscriptions[index]!;
+  const table = tableFromJson(EXPORT.queues[index]!.arguments);
+  const declared = { durable: true, exclusive: false, autoDelete: false, arguments: table };
   expect(() =>
     checkSameQueue(subscriptionFor(imported, declared, 'it'), imported, 'it'),
   ).not.toThrow();

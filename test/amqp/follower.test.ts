@@ -4,6 +4,8 @@ import { acrossDoorsScenarios } from './scenarios/across-doors.js';
 import { differenceScenarios } from './scenarios/differences.js';
 import { scenarios } from './scenarios/index.js';
 import { limitScenarios } from './scenarios/limits.js';
+import { refusalScenarios } from './scenarios/refusals.js';
+import { settingScenarios } from './scenarios/settings.js';
 import { targetOf } from './support/target.js';
 
 const cluster = await useCluster();
@@ -17,3 +19,5 @@ scenarios(target);
 differenceScenarios(target);
 limitScenarios(target);
 acrossDoorsScenarios(target, () => node.address);
+settingScenarios(target, () => node.address);
+refusalScenarios(target, () => node);

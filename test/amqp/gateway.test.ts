@@ -23,6 +23,7 @@ async function doors(script: object = {}, refusesLogin = false) {
   const batches: string[][] = [];
   const broker = {
     user: '',
+    enter() {},
     close: async () => {},
     async publish({ messages }: Publish) {
       batches.push(messages.map(({ data }) => String(data)));
@@ -129,6 +130,30 @@ test('without confirms, a publish that was not stored closes the connection', as
   const raw = await rawOpen(await doors({ publish: failing('UNAVAILABLE') }));
   raw.write(publish('q', 'a'));
   expect((await raw.next('connection.close')).replyCode).toBe(506);
+});
+
+test('without confirms, a publish waits for a busy namespace, and so does an ack', async () => {
+  const busy = () =>
+    Promise.reject(new WherryError('UNAVAILABLE', 'No.', { resource: 'namespace' }));
+  const message = new Message({ extras: { amqp: Buffer.of(0, 0) } });
+  const encoded = Message.encode(message).finish();
+  const script = {
+    publish: vi.fn(async () => new PublishResult()).mockImplementationOnce(busy),
+    settle: vi.fn(async () => new Map()).mockImplementationOnce(busy),
+    getSubscription: async () => new Subscription({ name: 'q' }),
+    describeSubscription: failing('FORBIDDEN'),
+    pull: async () => [{ message, encoded, size: 0, topic: '', deaths: [] }],
+  };
+  const { connection, errors } = await open(await doors(script));
+  const channel = await connection.createChannel();
+  await channel.get('q', { noAck: true });
+  channel.sendToQueue('q', Buffer.from('m'));
+  await channel.close();
+  expect([script.publish.mock.calls.length, script.settle.mock.calls.length, errors]).toEqual([
+    2,
+    2,
+    [],
+  ]);
 });
 
 test('a connection with very many unacked deliveries is sent no more until it acks', async () => {

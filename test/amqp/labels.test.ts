@@ -37,7 +37,7 @@ test('a run of deliveries is written just as each would be by itself', () => {
       const { topic: exchange, message } = delivery;
       const [deliveryTag, redelivered] = [firstTag + index, delivery.deliveries > 1];
       const label = labeller.labelOf(delivery, QUEUE);
-      deliver(deliveryTag, redelivered, label, bodyOf(delivery));
+      deliver(deliveryTag, redelivered, label, label.raw!, bodyOf(delivery));
       const routingKey = exchange === '' ? 'q' : message.routingKey;
       const fields = { consumerTag: 'tàg', deliveryTag, redelivered, exchange, routingKey };
       writeMethod(apart, 7, { name: 'basic.deliver', ...fields });

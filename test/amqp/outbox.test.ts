@@ -1,19 +1,37 @@
+import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Action, Message, PublishResult, Subscription } from '#gen/api';
+import {
+  Action,
+  Message,
+  PublishOutcome,
+  PublishResult,
+  Receipt,
+  Refusal,
+  RefusalCause,
+  Subscription,
+} from '#gen/api';
 import { AckPool } from '../../src/doors/rabbit/ack-pool.js';
 import { Outbox } from '../../src/doors/rabbit/outbox.js';
+import { Publisher } from '../../src/doors/rabbit/publisher.js';
 import { queueOf } from '../../src/doors/rabbit/queues.js';
 import { routeOf } from '../../src/doors/rabbit/routes.js';
 import type { Broker } from '../../src/model/broker.js';
 import { deferred, type Deferred } from '../../src/model/deferred.js';
 import { WherryError } from '../../src/model/errors.js';
 import type { Publish, Settle } from '../../src/model/messaging.js';
+import { RUNS } from './support/fuzz.js';
 
 const { ACTION_ACK: ACK, ACTION_NACK: NACK } = Action;
 const QUEUE = queueOf(new Subscription({ name: 'q' }));
-const IDLE = { spareCredit: 2, publishes: false };
-const RELAY = { spareCredit: 2, publishes: true };
+const IDLE = 2;
+const QUIET = { fail() {}, onHeld() {}, onLost() {} };
 const at = (position: number) => ({ subscriptionId: 1, lease: 1, position });
+const held = (position: number, published: number) => ({
+  ...at(position),
+  tag: position,
+  queue: QUEUE,
+  published,
+});
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -35,12 +53,13 @@ function door(settled = async () => new Map()) {
     },
   } as object as Broker;
   const pool = new AckPool();
-  const connect = () => new Outbox(broker, pool, (error) => errors.push(error));
+  const connect = () =>
+    new Outbox(broker, pool, { ...QUIET, fail: (error) => void errors.push(error) });
   return { calls, sizes, publishes, errors, connect };
 }
 
-function publish(outbox: Outbox) {
-  outbox.publish(routeOf('default', 'x', ''), new Message(), 1, () => {});
+function publish(outbox: Outbox, publisher = new Publisher()) {
+  outbox.publish(routeOf('default', 'x', ''), new Message(), 1, () => {}, publisher, true);
 }
 
 /** A publisher whose messages arrive in reads of the given sizes. */
@@ -120,12 +139,12 @@ test.each([
   expect(calls).toHaveLength(1);
 });
 
-test('an ack stands only once all the publishes before it are stored', async () => {
+test('an ack stands only once all that was published since its delivery is stored', async () => {
   const { calls, publishes, connect } = door();
-  const outbox = connect();
+  const [outbox, relay] = [connect(), new Publisher()];
   for (const position of [1, 2, 3]) {
-    publish(outbox);
-    outbox.settle(QUEUE, ACK, at(position), RELAY);
+    publish(outbox, relay);
+    outbox.answer(held(position, 0), ACK, relay, IDLE);
     outbox.flushSoon();
   }
   publishes[2]!.resolve(new PublishResult());
@@ -135,18 +154,12 @@ test('an ack stands only once all the publishes before it are stored', async () 
   await vi.runAllTimersAsync();
   publishes[1]!.reject(new WherryError('REFUSED', 'No.'));
   await outbox.drain();
-  publish(outbox);
-  outbox.settle(QUEUE, ACK, at(4), RELAY);
+  publish(outbox, relay);
+  outbox.answer(held(4, 3), ACK, relay, IDLE);
   outbox.flushSoon();
   publishes[3]!.resolve(new PublishResult());
   await outbox.drain();
-  expect(calls.slice(3)).toEqual([
-    'ACTION_ACK 1',
-    'ACTION_RELEASE 2',
-    'ACTION_RELEASE 3',
-    'publish',
-    'ACTION_ACK 4',
-  ]);
+  expect(calls.slice(3)).toEqual(['ACTION_ACK 1', 'ACTION_RELEASE 2,3', 'publish', 'ACTION_ACK 4']);
 });
 
 test.each([
@@ -159,4 +172,79 @@ test.each([
   outbox.settle(QUEUE, ACK, at(1));
   await outbox.drain();
   expect(errors).toHaveLength(count);
+});
+
+/** Takes messages while it has room, in the order of the calls, and answers after a given delay. */
+function brokerWithQuota(delays: number[]) {
+  const state = { room: 0, stored: [] as number[], acked: [] as number[] };
+  const broken = new Set<string | undefined>();
+  const refusal = new Refusal({ cause: RefusalCause.REFUSAL_CAUSE_QUOTA });
+  const outcome = PublishOutcome.PUBLISH_OUTCOME_REFUSED;
+  let calls = 0;
+  const broker = {
+    publish({ messages, chain }: Publish) {
+      const result = new PublishResult();
+      (messages as Message[]).forEach(({ data, priority }, index) => {
+        if (broken.has(chain) || data.length > state.room) {
+          broken.add(chain);
+          result.exceptions.push(new Receipt({ index, outcome, refusal }));
+        } else {
+          state.room -= data.length;
+          state.stored.push(priority);
+        }
+      });
+      return new Promise((done) => setTimeout(done, delays[calls++ % delays.length], result));
+    },
+    async settle({ action, deliveries }: Settle) {
+      for (const { position } of deliveries) {
+        expect([action, state.stored.includes(position)]).toEqual([ACK, true]);
+        state.acked.push(position);
+      }
+    },
+  } as object as Broker;
+  return { broker, state };
+}
+
+test('however room comes and goes, each message is stored once, in order, and before its ack', async () => {
+  const step = fc.record({
+    bytes: fc.integer({ min: 1, max: 9 }),
+    queue: fc.constantFrom('a', 'b'),
+    room: fc.oneof(fc.constant(0), fc.nat(20)),
+    waitMs: fc.oneof(fc.constant(undefined), fc.nat(100)),
+    asksReceipt: fc.boolean(),
+  });
+  const delays = fc.array(fc.nat(30), { minLength: 1 });
+  const property = fc.asyncProperty(
+    fc.array(step, { size: 'medium' }),
+    delays,
+    async (steps, ms) => {
+      const { broker, state } = brokerWithQuota(ms);
+      const errors: unknown[] = [];
+      const events = { ...QUIET, fail: (error: unknown) => void errors.push(error) };
+      const [outbox, relay] = [new Outbox(broker, new AckPool(), events), new Publisher()];
+      const [heard, expected]: [string[], string[]] = [[], []];
+      for (const [priority, { bytes, queue, room, waitMs, asksReceipt }] of steps.entries()) {
+        const message = new Message({ data: Buffer.alloc(bytes), priority });
+        const sender = (outcome: unknown) => void heard.push(`${priority} ${String(outcome)}`);
+        outbox.publish(routeOf('default', '', queue), message, bytes, sender, relay, false);
+        outbox.answer(held(priority, priority), ACK, relay, IDLE);
+        expected.push(`${priority} stored`);
+        if (asksReceipt) {
+          outbox.after(() => heard.push(`receipt ${state.acked.includes(priority)}`), relay);
+          expected.push('receipt true');
+        }
+        state.room += room;
+        if (waitMs === undefined) continue;
+        outbox.flushSoon();
+        await vi.advanceTimersByTimeAsync(waitMs);
+      }
+      outbox.flushSoon();
+      state.room = Infinity;
+      await vi.runAllTimersAsync();
+      const all = [...steps.keys()];
+      expect([state.stored, state.acked, heard, errors]).toEqual([all, all, expected, []]);
+      expect([outbox.blockedBy, outbox.heldBytes]).toEqual([undefined, 0]);
+    },
+  );
+  await fc.assert(property, RUNS);
 });

@@ -10,6 +10,9 @@ import { Port } from './port.js';
 import { Publishing } from './publishing.js';
 import { changeTopology } from './topology.js';
 
+/** These may be what makes room, or cannot change where a waiting message goes. */
+const PASSES_BLOCKED = /^basic\.|\.declare$|^channel\.flow$/;
+
 /** Takes one channel's frames and passes each to the part that it concerns. */
 export class Channel {
   readonly #port: Port;
@@ -81,7 +84,8 @@ export class Channel {
 
   /** A call sees the effects of the publishes before it, and is dropped if one of them failed. */
   async #call(method: Method): Promise<void> {
-    await this.#port.session.outbox.drain();
+    const { session, publisher } = this.#port;
+    await session.outbox.drain(PASSES_BLOCKED.test(method.name) ? undefined : publisher);
     if (!this.#port.open) return;
     const reply = await this.#answer(method);
     if (reply && !('noWait' in method && method.noWait)) this.#port.send(reply);
@@ -134,11 +138,19 @@ export class Channel {
   }
 
   async #close(): Promise<void> {
-    await this.#port.session.outbox.drain();
-    this.#port.open = false;
+    const port = this.#port;
+    const { outbox } = port.session;
+    port.isClosing = true;
+    await outbox.leave(port.publisher);
+    port.open = false;
     await this.#release();
-    this.#port.sendAnyway({ name: 'channel.close-ok' });
-    this.#onClosed();
+    // Its messages may be waiting for room, which the acks of another channel can make.
+    const answer = (): void => {
+      port.sendAnyway({ name: 'channel.close-ok' });
+      this.#onClosed();
+    };
+    if (port.publisher.isIdle) answer();
+    else outbox.after(answer, port.publisher);
   }
 
   #release(): Promise<void> {

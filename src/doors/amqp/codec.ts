@@ -1,14 +1,17 @@
 import type { Inbox, Reader, Writer } from '../rabbit/bytes.js';
 import { RabbitError } from '../rabbit/errors.js';
 import type { Label } from '../rabbit/labels.js';
-import { encodeProperties } from '../rabbit/properties.js';
 import { readTable, writeTable, type Table } from '../rabbit/table.js';
 import { METHODS, type ArgumentTypes, type Method, type MethodName } from './methods.js';
 
 export const PROTOCOL_HEADER = Buffer.from('AMQP\x00\x00\x09\x01', 'latin1');
+/** Some clients of 0-9-1 open with the header of 0-9. */
+export const OLDER_HEADER = Buffer.from('AMQP\x01\x01\x00\x09', 'latin1');
 export const FRAME = { method: 1, header: 2, body: 3, heartbeat: 8 } as const;
 export const FRAME_OVERHEAD = 8;
 export const BASIC_CLASS = 60;
+/** Where the properties start in a content header. */
+export const PROPERTIES_OFFSET = 12;
 const FRAME_START = 7;
 const FRAME_END = 0xce;
 
@@ -101,10 +104,12 @@ export function writeContent(
   }
 }
 
+/** `properties` are those of the label, encoded. */
 export type Deliverer = (
   deliveryTag: number,
   redelivered: boolean,
   label: Label,
+  properties: Uint8Array,
   body: Uint8Array,
 ) => void;
 
@@ -118,7 +123,7 @@ export function deliverer(
   const tagOffset = FRAME_START + 4 + 1 + Buffer.byteLength(consumerTag);
   let last: Method<'basic.deliver'> | undefined;
   let [start, end] = [0, 0];
-  return (deliveryTag, redelivered, { exchange, routingKey, raw, properties }, body) => {
+  return (deliveryTag, redelivered, { exchange, routingKey }, properties, body) => {
     const at = writer.length;
     if (
       last?.routingKey === routingKey &&
@@ -133,7 +138,7 @@ export function deliverer(
       writeMethod(writer, channel, last);
       [start, end] = [at, writer.length];
     }
-    writeContent(writer, channel, frameMax, raw ?? encodeProperties(properties), body);
+    writeContent(writer, channel, frameMax, properties, body);
   };
 }
 

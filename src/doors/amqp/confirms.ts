@@ -9,6 +9,8 @@ import { REPLY_TO, type Port } from './port.js';
 export class Confirms {
   readonly #port: Port;
   enabled = false;
+  /** The outcomes that it has had, those of further copies included. */
+  #heard = 0;
   #reported = 0;
   #acked = 0;
   /** What became of the further copies of the message that is reported next. */
@@ -19,14 +21,17 @@ export class Confirms {
   }
 
   readonly copy: Sender = (outcome) => {
+    this.#heard++;
     this.#copies = combine(this.#copies, outcome);
   };
 
   readonly plain: Sender = (own, _message, route, more) => {
     const outcome = combine(this.#copies, own);
     this.#copies = 'unroutable';
+    this.#heard++;
     if (typeof outcome !== 'string' && !this.#isNacked(outcome)) return this.#fail(outcome, route);
     if (!this.enabled) return;
+    this.#port.publisher.told = this.#heard;
     if (outcome === 'stored' || outcome === 'unroutable') {
       this.#reported++;
       if (!more) this.#ack();
@@ -71,6 +76,7 @@ export class Confirms {
 
   /** Without confirms, closing is the only way to say that a message was not stored. */
   #fail(error: WherryError, { to, destination }: Route): void {
+    this.#ack();
     const explained = isPassing(error)
       ? new RabbitError('RESOURCE_ERROR', error.message)
       : this.#port.session.vhost.explain(

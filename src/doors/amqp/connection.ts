@@ -11,6 +11,7 @@ import {
   closeArguments,
   Frame,
   FRAME,
+  OLDER_HEADER,
   PROTOCOL_HEADER,
   readMethod,
   writeHeartbeat,
@@ -57,13 +58,13 @@ export class AmqpConnection extends Connection {
     writeHeartbeat(this.link.out);
   }
 
-  protected override sendBlocked(blocked: boolean): void {
+  protected override sendBlocked(reason: string | undefined): void {
     if (!this.#peer.takesBlocked) return;
-    this.#send(
-      blocked
-        ? { name: 'connection.blocked', reason: 'low on disk' }
-        : { name: 'connection.unblocked' },
-    );
+    this.#send(reason ? { name: 'connection.blocked', reason } : { name: 'connection.unblocked' });
+  }
+
+  protected override onLeave(): void {
+    this.#dropChannels();
   }
 
   #send(method: Method): void {
@@ -73,14 +74,8 @@ export class AmqpConnection extends Connection {
   #readHeader(): boolean {
     const { inbox } = this;
     if (inbox.length < PROTOCOL_HEADER.length) return false;
-    if (
-      equalsRange(
-        PROTOCOL_HEADER,
-        inbox.bytes,
-        inbox.start,
-        (inbox.start += PROTOCOL_HEADER.length),
-      )
-    ) {
+    const header = inbox.bytes.subarray(inbox.start, (inbox.start += PROTOCOL_HEADER.length));
+    if (header.equals(PROTOCOL_HEADER) || header.equals(OLDER_HEADER)) {
       this.#expected = 'connection.start-ok';
       this.#send(startMethod(this.context.version));
     } else {
@@ -152,7 +147,7 @@ export class AmqpConnection extends Connection {
     }
     this.#expected = undefined;
     this.#send({ name: 'connection.open-ok', knownHosts: '' });
-    if (this.blocked) this.sendBlocked(true);
+    this.tellBlocked();
   }
 
   #openChannel(number: number): true {
@@ -186,12 +181,11 @@ export class AmqpConnection extends Connection {
     throw new RabbitError('CHANNEL_ERROR', "expected 'channel.open'");
   }
 
-  /** A client that closes cleanly may take all that it published to be stored. */
   async #close(): Promise<void> {
-    if (!this.failed) await this.session?.outbox.drain();
-    this.#dropChannels();
-    await this.release();
-    this.#send({ name: 'connection.close-ok' });
+    const hadFailed = this.failed;
+    await this.leave();
+    // After a failure meanwhile, the answer would vouch for messages that were not stored.
+    if (hadFailed || !this.failed) this.#send({ name: 'connection.close-ok' });
     this.end();
   }
 

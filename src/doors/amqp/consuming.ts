@@ -1,13 +1,14 @@
 import { Action } from '#gen/api';
-import type { Delivery } from '../../model/messaging.js';
+import type { Credit, Delivery } from '../../model/messaging.js';
 import { Arguments } from '../rabbit/arguments.js';
 import { precondition, RabbitError } from '../rabbit/errors.js';
 import { Feed } from '../rabbit/feed.js';
-import { bodyOf } from '../rabbit/labels.js';
+import { bodyOf, type Label } from '../rabbit/labels.js';
 import { Ledger, type Held } from '../rabbit/ledger.js';
 import { encodeProperties } from '../rabbit/properties.js';
-import { PRIVATE_QUEUE, type Queue } from '../rabbit/queues.js';
+import { consumerTimeoutOf, PRIVATE_QUEUE, type Queue } from '../rabbit/queues.js';
 import { randomName } from '../rabbit/vhost.js';
+import { PROPERTIES_OFFSET } from './codec.js';
 import type { Method } from './methods.js';
 import { REPLY_TO, type Port } from './port.js';
 
@@ -19,6 +20,8 @@ interface ChannelConsumer {
 
 /** About what the frames around a body take. */
 const DELIVERY_OVERHEAD_BYTES = 160;
+/** How long a message that a client cannot be sent makes way for the others. */
+const OVERSIZED_WAIT_MS = 5000;
 
 /** One channel's consumers, and the deliveries that it has yet to settle. */
 export class Consuming {
@@ -30,12 +33,14 @@ export class Consuming {
   #prefetch = 0;
   /** For all of them together. */
   #sharedPrefetch = 0;
+  /** Names that limit to the broker. Zero until there is one, and below feature level 2. */
+  #shareId = 0;
   /** The lowest that any of them has had. */
   #leastCredit = 0;
 
   constructor(port: Port) {
     this.#port = port;
-    this.#ledger = new Ledger(port.session.budget);
+    this.#ledger = new Ledger(port.session.budget, port.publisher);
   }
 
   async qos({ prefetchSize, prefetchCount, global }: Method<'basic.qos'>): Promise<Method> {
@@ -44,10 +49,13 @@ export class Consuming {
     this.#leastCredit = lowerLimit(this.#leastCredit, prefetchCount);
     if (global) this.#sharedPrefetch = prefetchCount;
     else this.#prefetch = prefetchCount;
+    const { session } = this.#port;
+    if (this.#sharedPrefetch > 0 && global && session.broker.featureLevel > 1)
+      this.#shareId ||= session.newShareId();
     if (global || this.#port.peer.qosIsImmediate) {
       const adjusting = [...this.#consumers.values()].map((consumer) => {
         if (!global) consumer.prefetch = prefetchCount;
-        return consumer.feed.setPrefetch(lowerLimit(consumer.prefetch, this.#sharedPrefetch));
+        return consumer.feed.setCredit(this.#creditOf(consumer.prefetch));
       });
       await Promise.all(adjusting);
     }
@@ -62,19 +70,22 @@ export class Consuming {
       throw new RabbitError('NOT_ALLOWED', `attempt to reuse consumer tag '${consumerTag}'`);
     }
     const given = new Arguments(method.arguments, `consumer '${consumerTag}'`);
-    const priority = given.integer('x-priority', -(2 ** 31), 2 ** 31 - 1);
+    const priority = given.limit('x-priority', -Infinity, 2 ** 31 - 1);
+    const timeoutMs = consumerTimeoutOf(given);
     const queue = await (method.queue === REPLY_TO
       ? this.#replyQueue(noAck)
       : port.session.vhost.queue(port.queueName(method.queue)));
     if (!port.open) return;
+    const { maxMessages: prefetch, shared } = this.#creditOf(this.#prefetch);
     const feed = new Feed(port.session, queue, {
       name: consumerTag,
-      prefetch: lowerLimit(this.#prefetch, this.#sharedPrefetch),
+      prefetch,
+      shared,
+      timeoutMs,
       autoAck: noAck,
-      priority,
+      priority: priority && Math.max(priority, -(2 ** 31)),
       exclusive,
-      room: () =>
-        this.#sharedPrefetch === 0 ? Infinity : this.#sharedPrefetch - this.#ledger.size,
+      room: () => this.#room(),
       write: (deliveries) => this.#deliver(consumerTag, queue, noAck, deliveries),
       onCancel: () => {
         this.#forget(consumerTag);
@@ -97,7 +108,12 @@ export class Consuming {
     const { vhost, broker, outbox, labeller } = port.session;
     const name = port.queueName(given);
     const queue = await vhost.queue(name, { cached: true });
-    const pulling = broker.pull(queue.ref, { maxMessages: 1, owned: true, leaseMs: queue.leaseMs });
+    const pulling = broker.pull(queue.ref, {
+      maxMessages: 1,
+      owned: true,
+      leaseMs: Infinity,
+      besideExclusive: true,
+    });
     const [delivery] = await vhost.about('queue', name, pulling);
     if (!delivery) return { name: 'basic.get-empty', clusterId: '' };
     const { messageCount } = await vhost.counts(name);
@@ -105,10 +121,13 @@ export class Consuming {
       outbox.settle(queue, Action.ACTION_RELEASE, delivery);
       return undefined;
     }
+    const label = labeller.labelOf(delivery, queue);
+    const properties = this.#propertiesOf(label, queue, delivery, 'basic.get');
+    if (!properties) return undefined;
     const deliveryTag = ++this.#lastTag;
     if (noAck) outbox.settle(queue, Action.ACTION_ACK, delivery);
     else this.#ledger.add(deliveryTag, queue, delivery);
-    const { exchange, routingKey, raw, properties } = labeller.labelOf(delivery, queue);
+    const { exchange, routingKey } = label;
     port.sendContent(
       {
         name: 'basic.get-ok',
@@ -118,7 +137,7 @@ export class Consuming {
         routingKey,
         messageCount,
       },
-      raw ?? encodeProperties(properties),
+      properties,
       delivery.message.data,
     );
     return undefined;
@@ -132,12 +151,11 @@ export class Consuming {
         ? this.#ledger.takeAll()
         : this.#ledger.take(deliveryTag, multiple);
     if (!taken) throw precondition(`unknown delivery tag ${deliveryTag}`);
-    const { transaction, session, hasPublished } = this.#port;
-    if (transaction) return transaction.settle(taken, (held) => actionOf(method, held.queue));
+    const { transaction, session, publisher } = this.#port;
+    const action = actionOf(method);
+    if (transaction) return transaction.settle(taken, action);
     const spareCredit = this.#ledger.spareCredit(this.#leastCredit);
-    const settler = { spareCredit, publishes: hasPublished };
-    for (const held of taken)
-      session.outbox.settle(held.queue, actionOf(method, held.queue), held, settler);
+    for (const held of taken) session.outbox.answer(held, action, publisher, spareCredit);
   }
 
   restore(taken: readonly Held[]): void {
@@ -145,7 +163,7 @@ export class Consuming {
   }
 
   requeueAll(): void {
-    this.#requeue(this.#ledger.takeAll());
+    this.#requeue(this.#ledger.takeAll(), Action.ACTION_RETURN);
   }
 
   /** `uncommitted` are the deliveries that a transaction had taken. */
@@ -153,13 +171,24 @@ export class Consuming {
     const closing = [...this.#consumers.values()].map(({ feed }) => feed.close());
     this.#consumers.clear();
     // Those of gets and of cancelled consumers belong to the channel as well.
-    this.#requeue([...uncommitted, ...this.#ledger.takeAll()]);
+    this.#requeue([...uncommitted, ...this.#ledger.takeAll()], Action.ACTION_NACK);
     await Promise.all(closing);
   }
 
-  #requeue(taken: readonly Held[]): void {
-    for (const held of taken)
-      this.#port.session.outbox.settle(held.queue, Action.ACTION_NACK, held);
+  #requeue(taken: readonly Held[], action: Action): void {
+    for (const held of taken) this.#port.session.outbox.settle(held.queue, action, held);
+  }
+
+  #room(): number {
+    if (this.#port.isClosing) return 0;
+    const keepsToLimit = this.#sharedPrefetch > 0 && this.#shareId === 0;
+    return keepsToLimit ? this.#sharedPrefetch - this.#ledger.size : Infinity;
+  }
+
+  #creditOf(prefetch: number): Credit {
+    const maxMessages = this.#sharedPrefetch;
+    if (this.#shareId === 0) return { maxMessages: lowerLimit(prefetch, maxMessages) };
+    return { maxMessages: prefetch, shared: { id: this.#shareId, maxMessages } };
   }
 
   #forget(consumerTag: string): Feed | undefined {
@@ -182,16 +211,44 @@ export class Consuming {
     queue: Queue,
     noAck: boolean,
     deliveries: readonly Delivery[],
-  ): void {
+  ): Delivery[] {
     const { link, labeller } = this.#port.session;
     link.out.reserve(deliveries.reduce((sum, { size }) => sum + size + DELIVERY_OVERHEAD_BYTES, 0));
     const deliver = this.#port.deliverer(consumerTag);
-    for (const delivery of deliveries) {
+    return deliveries.filter((delivery) => {
+      const label = labeller.labelOf(delivery, queue);
+      const properties = this.#propertiesOf(label, queue, delivery, 'basic.consume');
+      if (!properties) return false;
       const deliveryTag = ++this.#lastTag;
       if (!noAck) this.#ledger.add(deliveryTag, queue, delivery);
-      const label = labeller.labelOf(delivery, queue);
-      deliver(deliveryTag, delivery.deliveries > 1, label, bodyOf(delivery));
-    }
+      deliver(deliveryTag, delivery.deliveries > 1, label, properties, bodyOf(delivery));
+      return true;
+    });
+  }
+
+  /**
+   * Properties cannot be split over frames, and a client breaks on a frame over its limit. If they
+   * do not fit, the message stays in its queue and the channel closes with the reason.
+   */
+  #propertiesOf(
+    label: Label,
+    { ref }: Queue,
+    delivery: Delivery,
+    method: 'basic.get' | 'basic.consume',
+  ): Buffer | undefined {
+    const port = this.#port;
+    const properties = label.raw ?? encodeProperties(label.properties);
+    const { frameMax } = port.peer;
+    if (PROPERTIES_OFFSET + properties.length <= frameMax) return properties;
+    const error = `the properties of message ${delivery.id} take ${properties.length} bytes, which is over frame_max ${frameMax}`;
+    const nack = { action: Action.ACTION_NACK, durationMs: OVERSIZED_WAIT_MS, error };
+    // If this fails, the lease ends with the connection.
+    port.session.broker
+      .settle({ subscription: ref, deliveries: [delivery], ...nack })
+      .catch(() => {});
+    // After the deliveries around it have been accounted for.
+    queueMicrotask(() => port.fail(precondition(error), method));
+    return undefined;
   }
 }
 
@@ -200,11 +257,8 @@ function lowerLimit(a: number, b: number): number {
   return Math.min(a || b, b || a);
 }
 
-function actionOf(
-  method: Method<'basic.ack' | 'basic.nack' | 'basic.reject'>,
-  queue: Queue,
-): Action {
+function actionOf(method: Method<'basic.ack' | 'basic.nack' | 'basic.reject'>): Action {
   if (method.name === 'basic.ack') return Action.ACTION_ACK;
   if (!method.requeue) return Action.ACTION_REJECT;
-  return method.name === 'basic.nack' ? queue.nackAction : Action.ACTION_NACK;
+  return method.name === 'basic.nack' ? Action.ACTION_RETURN : Action.ACTION_NACK;
 }

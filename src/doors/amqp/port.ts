@@ -1,4 +1,5 @@
 import { RabbitError } from '../rabbit/errors.js';
+import { Publisher } from '../rabbit/publisher.js';
 import type { Session } from '../rabbit/session.js';
 import type { Transaction } from '../rabbit/transaction.js';
 import { closeArguments, deliverer, writeContent, writeMethod, type Deliverer } from './codec.js';
@@ -11,10 +12,12 @@ export const REPLY_TO = 'amq.rabbitmq.reply-to';
 export class Port {
   readonly session: Session;
   readonly peer: Peer;
+  readonly publisher = new Publisher();
   readonly #number: number;
   readonly #onFailed: () => void;
   open = true;
-  hasPublished = false;
+  /** The client has asked to close it, and would not see a delivery. */
+  isClosing = false;
   transaction: Transaction | undefined;
   /** What an empty queue name stands for. */
   lastQueue = '';

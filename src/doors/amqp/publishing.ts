@@ -3,14 +3,12 @@ import { CACHED_BYTES_MAX, equalsRange, Inbox, Reader } from '../rabbit/bytes.js
 import { checkBodySize, Envelope } from '../rabbit/envelope.js';
 import { precondition, RabbitError } from '../rabbit/errors.js';
 import { isDelaying } from '../rabbit/exchanges.js';
-import { routeOf, type Route } from '../rabbit/routes.js';
+import { routeOf, type Route, type Sender } from '../rabbit/routes.js';
 import { decodeProperties } from '../rabbit/properties.js';
-import { BASIC_CLASS, FRAME, type Frame } from './codec.js';
+import { BASIC_CLASS, FRAME, PROPERTIES_OFFSET, type Frame } from './codec.js';
 import { Confirms } from './confirms.js';
 import type { Method } from './methods.js';
 import { REPLY_TO, type Port } from './port.js';
-
-const PROPERTIES_OFFSET = 12;
 
 /** Puts one channel's published messages together from their frames. */
 export class Publishing {
@@ -40,7 +38,6 @@ export class Publishing {
     if (method !== this.#method)
       this.#route = routeOf(this.#port.session.vhost.namespace, method.exchange, method.routingKey);
     this.#method = method;
-    this.#port.hasPublished = true;
     this.#due = 'header';
   }
 
@@ -124,27 +121,23 @@ export class Publishing {
   }
 
   #submit(message: Message, envelope: Envelope): void {
-    const { session, transaction } = this.#port;
     const { exchange, routingKey, mandatory } = this.#method;
-    const sink = transaction ?? session.outbox;
+    const { confirms } = this;
     const size = message.data.length + envelope.size;
     if (exchange === '' && envelope.extraRoutingKeys.length > 0) {
       // The default exchange is no topic, so each queue that CC or BCC names is published to.
+      const { namespace } = this.#port.session.vhost;
       for (const key of new Set(envelope.extraRoutingKeys)) {
         if (key !== routingKey)
-          sink.publish(
-            routeOf(session.vhost.namespace, '', key),
-            message,
-            size,
-            this.confirms.copy,
-          );
+          this.#publish(routeOf(namespace, '', key), message, size, confirms.copy);
       }
     }
-    sink.publish(
-      this.#route,
-      message,
-      size,
-      mandatory ? this.confirms.mandatory : this.confirms.plain,
-    );
+    this.#publish(this.#route, message, size, mandatory ? confirms.mandatory : confirms.plain);
+  }
+
+  #publish(route: Route, message: Message, size: number, sender: Sender): void {
+    const { session, transaction, publisher } = this.#port;
+    if (transaction) transaction.publish(route, message, size, sender);
+    else session.outbox.publish(route, message, size, sender, publisher, this.confirms.enabled);
   }
 }

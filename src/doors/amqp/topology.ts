@@ -57,11 +57,15 @@ async function declareQueue(port: Port, method: Method<'queue.declare'>): Promis
   }
   if (method.passive) {
     queue = port.queueName(queue);
-    await vhost.queue(queue);
-  } else {
+    await vhost.queue(queue, { renew: true });
+  } else if (queue.startsWith('amq.')) {
     // A client may declare again a queue that the server named.
-    if (queue.startsWith('amq.'))
-      await vhost.queue(queue).catch(() => checkNotReserved('queue', queue));
+    await vhost.declareQueue(queue, method, 'existing').catch((error: unknown) => {
+      if (error instanceof RabbitError && error.reply === 'NOT_FOUND')
+        checkNotReserved('queue', queue);
+      throw error;
+    });
+  } else {
     queue ||= vhost.privateName('generated');
     await vhost.declareQueue(queue, method);
   }

@@ -31,6 +31,13 @@ export class Arguments {
     return this.#checked(name, valid ? value : undefined, `an integer from ${min} to ${max}`);
   }
 
+  /** A limit above `max` is as good as none, so it counts as `max`. */
+  limit(name: string, min: number, max: number): number | undefined {
+    const value = integerOf(this.#table.get(name));
+    const valid = value !== undefined && value >= min;
+    return this.#checked(name, valid ? Math.min(value, max) : undefined, `an integer from ${min}`);
+  }
+
   boolean(name: string): boolean | undefined {
     const field = this.#table.get(name);
     return this.#checked(name, field?.type === 't' ? field.bytes[0] !== 0 : undefined, 'a boolean');
@@ -47,15 +54,16 @@ export function sortedByName(table: Table): Table {
 }
 
 /** Keeps a declaration's arguments, as the same bytes in whatever order they came. */
-export function extrasFor(table: Table): Record<string, Uint8Array> {
-  return { [EXTRAS_KEY]: encodeTable(sortedByName(table)) };
+export function extrasFor(table: Table, key = EXTRAS_KEY): Record<string, Uint8Array> {
+  return { [key]: encodeTable(sortedByName(table)) };
 }
 
 /** What a resource was declared with. Undefined for one that another door made. */
-export function storedArguments(resource: {
-  readonly extras: Record<string, Uint8Array>;
-}): Table | undefined {
-  const bytes = resource.extras[EXTRAS_KEY];
+export function storedArguments(
+  resource: { readonly extras: Record<string, Uint8Array> },
+  key = EXTRAS_KEY,
+): Table | undefined {
+  const bytes = resource.extras[key];
   try {
     return bytes && decodeTable(asBuffer(bytes));
   } catch {

@@ -13,6 +13,10 @@ export class Budget {
   #bytes = 0;
   #deliveries = 0;
 
+  get hasDeliveries(): boolean {
+    return this.#deliveries > 0;
+  }
+
   get deliveryRoom(): number {
     return DELIVERIES_MAX - this.#deliveries;
   }

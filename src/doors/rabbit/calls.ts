@@ -12,6 +12,7 @@ export class Calls {
   #oldest: Call | undefined;
   #newest: Call | undefined;
   #bytes = 0;
+  #isReporting = false;
   #onRoom: (() => void) | undefined;
 
   constructor(onError: (error: unknown) => void) {
@@ -41,6 +42,9 @@ export class Calls {
   }
 
   #reportEnded(): void {
+    // A call that ends during a report waits for the rest of it.
+    if (this.#isReporting) return;
+    this.#isReporting = true;
     while (this.#oldest?.done) {
       const { done, next } = this.#oldest;
       this.#oldest = next;
@@ -51,6 +55,7 @@ export class Calls {
         this.#onError(error);
       }
     }
+    this.#isReporting = false;
     if (this.#bytes < LIMITS.unconfirmedBytes) this.#onRoom?.();
   }
 }

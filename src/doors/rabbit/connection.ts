@@ -17,6 +17,11 @@ export type Step = boolean | Promise<void>;
 const LINGER_MS = 3000;
 /** Ticks of half a heartbeat interval. */
 const SILENT_TICKS_MAX = 5;
+/** How long messages that wait for room outlive their client, and what that counts as meanwhile. */
+const ORPHAN_MS = 300_000;
+const ORPHAN_BYTES = 64 * 1024;
+/** One connection repeats a warning no more often than this. */
+const WARNING_MS = 60_000;
 
 /** The life of an AMQP or STOMP connection: frames in order, back-pressure, heartbeats and its end. */
 export abstract class Connection {
@@ -33,6 +38,8 @@ export abstract class Connection {
   readonly #transport: Transport;
   readonly #heartbeats: NodeJS.Timeout[] = [];
   readonly #claim: Claim;
+  readonly #warnedAt = new Map<string, number>();
+  #orphanTimer: NodeJS.Timeout | undefined;
   #partBytes = 0;
   #deadline: NodeJS.Timeout;
   #login: { broker: Broker; credentials: Credentials } | undefined;
@@ -42,7 +49,9 @@ export abstract class Connection {
   #stalled = false;
   #hungUp = false;
   #ended = false;
-  #blocked = false;
+  #isDiskLow = false;
+  /** What the client was last told. */
+  #blockedReason: string | undefined;
   #silentTicks = 0;
   #onUnblocked: (() => void) | undefined;
   #onClosed!: () => void;
@@ -72,14 +81,19 @@ export abstract class Connection {
   /** Tells the client why its connection ends. */
   protected abstract sendError(error: RabbitError): void;
   protected abstract sendHeartbeat(): void;
-  protected sendBlocked?(blocked: boolean): void;
+  /** Undefined says that it is blocked no longer. */
+  protected sendBlocked?(reason: string | undefined): void;
+  /** The client is closing, and is to be sent nothing more but the answer. */
+  protected onLeave?(): void;
   /** All the frames that have arrived are handled. */
   protected onIdle?(): void;
 
   /** Lets publishes under way be confirmed first, if that is quick. */
   stop(): Promise<void> {
-    const fail = (): void =>
+    const fail = (): void => {
       this.fail(new RabbitError('CONNECTION_FORCED', 'the node is stopping'));
+      this.session?.outbox.abandon('the node is stopping');
+    };
     const patience = setTimeout(fail, LINGER_MS);
     if (this.session) this.session.outbox.after(fail);
     else fail();
@@ -101,15 +115,16 @@ export abstract class Connection {
     void this.release();
   }
 
-  protected async login(credentials: Credentials): Promise<void> {
+  protected async login(credentials: Credentials): Promise<Broker> {
     const broker = await this.context.gateway.connect({
       door: this.#door,
       address: this.#transport.address,
       credentials,
       onDropped: (reason) => this.fail(forced(reason)),
-      onBlocked: (blocked) => this.#setBlocked(blocked),
+      onBlocked: (blocked) => this.#setDiskLow(blocked),
     });
     this.#login = { broker, credentials };
+    return broker;
   }
 
   /** Ends the handshake. */
@@ -122,6 +137,9 @@ export abstract class Connection {
       ackPool: this.#ackPool,
       vhost,
       fail: (error) => this.fail(error),
+      onHeld: () => this.#heldChanged(),
+      onLost: (count, why) =>
+        this.#warn(`messages without confirms were not stored: ${why}`, { count }),
     });
     if (!this.failed) clearTimeout(this.#deadline);
     return this.session;
@@ -142,13 +160,29 @@ export abstract class Connection {
 
   /** Set while a publish should wait for disk space. */
   protected blockage(): Promise<void> | undefined {
-    if (!this.#blocked || this.#hungUp || this.failed) return undefined;
+    if (!this.#isDiskLow || this.#hungUp || this.failed) return undefined;
     this.session?.outbox.flush();
     return new Promise((resolve) => (this.#onUnblocked = resolve));
   }
 
-  protected get blocked(): boolean {
-    return this.#blocked;
+  /** Tells the client if its publishes have begun to wait, or have ceased to. */
+  protected tellBlocked(): void {
+    if (!this.session || this.failed) return;
+    const reason = this.#isDiskLow ? 'low on disk' : this.session.outbox.blockedBy?.message;
+    if (!reason === !this.#blockedReason) return;
+    this.#blockedReason = reason;
+    this.sendBlocked?.(reason);
+  }
+
+  /** For a client that closes cleanly, and so may take all that it published to be stored. */
+  protected async leave(): Promise<void> {
+    const outbox = this.failed ? undefined : this.session?.outbox;
+    this.session?.stopDelivering();
+    await outbox?.leave();
+    this.onLeave?.();
+    // Other consumers may need its deliveries, to make the room that it waits for.
+    await this.release();
+    await outbox?.unblocked();
   }
 
   /** Requeues the client's deliveries and deletes its exclusive queues. */
@@ -178,15 +212,42 @@ export abstract class Connection {
     this.#hangUp();
   }
 
-  #setBlocked(blocked: boolean): void {
-    this.#blocked = blocked;
-    if (this.session && !this.failed) this.sendBlocked?.(blocked);
+  #setDiskLow(blocked: boolean): void {
+    this.#isDiskLow = blocked;
+    this.tellBlocked();
     if (!blocked) this.#onUnblocked?.();
+  }
+
+  #heldChanged(): void {
+    const reason = this.session?.outbox.blockedBy;
+    if (reason) this.#warn('a publisher is blocked', { reason: reason.message });
+    this.tellBlocked();
+    this.#keepOrphans();
+    this.#countInput();
+  }
+
+  #warn(text: string, details: object): void {
+    const now = performance.now();
+    if (now - (this.#warnedAt.get(text) ?? -Infinity) < WARNING_MS) return;
+    this.#warnedAt.set(text, now);
+    const { address } = this.#transport;
+    const namespace = this.session?.vhost.namespace;
+    this.context.logger.warn({ door: this.#door, address, namespace, ...details }, text);
+  }
+
+  /** A client that has gone holds nothing, but its messages go on waiting for room for a while. */
+  #keepOrphans(): void {
+    const outbox = this.session?.outbox;
+    if (!this.#hungUp || !outbox?.blockedBy || this.#orphanTimer) return;
+    const why = 'their client left, and no room came';
+    this.#orphanTimer = setTimeout(() => outbox.abandon(why), ORPHAN_MS).unref();
+    queueMicrotask(() => void outbox.leave().then(() => this.release()));
   }
 
   #receive(chunk: Buffer): void {
     this.#silentTicks = 0;
     if (this.#ended) return;
+    this.session?.heard();
     this.inbox.push(chunk);
     if (this.#waiting || this.#stalled) this.#transport.pause();
     else this.#run();
@@ -194,7 +255,10 @@ export abstract class Connection {
   }
 
   #countInput(): void {
-    this.#claim.set(this.#partBytes + this.inbox.length + (this.session?.budget.inputBytes ?? 0));
+    const { session } = this;
+    const held = session ? session.budget.inputBytes + session.outbox.heldBytes : 0;
+    const orphan = this.#orphanTimer ? ORPHAN_BYTES : 0;
+    this.#claim.set(this.#partBytes + this.inbox.length + held + orphan);
   }
 
   /** There is no lingering, as the rest of a frame that was cut could not be read. */
@@ -202,7 +266,10 @@ export abstract class Connection {
     this.inbox.clear();
     this.fail(new RabbitError('RESOURCE_ERROR', reason.message));
     this.end();
-    setImmediate(() => this.#destroy());
+    setImmediate(() => {
+      this.session?.outbox.abandon('the node has too much input under way');
+      this.#destroy();
+    });
   }
 
   #drained(): void {
@@ -234,7 +301,18 @@ export abstract class Connection {
 
   #pressure(): Promise<void> | undefined {
     if (!this.session || this.failed || this.#ended) return undefined;
-    return this.session.outbox.fullness() ?? this.session.broker.congestion;
+    const { outbox, broker } = this.session;
+    if (outbox.blockedBy && !this.#readsAhead(this.session)) return outbox.nextRound();
+    return outbox.fullness() ?? broker.congestion;
+  }
+
+  /** A blocked client is read on while memory allows, as its acks may make the room that it waits for. */
+  #readsAhead({ outbox, budget }: Session): boolean {
+    const share = budget.hasDeliveries ? 3 / 4 : 1 / 4;
+    return (
+      outbox.heldBytes < LIMITS.unconfirmedBytes &&
+      this.context.intake.bytes < share * LIMITS.intakeBytes
+    );
   }
 
   #wait(work: Promise<void>): void {
@@ -255,19 +333,27 @@ export abstract class Connection {
     if (this.#hungUp) return;
     this.#hungUp = true;
     this.link.end();
+    this.#keepOrphans();
     this.#onUnblocked?.();
     if (!this.#waiting) this.#run();
   }
 
   #finish(): void {
-    this.#claim.close();
+    this.inbox.clear();
+    this.#partBytes = 0;
     this.#ended = true;
     clearTimeout(this.#deadline);
     for (const timer of this.#heartbeats) clearInterval(timer);
     this.#transport.destroy();
+    void this.#letGo().then(this.#onClosed);
+  }
+
+  async #letGo(): Promise<void> {
     // Its last acks may be waiting for a publish, and would come too late after the release.
-    void Promise.resolve(this.session?.outbox.drain())
-      .then(() => this.release())
-      .then(this.#onClosed);
+    await this.session?.outbox.leave();
+    await this.release();
+    await this.session?.outbox.unblocked();
+    clearTimeout(this.#orphanTimer);
+    this.#claim.close();
   }
 }

@@ -1,15 +1,8 @@
-import { DeathReason, type Death } from '#gen/api';
+import type { Death } from '#gen/api';
+import { DEATH_REASON_WORDS, firstDeath } from '../../model/death-attributes.js';
 import { LIMITS } from '../../model/limits.js';
 import { integerField, integerOf, textField, textOf } from './fields.js';
 import type { Field, Table } from './table.js';
-
-const REASONS: Record<DeathReason, string> = {
-  [DeathReason.DEATH_REASON_UNSPECIFIED]: 'rejected',
-  [DeathReason.DEATH_REASON_REJECTED]: 'rejected',
-  [DeathReason.DEATH_REASON_ATTEMPTS]: 'delivery_limit',
-  [DeathReason.DEATH_REASON_EXPIRED]: 'expired',
-  [DeathReason.DEATH_REASON_OVERFLOW]: 'maxlen',
-};
 
 /**
  * Writes `x-death` and its companions. Counts go on from those in a header that the publisher
@@ -22,7 +15,7 @@ export function addDeaths(
 ): void {
   const [last] = deaths;
   if (!last) return;
-  const first = deaths.reduce((oldest, death) => (death.time <= oldest.time ? death : oldest));
+  const first = firstDeath(deaths);
   const copies = headers.get('CC');
   const sent = headers.get('x-death');
   const earlier = new Set(sent?.type === 'A' ? sent.items : []);
@@ -52,7 +45,7 @@ export function addDeaths(
 
 function whereAndWhy({ subscription, reason, topic }: Death): [string, Field][] {
   return [
-    ['reason', textField(REASONS[reason])],
+    ['reason', textField(DEATH_REASON_WORDS[reason])],
     ['queue', textField(subscription)],
     ['exchange', textField(topic)],
   ];
@@ -61,7 +54,7 @@ function whereAndWhy({ subscription, reason, topic }: Death): [string, Field][] 
 function takeEntry(entries: Set<Field>, { subscription, reason }: Death): Table | undefined {
   for (const entry of entries) {
     if (entry.type !== 'F' || textOf(entry.table.get('queue')) !== subscription) continue;
-    if (textOf(entry.table.get('reason')) !== REASONS[reason]) continue;
+    if (textOf(entry.table.get('reason')) !== DEATH_REASON_WORDS[reason]) continue;
     entries.delete(entry);
     return entry.table;
   }

@@ -12,7 +12,8 @@ import { extrasFor } from './arguments.js';
 import { precondition } from './errors.js';
 import { bindingFor, builtInTopic, topicFor } from './exchanges.js';
 import { tableFromJson } from './fields.js';
-import { QUEUE_ARGUMENTS, subscriptionFor } from './queues.js';
+import { noteOverridden, QUEUE_ARGUMENTS } from './queue-equivalence.js';
+import { subscriptionFor } from './queues.js';
 import { namespaceOf } from './vhost.js';
 
 export interface Converted {
@@ -199,6 +200,7 @@ class Converter {
     );
     // Clients declare it with its own arguments, and know nothing of the policy.
     subscription.extras = extrasFor(tableFromJson(own));
+    subscription.extras = noteOverridden(subscription);
     this.#subscriptions.set(pathOf(ref), subscription);
   }
 
@@ -231,11 +233,7 @@ function leftBehind(source: Definitions): string[] {
     ...source.policies.flatMap(({ name, definition }) => [
       `Policy "${name}" was applied to the queues and exchanges in this file, and will not apply to later ones.`,
       ...Object.keys(definition)
-        .filter(
-          (key) =>
-            key === 'consumer-timeout' ||
-            (key !== 'alternate-exchange' && !(`x-${key}` in QUEUE_ARGUMENTS)),
-        )
+        .filter((key) => key !== 'alternate-exchange' && !(`x-${key}` in QUEUE_ARGUMENTS))
         .map((key) => `Policy "${name}": "${key}" was left out.`),
     ]),
     ...source.vhosts

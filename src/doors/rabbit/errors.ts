@@ -1,4 +1,4 @@
-import { WherryError, type ErrorCode } from '../../model/errors.js';
+import { hasCode, WherryError, type ErrorCode } from '../../model/errors.js';
 
 export const REPLY_CODES = {
   NO_ROUTE: 312,
@@ -52,7 +52,10 @@ export class RabbitError extends Error {
   static from(error: unknown): RabbitError {
     if (error instanceof RabbitError) return error;
     const cause = WherryError.from(error);
-    return new RabbitError(REPLY_OF[cause.code], cause.message, { cause });
+    const isOverLimit = cause.code === 'REFUSED' && cause.resource === 'connection';
+    return new RabbitError(isOverLimit ? 'NOT_ALLOWED' : REPLY_OF[cause.code], cause.message, {
+      cause,
+    });
   }
 
   get code(): number {
@@ -68,6 +71,11 @@ export class RabbitError extends Error {
   get text(): string {
     return `${this.reply} - ${this.message}`;
   }
+}
+
+/** The namespace has too many requests waiting for their turn, and this one was not done. */
+export function isBusy(error: unknown): error is WherryError {
+  return hasCode(error, 'UNAVAILABLE') && error.resource === 'namespace';
 }
 
 export function precondition(message: string): RabbitError {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { Binding, Operator, Predicate, Topic, TopicKind } from '#gen/api';
+import { AttributeType, Binding, Operator, Predicate, Topic, TopicKind } from '#gen/api';
 import type { Ref } from '../../model/names.js';
 import {
   Arguments,
@@ -11,7 +11,7 @@ import {
 } from './arguments.js';
 import { precondition } from './errors.js';
 import { attributeOf } from './fields.js';
-import type { Table } from './table.js';
+import type { Field, Table } from './table.js';
 
 export interface ExchangeDeclaration {
   readonly type: string;
@@ -89,28 +89,22 @@ function typeOf(topic: Topic): string {
 
 /** Another door's topic has only to route in the same way. */
 export function checkSameExchange(wanted: Topic, current: Topic, subject: string): void {
-  const [received, stored] = [storedArguments(wanted), storedArguments(current)];
+  const stored = storedArguments(current);
   const [receivedType, currentType] = [wanted, current].map((topic) =>
     isDelaying(topic) ? `${DELAYED_TYPE} (${typeOf(topic)})` : typeOf(topic),
   );
   checkEquivalent(subject, 'type', receivedType, currentType);
-  const alternate = received && argumentText(received, 'alternate-exchange');
-  if (!stored) {
-    if (alternate)
-      checkEquivalent(subject, 'alternate-exchange', alternate, current.alternateTopic);
-    return;
-  }
+  const [alternate, present] = [wanted, current].map((topic) => topic.alternateTopic || undefined);
+  // One that an edit or a policy has set need not be named.
+  if (alternate || (stored && argumentText(stored, 'alternate-exchange') === present))
+    checkEquivalent(subject, 'alternate-exchange', alternate, present);
+  if (!stored) return;
   checkEquivalent(subject, 'durable', !wanted.transient, !current.transient);
   checkEquivalent(subject, 'auto_delete', wanted.autoDelete, current.autoDelete);
   checkEquivalent(subject, 'internal', wanted.internal, current.internal);
-  checkEquivalent(
-    subject,
-    'alternate-exchange',
-    alternate,
-    argumentText(stored, 'alternate-exchange'),
-  );
 }
 
+/** Arguments tell one binding from another, whether or not they route. */
 export function bindingFor(
   source: Topic,
   target: BindingTarget,
@@ -119,10 +113,9 @@ export function bindingFor(
 ): Binding {
   const binding = new Binding({ namespace: source.namespace, topic: source.name, ...target, key });
   const sorted = sortedByName(table);
-  if (source.kind === TopicKind.TOPIC_KIND_HEADERS) {
-    binding.filter = headersFilter(sorted, `a binding of exchange '${source.name}'`);
-  } else if (table.size > 0) {
-    // The arguments do not route here, but they still tell one binding from another.
+  const isHeaders = source.kind === TopicKind.TOPIC_KIND_HEADERS;
+  if (isHeaders) binding.filter = headersFilter(source, sorted, wholeValueTest);
+  if (isHeaders || table.size > 0) {
     const identity = JSON.stringify([
       key,
       [...sorted].map(([name, field]) => [name, attributeOf(field)]),
@@ -132,22 +125,45 @@ export function bindingFor(
   return binding;
 }
 
-function headersFilter(table: Table, subject: string): Predicate {
+/** A headers binding as format 1 has it: known by its filter alone. Undefined for any other. */
+export function unnamedBindingFor(
+  source: Topic,
+  target: BindingTarget,
+  key: string,
+  table: Table,
+): Binding | undefined {
+  if (source.kind !== TopicKind.TOPIC_KIND_HEADERS) return undefined;
+  const filter = headersFilter(source, sortedByName(table), valueTest);
+  return new Binding({ namespace: source.namespace, topic: source.name, ...target, key, filter });
+}
+
+function headersFilter(
+  source: Topic,
+  table: Table,
+  testOf: (attribute: string, field: Field) => Predicate,
+): Predicate {
   const modes = ['all', 'any', 'all-with-x', 'any-with-x'];
-  const mode = new Arguments(table, subject).oneOf('x-match', modes) ?? 'all';
+  const given = new Arguments(table, `a binding of exchange '${source.name}'`);
+  const mode = given.oneOf('x-match', modes) ?? 'all';
   const operands = [...table]
     .filter(([name]) => (mode.endsWith('-with-x') ? name !== 'x-match' : !name.startsWith('x-')))
-    .map(([attribute, field]) => {
-      if (field.type === 'V')
-        return new Predicate({ operator: Operator.OPERATOR_EXISTS, attribute });
-      const { value, type } = attributeOf(field);
-      return new Predicate({
-        operator: Operator.OPERATOR_EQUALS,
-        attribute,
-        value,
-        valueType: type,
-      });
-    });
+    .map(([attribute, field]) => testOf(attribute, field));
   const operator = mode.startsWith('all') ? Operator.OPERATOR_ALL : Operator.OPERATOR_ANY;
   return new Predicate({ operator, operands });
+}
+
+function valueTest(attribute: string, field: Field): Predicate {
+  if (field.type === 'V') return new Predicate({ operator: Operator.OPERATOR_EXISTS, attribute });
+  const { value, type } = attributeOf(field);
+  return new Predicate({ operator: Operator.OPERATOR_EQUALS, attribute, value, valueType: type });
+}
+
+/** A filter passes an array for any of its elements, where RabbitMQ compares the whole of it. */
+function wholeValueTest(attribute: string, field: Field): Predicate {
+  const test = valueTest(attribute, field);
+  const valueType = AttributeType.ATTRIBUTE_TYPE_JSON;
+  if (field.type === 'V' || test.valueType === valueType) return test;
+  const operator = Operator.OPERATOR_EXISTS;
+  const isScalar = new Predicate({ operator, attribute, valueType, negated: true });
+  return new Predicate({ operator: Operator.OPERATOR_ALL, operands: [test, isScalar] });
 }

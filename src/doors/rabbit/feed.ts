@@ -1,8 +1,7 @@
 import { Action } from '#gen/api';
 import { hasCode, type WherryError } from '../../model/errors.js';
-import type { Consumer, Delivery } from '../../model/messaging.js';
+import type { Consumer, Credit, Delivery } from '../../model/messaging.js';
 import { accessRefused } from './errors.js';
-import type { Settler } from './outbox.js';
 import type { Queue } from './queues.js';
 import type { Session } from './session.js';
 
@@ -10,20 +9,24 @@ export interface FeedOptions {
   readonly name: string;
   /** Zero for no limit. */
   readonly prefetch: number;
+  /** A limit that it shares with other consumers. */
+  readonly shared?: Credit['shared'];
+  /** In place of the queue's consumer timeout. */
+  readonly timeoutMs?: number;
   /** Each delivery is acked as it is written. */
   readonly autoAck: boolean;
   readonly priority?: number;
   readonly exclusive?: boolean;
-  /** How many more deliveries a limit shared with other consumers allows. */
+  /** How many more deliveries its channel takes. */
   room?(): number;
-  write(deliveries: readonly Delivery[]): void;
+  /** Gives those that it has written, and has handed back any other. */
+  write(deliveries: readonly Delivery[]): readonly Delivery[];
   /** The queue is gone. */
   onCancel(): void;
 }
 
 /** Enough to keep a socket busy, without taking a whole backlog from the other consumers. */
 const AUTO_ACK_CREDIT = 4096;
-const AUTO_ACKER: Settler = { spareCredit: AUTO_ACK_CREDIT / 2, publishes: false };
 const READ_MESSAGES = 4096;
 const READ_BYTES = 256 * 1024;
 const FEED_BYTES = 2048;
@@ -35,6 +38,7 @@ export class Feed {
   readonly #options: FeedOptions;
   #consumer: Consumer | undefined;
   #state: 'new' | 'flowing' | 'stopped' = 'new';
+  #isSilent = false;
   #endedEarly: WherryError | undefined;
 
   constructor(session: Session, queue: Queue, options: FeedOptions) {
@@ -46,8 +50,8 @@ export class Feed {
   /** `announce` runs when the broker has agreed, before any delivery is written. */
   async start(announce: () => void): Promise<void> {
     const { broker, vhost, budget } = this.#session;
-    const { name, prefetch, autoAck, priority, exclusive } = this.#options;
-    const { ref, leaseMs } = this.#queue;
+    const { name, prefetch, autoAck, priority, exclusive, shared, timeoutMs } = this.#options;
+    const { ref } = this.#queue;
     budget.charge(FEED_BYTES);
     try {
       this.#consumer = await broker.consume(ref, {
@@ -55,8 +59,11 @@ export class Feed {
         priority,
         exclusive,
         owned: true,
-        leaseMs: autoAck ? Infinity : leaseMs,
+        alternates: true,
+        leaseMs: timeoutMs ?? Infinity,
         maxMessages: autoAck ? AUTO_ACK_CREDIT : prefetch,
+        shared: autoAck ? undefined : shared,
+        onSilent: () => this.#fallSilent(),
         onReadable: () => this.wake(),
         onEnd: (reason) => this.#ended(reason),
       });
@@ -76,6 +83,12 @@ export class Feed {
     if (this.#state === 'flowing') this.#session.schedule(this);
   }
 
+  /** The client has shown that it is not frozen. */
+  revive(): void {
+    this.#isSilent = false;
+    this.#consumer?.revive();
+  }
+
   /** It keeps its turn until the client has settled some deliveries. */
   get isFull(): boolean {
     return this.#state === 'flowing' && this.#room() <= 0;
@@ -84,26 +97,28 @@ export class Feed {
   /** Writes some deliveries, and says whether there may be more. */
   turn(): boolean {
     if (this.#state !== 'flowing' || !this.#consumer) return false;
+    // A client that acks nothing shows life by reading.
+    if (this.#isSilent && this.#options.autoAck) this.revive();
     const deliveries = this.#consumer.read(this.#room(), READ_BYTES);
     if (deliveries.length === 0) return false;
-    this.#options.write(deliveries);
+    const written = this.#options.write(deliveries);
     if (!this.#options.autoAck) return true;
     const { outbox } = this.#session;
-    for (const { subscriptionId, position, lease } of deliveries) {
+    for (const { subscriptionId, position, lease } of written) {
       // The delivery itself would keep its body alive.
       outbox.settle(
         this.#queue,
         Action.ACTION_ACK,
         { subscriptionId, position, lease },
-        AUTO_ACKER,
+        AUTO_ACK_CREDIT / 2,
       );
     }
     return true;
   }
 
-  async setPrefetch(maxMessages: number): Promise<void> {
+  async setCredit(credit: Credit): Promise<void> {
     if (this.#state !== 'flowing' || this.#options.autoAck) return;
-    await this.#consumer?.adjust({ maxMessages });
+    await this.#consumer?.adjust(credit);
   }
 
   /** What has been written stays unacknowledged. */
@@ -116,6 +131,13 @@ export class Feed {
     if (this.#stop()) await this.#consumer?.close();
   }
 
+  #fallSilent(): void {
+    if (this.#state === 'stopped') return;
+    this.#isSilent = true;
+    this.#session.silentFeeds.add(this);
+    if (this.#options.autoAck) this.wake();
+  }
+
   #room(): number {
     if (this.#options.autoAck) return READ_MESSAGES;
     const { deliveryRoom } = this.#session.budget;
@@ -125,6 +147,7 @@ export class Feed {
   #stop(): boolean {
     if (this.#state === 'stopped') return false;
     this.#state = 'stopped';
+    this.#session.silentFeeds.delete(this);
     this.#session.budget.charge(-FEED_BYTES);
     this.#session.outbox.flush();
     return true;

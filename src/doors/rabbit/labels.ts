@@ -43,7 +43,7 @@ export class Labeller {
     const raw = amended ? undefined : sent?.raw;
     const label = {
       exchange: topic,
-      routingKey: topic === '' ? queue.ref.name : message.routingKey,
+      routingKey: keyOf(delivery, queue),
       properties: amended ? amend(properties, delivery, queue) : properties,
       raw,
       tail: raw && tailOf(delivery),
@@ -70,6 +70,12 @@ export class Labeller {
 
 export function bodyOf({ encoded, size }: Delivery): Uint8Array {
   return new Uint8Array(encoded.buffer, encoded.byteOffset + bodyFieldBytes(size) - size, size);
+}
+
+/** A direct publish shows its queue's name as its key, unless it came as a CC or BCC. */
+function keyOf({ topic, message }: Delivery, { ref }: Queue): string {
+  const keepsKey = topic !== '' || message.extraRoutingKeys.includes(ref.name);
+  return keepsKey ? message.routingKey : ref.name;
 }
 
 function describes({ exchange, tail }: Label, { topic, encoded, size }: Delivery): boolean {

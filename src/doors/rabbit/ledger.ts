@@ -1,20 +1,25 @@
 import type { DeliveryRef } from '../../model/ack-id.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Budget } from './budget.js';
+import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
 
 /** An unacknowledged delivery, without its body. */
 export interface Held extends DeliveryRef {
   readonly tag: number;
   readonly queue: Queue;
+  /** How many messages its channel had published when it was delivered. */
+  readonly published: number;
 }
 
 /** The deliveries that a client has yet to settle, by rising tag. */
 export class Ledger {
   readonly #budget: Budget;
+  readonly #publisher: Publisher;
   #held = new Map<number, Held>();
 
-  constructor(budget: Budget) {
+  constructor(budget: Budget, publisher: Publisher) {
+    this.#publisher = publisher;
     this.#budget = budget;
   }
 
@@ -29,7 +34,8 @@ export class Ledger {
 
   add(tag: number, queue: Queue, { subscriptionId, position, lease }: DeliveryRef): void {
     this.#budget.chargeDeliveries(1);
-    this.#held.set(tag, { tag, queue, subscriptionId, position, lease });
+    const published = this.#publisher.sent;
+    this.#held.set(tag, { tag, queue, published, subscriptionId, position, lease });
   }
 
   /** With `multiple`, also those before it. Undefined if the tag is not held. */

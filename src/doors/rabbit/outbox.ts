@@ -1,25 +1,39 @@
-import { Action, type Message, type PublishResult } from '#gen/api';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Action, type Message } from '#gen/api';
 import type { DeliveryRef } from '../../model/ack-id.js';
 import type { Broker } from '../../model/broker.js';
-import { hasCode, WherryError } from '../../model/errors.js';
+import { hasCode, type WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Settle } from '../../model/messaging.js';
 import type { AckPool } from './ack-pool.js';
 import { Burst } from './burst.js';
 import { Calls } from './calls.js';
+import { isBusy } from './errors.js';
+import { Holdback, type Numbered } from './holdback.js';
+import type { Held } from './ledger.js';
+import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
-import { leadsNowhere, report, sameRoute, type Batch, type Route, type Sender } from './routes.js';
+import {
+  isFailure,
+  lacksRoom,
+  publishBatch,
+  report,
+  sameRoute,
+  type Outcome,
+  type Route,
+  type Sender,
+} from './routes.js';
 
 export interface OpenSettle extends Settle {
   readonly deliveries: DeliveryRef[];
 }
 
-/** The channel or subscription that settles a delivery. */
-export interface Settler {
-  /** How many of its acks may wait without its consumers running short of credit. */
-  readonly spareCredit: number;
-  /** It may have passed the message on, in a publish that can still fail. */
-  readonly publishes: boolean;
+export interface OutboxEvents {
+  fail(error: unknown): void;
+  /** `blockedBy` or `heldBytes` has changed. */
+  onHeld(): void;
+  /** Messages of a publisher that takes no confirms have not been stored, and will not be. */
+  onLost(count: number, why: string): void;
 }
 
 /** A batch goes once it is this large, which leaves room for the largest message. */
@@ -28,7 +42,10 @@ const BATCH_BYTES = LIMITS.batchBytes / 8;
 const WORTHWHILE_BYTES = 256 * 1024;
 /** What a settlement or receipt under way counts as, so that those are bounded too. */
 const CALL_BYTES = 1024;
-const PROMPT: Settler = { spareCredit: 0, publishes: false };
+const WAITER_BYTES = 256;
+/** Requeued at once, a message that cannot be passed on would go round as fast as commits allow. */
+const PUT_BACK_MS = 500;
+const BUSY_WAIT_MS = 100;
 
 export function addSettle(
   settles: OpenSettle[],
@@ -46,81 +63,191 @@ export function addSettle(
 export class Outbox {
   readonly #broker: Broker;
   readonly #ackPool: AckPool;
-  readonly #onError: (error: unknown) => void;
+  readonly #events: OutboxEvents;
   readonly #calls: Calls;
+  /** The publishes alone, so that an ack which waits for one does not wait for earlier acks too. */
+  readonly #publishes: Calls;
+  readonly #holdback: Holdback;
   readonly #burst = new Burst(() => this.#sendBatch());
-  #batch: Batch | undefined;
+  #batch: Numbered[] = [];
   #batchBytes = 0;
+  /** Whether its messages wait for room, where others are refused. */
+  #batchWaits = false;
   #settles: OpenSettle[] = [];
   #settleCount = 0;
+  #lastSettle: Promise<unknown> | undefined;
   #urgent = false;
   #requeues = false;
-  /** Settlements that stand only if `#failures` has not passed `failures` when `#published` ends. */
-  #provisional: { readonly settles: OpenSettle[]; readonly failures: number } | undefined;
-  #published: Promise<unknown> = Promise.resolve();
-  #unreportedBatches = 0;
-  #failures = 0;
-  #reportedFailures = 0;
+  /** Acked by a client that then failed to pass them on. */
+  #putBack: OpenSettle[] = [];
+  #putBackTimer: NodeJS.Timeout | undefined;
+  #waiters = 0;
+  #isAbandoned = false;
 
-  constructor(broker: Broker, ackPool: AckPool, onError: (error: unknown) => void) {
+  constructor(broker: Broker, ackPool: AckPool, events: OutboxEvents) {
     this.#broker = broker;
     this.#ackPool = ackPool;
-    this.#onError = onError;
-    this.#calls = new Calls(onError);
+    this.#events = events;
+    this.#calls = new Calls((error) => events.fail(error));
+    this.#publishes = new Calls((error) => events.fail(error));
+    this.#holdback = new Holdback(broker, {
+      returned: () => new Promise((resolve) => this.#publishes.begin<void>(0, resolve)()),
+      end: (item, outcome) => {
+        this.#calls.begin<void>(0, () => report([item], [outcome]))();
+        item.publisher.end(isFailure(outcome));
+      },
+      changed: () => {
+        if (this.#settles.length > 0) ackPool.add(this);
+        events.onHeld();
+      },
+    });
   }
 
-  publish(route: Route, message: Message, size: number, sender: Sender): void {
+  /** Why publishes are held back, if they are. */
+  get blockedBy(): WherryError | undefined {
+    return this.#holdback.reason;
+  }
+
+  get heldBytes(): number {
+    return this.blockedBy ? this.#holdback.bytes + this.#waiters * WAITER_BYTES : 0;
+  }
+
+  /** `isConfirmed` says that the client would hear of a refusal. */
+  publish(
+    route: Route,
+    message: Message,
+    size: number,
+    sender: Sender,
+    publisher: Publisher,
+    isConfirmed: boolean,
+  ): void {
     // An ack may wait for later publishes, but a requeued message must keep its place before them.
     if (this.#requeues) this.flush();
-    else if (this.#batch && !sameRoute(this.#batch.route, route)) this.#sendBatch();
-    const batch = (this.#batch ??= { route, messages: [], senders: [] });
-    batch.messages.push(message);
-    batch.senders.push(sender);
+    const waits = publisher.begin(isConfirmed);
+    const [first] = this.#batch;
+    if (first && (waits !== this.#batchWaits || !sameRoute(first.route, route))) this.#sendBatch();
+    const number = publisher.sent;
+    this.#batch.push({ route, message, sender, publisher, number, size, outcome: undefined });
+    this.#batchWaits = waits;
     this.#batchBytes += size;
     this.#burst.arrived();
-    if (this.#batchBytes >= BATCH_BYTES || batch.messages.length === LIMITS.batchMessages)
+    if (this.#batchBytes >= BATCH_BYTES || this.#batch.length === LIMITS.batchMessages)
       this.#sendBatch();
   }
 
-  settle(queue: Queue, action: Action, delivery: DeliveryRef, settler = PROMPT): void {
+  /** `spareCredit` is how many acks may wait without their consumers running short of credit. */
+  settle(queue: Queue, action: Action, delivery: DeliveryRef, spareCredit = 0): void {
     const isAck = action === Action.ACTION_ACK;
-    const removes = isAck || action === Action.ACTION_REJECT;
-    if (removes && settler.publishes && (this.#batch || this.#unreportedBatches > 0)) {
-      this.#provisional ??= { settles: [], failures: this.#reportedFailures };
-      return addSettle(this.#provisional.settles, queue, action, delivery);
-    }
     addSettle(this.#settles, queue, action, delivery);
     this.#requeues ||= !isAck;
-    this.#urgent ||= !isAck || queue.isOrdered || ++this.#settleCount > settler.spareCredit;
+    this.#urgent ||= !isAck || queue.isOrdered || ++this.#settleCount > spareCredit;
+  }
+
+  /**
+   * A client's own settlement. Whatever it has published since the delivery may be that message
+   * passed on, which must not be lost if the publish fails and the client has not been told.
+   */
+  answer(held: Held, action: Action, publisher: Publisher, spareCredit: number): void {
+    const removes = action === Action.ACTION_ACK || action === Action.ACTION_REJECT;
+    const since = Math.max(held.published, publisher.told);
+    if (!removes || since >= publisher.sent)
+      return this.settle(held.queue, action, held, spareCredit);
+    this.#urgent ||= this.#batch.length > 0;
+    this.#waiters++;
+    publisher.whenEnded(since, (failed) => {
+      this.#waiters--;
+      if (!failed) return this.settle(held.queue, action, held, spareCredit);
+      addSettle(this.#putBack, held.queue, Action.ACTION_RELEASE, held);
+      this.#putBackTimer ??= setTimeout(() => this.#sendPutBack(), PUT_BACK_MS);
+    });
   }
 
   /** As `flush`, unless all that there is may wait a moment to share a commit. */
   flushSoon(): void {
-    const waits = !this.#batch || (this.#burst.isUnderWay && this.#batchBytes < WORTHWHILE_BYTES);
-    if (!waits || this.#urgent || this.#provisional) this.flush();
+    const waits =
+      this.#batch.length === 0 || (this.#burst.isUnderWay && this.#batchBytes < WORTHWHILE_BYTES);
+    if (!waits || this.#urgent) this.flush();
     else if (this.#settles.length > 0) this.#ackPool.add(this);
   }
 
   flush(): void {
     this.#sendBatch();
-    for (const settle of this.#settles) this.#trackSettle(this.#broker.settle(settle));
-    this.#settles = [];
-    this.#settleCount = 0;
-    this.#urgent = this.#requeues = false;
-    if (!this.#provisional) return;
-    const { settles, failures } = this.#provisional;
-    this.#provisional = undefined;
-    for (const settle of settles) this.#trackSettle(this.#settleIfPublished(settle, failures));
+    this.#sendSettles();
   }
 
-  /** Calls back when all that came before has been done and reported. */
-  after(done: () => void): void {
+  /** The connection is about to let go of its deliveries. */
+  close(): void {
     this.flush();
-    this.#calls.begin<void>(CALL_BYTES, done)();
+    this.#sendPutBack();
   }
 
-  drain(): Promise<void> {
-    return new Promise((resolve) => this.after(resolve));
+  /**
+   * Calls back when all that came before has been done and reported. Of the messages that are held
+   * back, it waits only for those of `publisher`.
+   */
+  after(done: () => void, publisher?: Publisher): void {
+    this.flush();
+    let state: 'sent' | 'ended' | 'held' = publisher ? 'sent' : 'ended';
+    publisher?.whenEnded(undefined, () => {
+      if (state === 'held') {
+        this.#waiters--;
+        this.after(done);
+      }
+      state = 'ended';
+    });
+    const finish = this.#calls.begin(CALL_BYTES, (isDone: boolean) => isDone && done());
+    this.#publishes.begin<void>(0, () => {
+      if (state === 'sent') {
+        state = 'held';
+        this.#waiters++;
+        return finish(false);
+      }
+      // The acks that waited for those publishes.
+      this.#sendSettles();
+      this.#sendPutBack();
+      if (this.#lastSettle) void this.#lastSettle.then(() => finish(true));
+      else finish(true);
+    })();
+  }
+
+  drain(publisher?: Publisher): Promise<void> {
+    return new Promise((resolve) => this.after(resolve, publisher));
+  }
+
+  /** Resolves when nothing is held back any more. */
+  async unblocked(): Promise<void> {
+    if (!this.blockedBy) return;
+    while (this.blockedBy) await this.nextRound();
+    await this.drain();
+  }
+
+  /** Resolves when what is held back has been tried again. */
+  nextRound(): Promise<void> {
+    return this.#holdback.nextRound();
+  }
+
+  /**
+   * As `drain`, for a channel or connection that is closing. A message whose ack waits for room goes
+   * back to its queue, and so the publishes that passed it on are given up.
+   */
+  async leave(only?: Publisher): Promise<void> {
+    await this.drain();
+    if (!this.blockedBy) return;
+    const publishers = only ? [only] : [...this.#holdback.publishers];
+    const spans = new Map(publishers.map((publisher) => [publisher, publisher.failAcks()]));
+    const count = this.#holdback.giveUp(({ publisher, number }) => {
+      const span = spans.get(publisher);
+      return span !== undefined && number > span.since && number <= span.last;
+    });
+    if (count > 0) this.#events.onLost(count, 'their client left, and what it acked was requeued');
+    await this.drain();
+  }
+
+  /** Gives up what is held back, and holds no more. */
+  abandon(why: string): void {
+    this.#isAbandoned = true;
+    const count = this.#holdback.giveUp(() => true);
+    if (count > 0) this.#events.onLost(count, why);
   }
 
   fullness(): Promise<void> | undefined {
@@ -129,48 +256,78 @@ export class Outbox {
 
   /** False if there is none. */
   #sendBatch(): boolean {
-    const [batch, bytes] = [this.#batch, this.#batchBytes];
-    if (!batch) return false;
-    this.#batch = undefined;
+    const [batch, bytes, waits] = [this.#batch, this.#batchBytes, this.#batchWaits];
+    if (batch.length === 0) return false;
+    this.#batch = [];
     this.#batchBytes = 0;
-    this.#unreportedBatches++;
-    const { route, messages } = batch;
-    this.#burst.sent(messages.length);
-    const finish = this.#calls.begin(
-      bytes,
-      (result: PublishResult | WherryError | 'unroutable') => {
-        this.#unreportedBatches--;
-        if (result instanceof WherryError) this.#reportedFailures++;
-        this.#burst.confirmed(messages.length);
-        report(batch, result);
-        this.flushSoon();
-      },
-    );
-    const publishing = this.#broker
-      .publish({ ...route, messages, keepPartial: true })
-      .then(finish, (cause: unknown) => {
-        const error = WherryError.from(cause);
-        if (leadsNowhere(route, error)) return finish('unroutable');
-        this.#failures++;
-        finish(error);
-      });
-    this.#published = this.#published.then(() => publishing);
+    if (waits && this.blockedBy && !this.#isAbandoned) {
+      this.#holdback.addFresh(batch);
+      return true;
+    }
+    this.#burst.sent(batch.length);
+    const finish = this.#calls.begin(bytes, (outcomes: readonly Outcome[]) => {
+      this.#burst.confirmed(batch.length);
+      report(outcomes.length < batch.length ? batch.slice(0, outcomes.length) : batch, outcomes);
+      this.flushSoon();
+    });
+    const returned = this.#publishes.begin(0, (outcomes: Outcome[]) => {
+      if (waits) this.#holdRefused(batch, outcomes);
+      outcomes.forEach((outcome, index) => batch[index]!.publisher.end(isFailure(outcome)));
+      finish(outcomes);
+      this.flushSoon();
+    });
+    void publishBatch(this.#broker, batch, waits ? this.#holdback.chain : undefined).then(returned);
     this.#ackPool.release();
     return true;
   }
 
-  /** A client that passes a message on and then acks it must not lose it if the publish fails. */
-  async #settleIfPublished(settle: Settle, failures: number): Promise<unknown> {
-    await this.#published;
-    const action = this.#failures > failures ? Action.ACTION_RELEASE : settle.action;
-    return this.#broker.settle({ ...settle, action });
+  /** Cuts `outcomes` short where the messages that are held back begin. */
+  #holdRefused(batch: readonly Numbered[], outcomes: Outcome[]): void {
+    const first = outcomes.findIndex(isFailure);
+    if (first < 0 && !this.blockedBy) return;
+    const dropped = outcomes.filter((outcome) => outcome === 'refused').length;
+    if (dropped > 0) this.#events.onLost(dropped, 'a queue is at its length limit');
+    const start = this.blockedBy ? 0 : outcomes.findIndex(lacksRoom);
+    if (start >= 0 && !this.#isAbandoned)
+      this.#holdback.addReturned(batch.slice(start), outcomes.splice(start));
   }
 
-  #trackSettle(settling: Promise<unknown>): void {
+  #sendSettles(): void {
+    const settles = this.#settles;
+    this.#settles = [];
+    this.#settleCount = 0;
+    this.#urgent = this.#requeues = false;
+    for (const settle of settles) this.#send(settle);
+  }
+
+  #sendPutBack(): void {
+    clearTimeout(this.#putBackTimer);
+    this.#putBackTimer = undefined;
+    for (const settle of this.#putBack.splice(0)) this.#send(settle);
+  }
+
+  #send(settle: Settle): void {
     const finish = this.#calls.begin(CALL_BYTES, (error: unknown) => {
       // The queue was deleted, and its name may since have been taken for an exclusive one.
-      if (error && !hasCode(error, 'NOT_FOUND', 'LOCKED')) this.#onError(error);
+      if (error && !hasCode(error, 'NOT_FOUND', 'LOCKED')) this.#events.fail(error);
     });
-    settling.then(() => finish(undefined), finish);
+    const end = (error: unknown): void => {
+      if (this.#lastSettle === settling) this.#lastSettle = undefined;
+      finish(error);
+    };
+    const settling: Promise<void> = this.#insist(settle).then(() => end(undefined), end);
+    this.#lastSettle = settling;
+  }
+
+  /** A client cannot be told that its ack was not taken, short of closing its connection. */
+  async #insist(settle: Settle): Promise<unknown> {
+    for (;;) {
+      try {
+        return await this.#broker.settle(settle);
+      } catch (error) {
+        if (!isBusy(error) || this.#isAbandoned) throw error;
+        await sleep(BUSY_WAIT_MS);
+      }
+    }
   }
 }

@@ -1,17 +1,10 @@
-import { Action, DeadLetterPolicy, Overflow, RetryPolicy, Subscription } from '#gen/api';
+import { DeadLetterPolicy, Overflow, RetryPolicy, Subscription } from '#gen/api';
 import { LIMITS } from '../../model/limits.js';
 import type { Ref } from '../../model/names.js';
-import {
-  Arguments,
-  argumentText,
-  checkEquivalent,
-  extrasFor,
-  storedArguments,
-  type Setting,
-} from './arguments.js';
+import { Arguments, extrasFor, storedArguments } from './arguments.js';
 import { TTL_MS_MAX } from './envelope.js';
-import { precondition, RabbitError } from './errors.js';
-import { integerOf, textOf } from './fields.js';
+import { precondition } from './errors.js';
+import { textOf } from './fields.js';
 import type { Table } from './table.js';
 
 export interface QueueDeclaration {
@@ -24,12 +17,10 @@ export interface QueueDeclaration {
 /** What delivering from a subscription needs to know. */
 export interface Queue {
   readonly ref: Ref;
+  /** Only a label: its redeliveries carry their counts as headers. */
   readonly isQuorum: boolean;
   /** An ack lets the next message of its key go out. */
   readonly isOrdered: boolean;
-  readonly leaseMs: number;
-  /** A quorum queue does not count `basic.nack` as a failed attempt. A back-off needs one. */
-  readonly nackAction: Action;
 }
 
 /** For replies: it ends with its consumer. */
@@ -43,48 +34,25 @@ export const PRIVATE_QUEUE: QueueDeclaration = {
 const QUORUM_PRIORITY_MAX = 31;
 const QUORUM_DELIVERY_LIMIT = 20;
 const COUNT_MAX = Number.MAX_SAFE_INTEGER;
+const DELIVERY_LIMIT_MAX = 999_999_999;
 
-const OVERFLOWS = {
+export const OVERFLOWS = {
   'drop-head': Overflow.OVERFLOW_DROP_OLDEST,
   'reject-publish': Overflow.OVERFLOW_REFUSE,
   'reject-publish-dlx': Overflow.OVERFLOW_REFUSE_AND_DEAD_LETTER,
 } as const;
 
-/** Each argument that has an effect, with the setting that it decides. */
-export const QUEUE_ARGUMENTS: Readonly<Record<string, (queue: Subscription) => Setting>> = {
-  'x-message-ttl': (queue) => queue.messageTtlMs,
-  'x-expires': (queue) => queue.idleExpiryMs,
-  'x-max-length': (queue) => queue.maxMessages,
-  'x-max-length-bytes': (queue) => queue.maxBytes,
-  'x-overflow': (queue) => queue.overflow || Overflow.OVERFLOW_REFUSE,
-  'x-dead-letter-exchange': (queue) => queue.deadLetter?.topic,
-  'x-dead-letter-routing-key': (queue) => queue.deadLetter?.routingKey,
-  'x-delivery-limit': (queue) => queue.deadLetter?.maxAttempts,
-  'x-single-active-consumer': (queue) => queue.singleActiveConsumer,
-  'x-delayed-retry-min': (queue) => queue.retry?.minBackoffMs,
-  'x-delayed-retry-max': (queue) => queue.retry?.maxBackoffMs,
-  // A subscription of another door has every priority, and no timeout for these doors.
-  'x-max-priority': () => undefined,
-  'x-delayed-retry-type': () => undefined,
-  'x-consumer-timeout': () => undefined,
-};
-
 export function queueOf(subscription: Subscription): Queue {
-  const stored = storedArguments(subscription);
-  const timeoutMs = integerOf(stored?.get('x-consumer-timeout'));
-  const isQuorum = typeOf(stored) === 'quorum';
-  const backsOff = Boolean(subscription.retry?.minBackoffMs);
   return {
     ref: { namespace: subscription.namespace, name: subscription.name },
-    isQuorum,
+    isQuorum: typeOf(storedArguments(subscription)) === 'quorum',
     isOrdered: subscription.ordered,
-    nackAction: isQuorum && !backsOff ? Action.ACTION_RELEASE : Action.ACTION_NACK,
-    leaseMs: timeoutMs ? Math.min(timeoutMs, LIMITS.leaseMs) : Infinity,
   };
 }
 
-function typeOf(table: Table | undefined): string {
-  return textOf(table?.get('x-queue-type')) ?? 'classic';
+/** Undefined if the arguments leave it to the default, as an empty one does. */
+export function typeOf(table: Table | undefined): string | undefined {
+  return textOf(table?.get('x-queue-type')) || undefined;
 }
 
 export function subscriptionFor(
@@ -93,14 +61,15 @@ export function subscriptionFor(
   subject: string,
 ): Subscription {
   const given = new Arguments(declared.arguments, subject);
-  const type = given.oneOf('x-queue-type', ['classic', 'quorum', 'stream']);
+  const type =
+    given.text('x-queue-type') && given.oneOf('x-queue-type', ['classic', 'quorum', 'stream']);
   if (type === 'stream')
     throw precondition(`streams are not supported, so ${subject} cannot be one`);
   const isQuorum = type === 'quorum';
   if (isQuorum) checkQuorum(declared, subject);
-  given.integer('x-consumer-timeout', 1, COUNT_MAX);
   const maxPriority = given.integer('x-max-priority', 0, LIMITS.priority) ?? 0;
   const overflow = given.oneOf('x-overflow', ['drop-head', 'reject-publish', 'reject-publish-dlx']);
+  const strategy = given.oneOf('x-dead-letter-strategy', ['at-most-once', 'at-least-once']);
   return new Subscription({
     ...ref,
     exclusive: declared.exclusive,
@@ -110,15 +79,22 @@ export function subscriptionFor(
     singleActiveConsumer: given.boolean('x-single-active-consumer'),
     idleExpiryMs: given.integer('x-expires', 1, TTL_MS_MAX),
     messageTtlMs: given.integer('x-message-ttl', 0, TTL_MS_MAX),
-    maxMessages: given.integer('x-max-length', 0, COUNT_MAX),
-    maxBytes: given.integer('x-max-length-bytes', 0, COUNT_MAX),
+    maxMessages: given.limit('x-max-length', 0, COUNT_MAX),
+    maxBytes: given.limit('x-max-length-bytes', 0, COUNT_MAX),
     overflow: OVERFLOWS[overflow ?? 'drop-head'],
+    consumerTimeoutMs: consumerTimeoutOf(given),
     retry: retryOf(given),
+    freeReturns: isQuorum,
     deadLetter: deadLetterOf(given, isQuorum, subject),
-    discardFailed: true,
+    discardFailed:
+      strategy !== 'at-least-once' || !declared.arguments.has('x-dead-letter-exchange'),
     isolateLastAttempt: false,
     extras: extrasFor(declared.arguments),
   });
+}
+
+export function consumerTimeoutOf(given: Arguments): number | undefined {
+  return given.limit('x-consumer-timeout', 1, LIMITS.leaseMs);
 }
 
 function checkQuorum({ durable, exclusive, autoDelete }: QueueDeclaration, subject: string): void {
@@ -131,9 +107,8 @@ function checkQuorum({ durable, exclusive, autoDelete }: QueueDeclaration, subje
 
 function retryOf(given: Arguments): RetryPolicy {
   const type = given.oneOf('x-delayed-retry-type', ['disabled', 'all', 'failed', 'returned']);
-  const minBackoffMs = given.integer('x-delayed-retry-min', 0, TTL_MS_MAX) ?? 0;
-  const maxBackoffMs =
-    given.integer('x-delayed-retry-max', minBackoffMs, TTL_MS_MAX) ?? minBackoffMs;
+  const minBackoffMs = given.limit('x-delayed-retry-min', 0, TTL_MS_MAX) ?? 0;
+  const maxBackoffMs = given.limit('x-delayed-retry-max', minBackoffMs, TTL_MS_MAX) ?? minBackoffMs;
   return new RetryPolicy(type && type !== 'disabled' ? { minBackoffMs, maxBackoffMs } : {});
 }
 
@@ -151,35 +126,8 @@ function deadLetterOf(
   }
   // The default limit applies only where it loses nothing.
   const defaultLimit = isQuorum && topic !== undefined ? QUORUM_DELIVERY_LIMIT : -1;
-  const maxAttempts = (given.integer('x-delivery-limit', -1, 2 ** 31) ?? defaultLimit) + 1;
+  const limit = given.limit('x-delivery-limit', -Infinity, DELIVERY_LIMIT_MAX) ?? defaultLimit;
+  const maxAttempts = Math.max(0, limit + 1);
   if (topic === undefined && maxAttempts === 0) return undefined;
   return new DeadLetterPolicy({ topic, routingKey, maxAttempts, byRoutingKey: topic === '' });
-}
-
-/** Another door's subscription has only to agree with what the client asks for by name. */
-export function checkSameQueue(wanted: Subscription, current: Subscription, subject: string): void {
-  if (wanted.exclusive !== current.exclusive) throw lockedQueue(subject);
-  const received = storedArguments(wanted) ?? new Map();
-  const stored = storedArguments(current);
-  if (stored && !current.exclusive)
-    checkEquivalent(subject, 'durable', !wanted.transient, !current.transient);
-  if (stored) {
-    checkEquivalent(subject, 'auto_delete', wanted.autoDelete, current.autoDelete);
-    // A vhost's default type may have made an imported queue what it is.
-    if (received.has('x-queue-type'))
-      checkEquivalent(subject, 'x-queue-type', typeOf(received), typeOf(stored));
-  }
-  for (const [name, settingOf] of Object.entries(QUEUE_ARGUMENTS)) {
-    if (stored)
-      checkEquivalent(subject, name, argumentText(received, name), argumentText(stored, name));
-    else if (received.has(name))
-      checkEquivalent(subject, name, settingOf(wanted), settingOf(current));
-  }
-}
-
-export function lockedQueue(subject: string): RabbitError {
-  return new RabbitError(
-    'RESOURCE_LOCKED',
-    `cannot obtain exclusive access to locked ${subject}. Another connection declared it, or the exclusive flag differs.`,
-  );
 }

@@ -7,18 +7,16 @@ import { RabbitError } from './errors.js';
 import type { Feed } from './feed.js';
 import { Labeller } from './labels.js';
 import type { Link } from './link.js';
-import { Outbox } from './outbox.js';
+import { Outbox, type OutboxEvents } from './outbox.js';
 import { namespaceOf, Vhost } from './vhost.js';
 
-export interface SessionOptions {
+export interface SessionOptions extends OutboxEvents {
   readonly broker: Broker;
   readonly system: Broker;
   readonly link: Link;
   readonly ackPool: AckPool;
   readonly vhost: string;
   readonly credentials: Credentials;
-  /** Ends the connection. */
-  readonly fail: (error: unknown) => void;
 }
 
 export function forced(reason: WherryError): RabbitError {
@@ -33,20 +31,25 @@ export class Session {
   readonly outbox: Outbox;
   readonly budget = new Budget();
   readonly labeller = new Labeller();
+  /** Feeds that have let a lease run out, and get no more until the client shows life. */
+  readonly silentFeeds = new Set<Feed>();
+  /** Ends the connection. */
   readonly fail: (error: unknown) => void;
   readonly #user: string;
   /** Feeds that may have deliveries, in the order of their turns. */
   readonly #ready = new Set<Feed>();
+  #lastShareId = 0;
   #pumping = false;
   #closed = false;
 
-  constructor({ broker, system, link, ackPool, vhost, credentials, fail }: SessionOptions) {
+  constructor({ broker, system, link, ackPool, vhost, credentials, ...events }: SessionOptions) {
     checkNamespace(namespaceOf(vhost));
+    broker.enter(namespaceOf(vhost));
     this.broker = broker;
     this.link = link;
-    this.fail = fail;
+    this.fail = (error) => events.fail(error);
     this.vhost = new Vhost(broker, system, vhost);
-    this.outbox = new Outbox(broker, ackPool, fail);
+    this.outbox = new Outbox(broker, ackPool, events);
     this.#user = broker.user || (credentials.kind === 'password' ? credentials.user : 'guest');
   }
 
@@ -63,9 +66,26 @@ export class Session {
     this.fail(forced(reason));
   }
 
-  close(): void {
+  /** What it is leased from now on goes back unread, and does not count as an attempt. */
+  stopDelivering(): void {
     this.#closed = true;
-    this.outbox.flush();
+  }
+
+  close(): void {
+    this.stopDelivering();
+    this.outbox.close();
+  }
+
+  /** Names a limit that some of its consumers share. */
+  newShareId(): number {
+    return ++this.#lastShareId;
+  }
+
+  /** Bytes have come from the client. */
+  heard(): void {
+    if (this.silentFeeds.size === 0) return;
+    for (const feed of this.silentFeeds) feed.revive();
+    this.silentFeeds.clear();
   }
 
   schedule(feed: Feed): void {

@@ -5,7 +5,15 @@ import { precondition } from './errors.js';
 import { isBuiltIn } from './exchanges.js';
 import type { Held } from './ledger.js';
 import { addSettle, type OpenSettle } from './outbox.js';
-import { report, sameRoute, type Batch, type Route, type Sender } from './routes.js';
+import {
+  batchesOf,
+  outcomesOf,
+  publishOf,
+  report,
+  type Outgoing,
+  type Route,
+  type Sender,
+} from './routes.js';
 import type { Session } from './session.js';
 
 const SETTLE_BYTES = 100;
@@ -13,10 +21,9 @@ const SETTLE_BYTES = 100;
 /** Publishes and settlements that wait for a commit, and are then done whole or not at all. */
 export class Transaction {
   readonly #session: Session;
-  #publishes: Batch[] = [];
+  #publishes: Outgoing[] = [];
   #settles: OpenSettle[] = [];
   #held: Held[] = [];
-  #messages = 0;
   #bytes = 0;
 
   constructor(session: Session) {
@@ -24,23 +31,18 @@ export class Transaction {
   }
 
   publish(route: Route, message: Message, size: number, sender: Sender): void {
-    if (++this.#messages > LIMITS.batchMessages) {
+    if (this.#publishes.length === LIMITS.batchMessages) {
       throw precondition(`a transaction holds more than ${LIMITS.batchMessages} messages`);
     }
     this.#charge(size);
     // A view would keep the whole of its read alive.
     message.data = Buffer.from(message.data);
-    let last = this.#publishes.at(-1);
-    if (!last || !sameRoute(last.route, route)) {
-      this.#publishes.push((last = { route, messages: [], senders: [] }));
-    }
-    last.messages.push(message);
-    last.senders.push(sender);
+    this.#publishes.push({ route, message, sender });
   }
 
-  settle(taken: readonly Held[], actionOf: (held: Held) => Action): void {
+  settle(taken: readonly Held[], action: Action): void {
     for (const held of taken) {
-      addSettle(this.#settles, held.queue, actionOf(held), held);
+      addSettle(this.#settles, held.queue, action, held);
       this.#held.push(held);
     }
     this.#charge(taken.length * SETTLE_BYTES);
@@ -49,23 +51,23 @@ export class Transaction {
   /** If it fails, the transaction stays as it was, to be rolled back. */
   async commit(): Promise<void> {
     const { broker, vhost, outbox } = this.#session;
-    const waiting = this.#publishes;
+    const waiting = batchesOf(this.#publishes);
     if (waiting.length === 0 && this.#settles.length === 0) return;
     outbox.flush();
-    for (const { to, destination } of waiting.map(({ route }) => route)) {
+    const publishes = waiting.map(publishOf);
+    for (const { to, destination } of publishes) {
       if (to === 'topic' && isBuiltIn(destination.name))
         await vhost.exchange(destination.name, { cached: true });
     }
-    const publishes = waiting.map(({ route, messages }) => ({ ...route, messages }));
     const results = await broker
-      .commit({ publishes, settles: this.#settles })
+      .commit({ publishes, settles: this.#settles, skipDeleted: true })
       .catch((error: unknown) => {
         throw hasCode(error, 'STALE')
           ? precondition('the transaction settles a delivery that is no longer held')
           : error;
       });
     this.rollback();
-    waiting.forEach((batch, index) => report(batch, results[index]!));
+    waiting.forEach((batch, index) => report(batch, outcomesOf(batch, results[index]!)));
   }
 
   /** Gives the deliveries that are unsettled again. */
@@ -75,7 +77,7 @@ export class Transaction {
     this.#publishes = [];
     this.#settles = [];
     this.#held = [];
-    this.#messages = this.#bytes = 0;
+    this.#bytes = 0;
     return held;
   }
 

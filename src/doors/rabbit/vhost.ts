@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Subscription, Topic } from '#gen/api';
+import type { Binding, Subscription, Topic } from '#gen/api';
 import type { Broker, ReadOptions } from '../../model/broker.js';
 import { hasCode } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
@@ -11,17 +11,12 @@ import {
   checkSameExchange,
   isBuiltIn,
   topicFor,
+  unnamedBindingFor,
   type BindingTarget,
   type ExchangeDeclaration,
 } from './exchanges.js';
-import {
-  checkSameQueue,
-  lockedQueue,
-  queueOf,
-  subscriptionFor,
-  type Queue,
-  type QueueDeclaration,
-} from './queues.js';
+import { checkSameQueue, lockedQueue } from './queue-equivalence.js';
+import { queueOf, subscriptionFor, type Queue, type QueueDeclaration } from './queues.js';
 import type { Table } from './table.js';
 
 export type Kind = 'queue' | 'exchange';
@@ -127,7 +122,7 @@ export class Vhost {
     }
   }
 
-  async queue(name: string, options?: ReadOptions): Promise<Queue> {
+  async queue(name: string, options?: ReadOptions & { readonly renew?: boolean }): Promise<Queue> {
     const found = this.#broker.getSubscription(this.ref(name), { ...options, asUser: true });
     return queueOf(await this.about('queue', name, found));
   }
@@ -142,15 +137,25 @@ export class Vhost {
     }
   }
 
-  async declareQueue(name: string, declared: QueueDeclaration): Promise<Queue> {
+  /**
+   * `any` takes a queue that is there as it is. `existing` creates none, and fails with NOT_FOUND
+   * instead.
+   */
+  async declareQueue(
+    name: string,
+    declared: QueueDeclaration,
+    takes: 'same' | 'any' | 'existing' = 'same',
+  ): Promise<Queue> {
     const subject = this.subject('queue', name);
     const wanted = subscriptionFor(this.ref(name), declared, subject);
-    const declaring = createOrFind<Subscription>(
-      this.#broker.createSubscription(wanted, { ifExists: 'keep' }),
-      () => this.#broker.getSubscription(wanted, { asUser: true }),
-    );
+    const find = (): Promise<Subscription> =>
+      this.#broker.getSubscription(wanted, { asUser: true, renew: true });
+    const declaring =
+      takes === 'existing'
+        ? find()
+        : createOrFind(this.#broker.createSubscription(wanted, { ifExists: 'keep' }), find);
     const current = await this.about('queue', name, declaring);
-    checkSameQueue(wanted, current, subject);
+    if (takes !== 'any') checkSameQueue(wanted, current, subject);
     return queueOf(current);
   }
 
@@ -179,25 +184,42 @@ export class Vhost {
     }
   }
 
-  async bind({ exchange, target, key, arguments: table }: BindingRequest): Promise<void> {
-    const binding = bindingFor(await this.exchange(exchange), target, key, table);
+  async bind(request: BindingRequest): Promise<void> {
+    const { exchange, target } = request;
+    const source = await this.exchange(exchange);
+    const [named, unnamed] = formsOf(source, request);
+    // Until every node is upgraded, any of them must be able to find it again.
+    const binding = this.#broker.featureLevel > 1 ? named : (unnamed ?? named);
     if ('subscription' in target) {
       await this.about('queue', target.subscription, this.#broker.bind(binding));
     } else {
       await this.exchange(target.targetTopic);
-      await this.#broker.bind(binding);
+      await this.about('exchange', exchange, this.#broker.bind(binding));
     }
+    // It was shaped for one type, and the exchange may since have been replaced by another.
+    const present = await this.#broker.getTopic(source, { cached: true }).catch(() => source);
+    if (present.kind === source.kind) return;
+    await this.#broker.unbind(binding);
+    await this.bind(request);
   }
 
-  async unbind({ exchange, target, key, arguments: table }: BindingRequest): Promise<void> {
-    checkNotDefault(exchange);
+  async unbind(request: BindingRequest): Promise<void> {
+    checkNotDefault(request.exchange);
     try {
-      const source = await this.#broker.getTopic(this.ref(exchange));
-      await this.#broker.unbind(bindingFor(source, target, key, table));
+      const source = await this.#broker.getTopic(this.ref(request.exchange));
+      const forms = formsOf(source, request).filter((binding) => binding !== undefined);
+      await Promise.all(forms.map((binding) => this.#broker.unbind(binding)));
     } catch (error) {
       if (!hasCode(error, 'NOT_FOUND')) throw error;
     }
   }
+}
+
+function formsOf(
+  source: Topic,
+  { target, key, arguments: table }: BindingRequest,
+): [Binding, Binding | undefined] {
+  return [bindingFor(source, target, key, table), unnamedBindingFor(source, target, key, table)];
 }
 
 function checkNotDefault(exchange: string): void {

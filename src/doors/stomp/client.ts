@@ -1,9 +1,10 @@
 import type { RabbitError } from '../rabbit/errors.js';
+import { Publisher } from '../rabbit/publisher.js';
 import type { Queue } from '../rabbit/queues.js';
 import type { Session } from '../rabbit/session.js';
 import { checkNotReserved } from '../rabbit/vhost.js';
 import { headerLine, writeFrame, type Headers, type Version } from './codec.js';
-import { declarationOf } from './headers.js';
+import { asksOfQueue, declarationOf } from './headers.js';
 
 const SHARED_QUEUE = { durable: true, exclusive: false, autoDelete: false };
 
@@ -11,6 +12,7 @@ const SHARED_QUEUE = { durable: true, exclusive: false, autoDelete: false };
 export class Client {
   readonly session: Session;
   readonly version: Version;
+  readonly publisher = new Publisher();
   /** False once the client has been told of an error. */
   open = true;
   /** The receipt that the frame which failed had asked for. */
@@ -42,6 +44,7 @@ export class Client {
   /** Declares the queue behind `/queue/name`. */
   declareShared(name: string, headers: Headers): Promise<Queue> {
     checkNotReserved('queue', name);
-    return this.session.vhost.declareQueue(name, declarationOf(headers, SHARED_QUEUE));
+    const takes = asksOfQueue(headers) ? 'same' : 'any';
+    return this.session.vhost.declareQueue(name, declarationOf(headers, SHARED_QUEUE), takes);
   }
 }

@@ -38,6 +38,8 @@ const SPECIAL: Record<Version, RegExp> = {
 };
 const HEAD_BYTES = 128 * 1024;
 const [NUL, LF, CR] = [0, 10, 13];
+/** Heartbeats, and the spare NUL with which some clients end a frame. */
+const BETWEEN_FRAMES = [LF, CR, NUL];
 const ESCAPES: Record<string, string> = {
   '\n': '\\n',
   '\r': '\\r',
@@ -78,8 +80,7 @@ export class Parser {
   #readHead(): Head | undefined {
     const inbox = this.#inbox;
     const { bytes } = inbox;
-    while (inbox.length > 0 && (bytes[inbox.start] === LF || bytes[inbox.start] === CR))
-      inbox.start++;
+    while (inbox.length > 0 && BETWEEN_FRAMES.includes(bytes[inbox.start]!)) inbox.start++;
     const { start } = inbox;
     const end = Math.min(inbox.end, start + HEAD_BYTES);
     for (let index = start + this.#scanned; index < end; index++) {

@@ -33,17 +33,11 @@ export class Commands {
 
   handle(frame: Frame): Promise<void> | undefined {
     const { command, headers } = frame;
-    if (command === 'ACK' || command === 'NACK') {
-      this.#settle(frame);
-    } else if (command === 'SEND') {
-      const transaction = this.#transactionIn(headers)?.transaction;
-      // Outside a transaction, the receipt comes with the outcome of the publish.
-      const work = this.#sending.send(frame, transaction);
-      if (!transaction) return work;
-      if (work) return work.then(() => this.#receipt(frame));
-    } else {
-      return this.#call(frame);
-    }
+    // Its receipt comes with the outcome of the publish, in a transaction too.
+    if (command === 'SEND')
+      return this.#sending.send(frame, this.#transactionIn(headers)?.transaction);
+    if (command !== 'ACK' && command !== 'NACK') return this.#call(frame);
+    this.#settle(frame);
     this.#receipt(frame);
     return undefined;
   }
@@ -51,14 +45,15 @@ export class Commands {
   #settle({ command, headers }: Frame): void {
     const open = this.#transactionIn(headers);
     const { taken, subscriber } = this.#subscriptions.take(headers);
-    const { queue, ledger, prefetch } = subscriber;
-    const action = actionOf(command, headers, queue);
+    const { ledger, prefetch } = subscriber;
+    const action = actionOf(command, headers);
     if (!open) {
-      const settler = { spareCredit: ledger.spareCredit(prefetch), publishes: true };
-      for (const held of taken) this.#client.session.outbox.settle(queue, action, held, settler);
+      const { session, publisher } = this.#client;
+      const spareCredit = ledger.spareCredit(prefetch);
+      for (const held of taken) session.outbox.answer(held, action, publisher, spareCredit);
       return;
     }
-    open.transaction.settle(taken, () => action);
+    open.transaction.settle(taken, action);
     const all = open.taken.get(subscriber) ?? [];
     for (const held of taken) all.push(held);
     open.taken.set(subscriber, all);
@@ -67,7 +62,8 @@ export class Commands {
   async #call(frame: Frame): Promise<void> {
     const { command, headers } = frame;
     const client = this.#client;
-    await client.session.outbox.drain();
+    // Only a commit could overtake messages that wait for room.
+    await client.session.outbox.drain(command === 'COMMIT' ? client.publisher : undefined);
     if (!client.open) return;
     this.#sending.forgetPlan();
     if (command === 'SUBSCRIBE')
@@ -83,7 +79,8 @@ export class Commands {
   /** A receipt also vouches for all the frames before its own. */
   #receipt({ receipt }: Frame): void {
     const client = this.#client;
-    if (receipt !== undefined) client.session.outbox.after(() => client.sendReceipt(receipt));
+    if (receipt !== undefined)
+      client.session.outbox.after(() => client.sendReceipt(receipt), client.publisher);
   }
 
   #begin(name: string): void {

@@ -1,4 +1,4 @@
-import type { Credentials } from '../../model/broker.js';
+import type { Broker, Credentials } from '../../model/broker.js';
 import { LIMITS } from '../../model/limits.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
 import type { DoorContext } from '../door.js';
@@ -87,8 +87,8 @@ export class StompConnection extends Connection {
     const version = VERSIONS.findLast((each) => offered.includes(each));
     if (!version) throw malformed(`the supported versions are ${VERSIONS.join(',')}`);
     const [receiveMs, sendMs] = heartbeatsIn(headers);
-    await this.login(credentialsIn(headers));
-    const vhost = await this.#vhostIn(headers);
+    const broker = await this.login(credentialsIn(headers));
+    const vhost = await this.#vhostIn(headers, broker);
     if (this.failed) return;
     const client = new Client(this.open(vhost), version);
     this.#client = client;
@@ -111,10 +111,11 @@ export class StompConnection extends Connection {
    * The specification has clients put the server's host name in `host`, so it selects a vhost only
    * if there is one of that name.
    */
-  async #vhostIn(headers: Headers): Promise<string> {
+  async #vhostIn(headers: Headers, broker: Broker): Promise<string> {
     const host = headers.get('host') ?? '/';
     if (namespaceOf(host) === DEFAULT_NAMESPACE) return host;
-    const namespaces = await this.context.system.listNamespaces();
+    // The user's own list, so that the answer says nothing of a namespace that is hidden from them.
+    const namespaces = await broker.listNamespaces();
     if (namespaces.some(({ name }) => name === namespaceOf(host))) return host;
     if (host === 'localhost' || /[.:]/.test(host)) return '/';
     throw accessRefused(
@@ -123,8 +124,7 @@ export class StompConnection extends Connection {
   }
 
   async #disconnect(client: Client, receipt: string | undefined): Promise<void> {
-    await client.session.outbox.drain();
-    await this.release();
+    await this.leave();
     if (receipt !== undefined) client.sendReceipt(receipt);
     this.end();
   }

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import { SHORT_STRING_BYTES } from '../rabbit/bytes.js';
 import { malformed } from './codec.js';
 
@@ -8,7 +7,6 @@ export type Destination =
   | { readonly kind: 'topic' | 'exchange'; readonly exchange: string; readonly key: string };
 
 export const TEMP_QUEUE = '/temp-queue/';
-export const REPLY_QUEUE = '/reply-queue/';
 const TOPIC_EXCHANGE = 'amq.topic';
 
 export function parseDestination(text: string): Destination {
@@ -37,16 +35,18 @@ export function formatDestination(exchange: string, key: string): string {
   return `/exchange/${encodeName(exchange)}${key === '' ? '' : `/${encodeName(key)}`}`;
 }
 
-export function encodeName(name: string): string {
+export function formatReplyTo(queue: string): string {
+  return `/reply-queue/${queue.replaceAll('/', '%2F')}`;
+}
+
+/** RabbitMQ writes an escape for the percent sign, although it reads none. */
+function encodeName(name: string): string {
   return name.replace(/[/%]/g, encodeURIComponent);
 }
 
-/** A percent sign that starts no escape stands for itself. */
+/** Only the slash's escape is read. */
 function decode(text: string): string {
-  const name = text.replace(/(?:%[\da-f]{2})+/gi, (run) => {
-    const bytes = Buffer.from(run.replaceAll('%', ''), 'hex');
-    return isUtf8(bytes) ? bytes.toString() : run;
-  });
+  const name = text.replaceAll('%2F', '/');
   if (Buffer.byteLength(name) <= SHORT_STRING_BYTES) return name;
   throw malformed(`a name in a destination is over ${SHORT_STRING_BYTES} bytes`);
 }

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { SHORT_STRING_BYTES } from '../rabbit/bytes.js';
-import { attributeOf, fieldFromJson, textField } from '../rabbit/fields.js';
+import { attributeOf, fieldFromJson, integerField, textField } from '../rabbit/fields.js';
 import { PERSISTENT, type Properties, type TextProperty } from '../rabbit/properties.js';
 import type { QueueDeclaration } from '../rabbit/queues.js';
 import type { Field } from '../rabbit/table.js';
 import { malformed, type Headers } from './codec.js';
-import { encodeName, REPLY_QUEUE } from './destinations.js';
+import { formatReplyTo } from './destinations.js';
 
 const TEXT_PROPERTIES: ReadonlyMap<string, TextProperty> = new Map([
   ['content-type', 'contentType'],
@@ -55,17 +55,23 @@ export function required(headers: Headers, name: string): string {
   return value;
 }
 
-export function integerIn(
+/** A value above `max` counts as `max`. */
+function integerIn(headers: Headers, name: string, min: bigint, max: bigint): bigint | undefined {
+  const text = headers.get(name);
+  if (text === undefined) return undefined;
+  const value = /^ *[+-]?\d{1,100} *$/.test(text) ? BigInt(text) : undefined;
+  if (value !== undefined && value >= min) return value < max ? value : max;
+  throw malformed(`header '${name}' must be an integer from ${min}`);
+}
+
+export function limitIn(
   headers: Headers,
   name: string,
   min: number,
   max: number,
 ): number | undefined {
-  const text = headers.get(name);
-  if (text === undefined) return undefined;
-  const value = /^ *-?\d+ *$/.test(text) ? Number(text) : NaN;
-  if (value >= min && value <= max) return value;
-  throw malformed(`header '${name}' must be an integer from ${min} to ${max}`);
+  const value = integerIn(headers, name, BigInt(min), BigInt(max));
+  return value === undefined ? undefined : Number(value);
 }
 
 /** Python clients write `True`. */
@@ -80,12 +86,11 @@ export function propertiesOf(headers: Headers): Properties {
   if (headers.has('message-id'))
     throw malformed("'message-id' is not allowed on SEND: use 'amqp-message-id'");
   const table = new Map<string, Field>();
-  const timestamp = integerIn(headers, 'timestamp', 0, Number.MAX_SAFE_INTEGER);
   const properties: Properties = {
     headers: table,
     deliveryMode: booleanIn(headers, 'persistent') ? PERSISTENT : undefined,
-    priority: integerIn(headers, 'priority', 0, 255),
-    timestamp: timestamp === undefined ? undefined : BigInt(timestamp),
+    priority: limitIn(headers, 'priority', 0, 255),
+    timestamp: integerIn(headers, 'timestamp', 0n, 2n ** 64n - 1n),
   };
   for (const [name, value] of headers) {
     if (SEND_HEADERS.includes(name)) continue;
@@ -109,8 +114,7 @@ export function headersOf(properties: Properties): Headers {
   }
   // The name of a queue, as an AMQP client gives it, becomes something that can be sent to.
   const replyTo = headers.get('reply-to');
-  if (replyTo && !replyTo.startsWith('/'))
-    headers.set('reply-to', REPLY_QUEUE + encodeName(replyTo));
+  if (replyTo && !replyTo.startsWith('/')) headers.set('reply-to', formatReplyTo(replyTo));
   if (properties.deliveryMode === PERSISTENT) headers.set('persistent', 'true');
   if (properties.priority !== undefined) headers.set('priority', String(properties.priority));
   if (properties.timestamp !== undefined) headers.set('timestamp', String(properties.timestamp));
@@ -132,19 +136,21 @@ export function asksOfQueue(headers: Headers): boolean {
   return [...ARGUMENTS, 'durable', 'exclusive', 'auto-delete'].some((name) => headers.has(name));
 }
 
+function argumentIn(headers: Headers, name: string): Field {
+  if (INTEGER_ARGUMENTS.includes(name))
+    return integerField(integerIn(headers, name, -1n, 2n ** 63n - 1n)!);
+  return fieldFromJson(
+    TEXT_ARGUMENTS.includes(name) ? headers.get(name) : booleanIn(headers, name),
+  );
+}
+
 export function declarationOf(
   headers: Headers,
   defaults: Omit<QueueDeclaration, 'arguments'>,
 ): QueueDeclaration {
   const table = new Map<string, Field>();
   for (const name of ARGUMENTS) {
-    if (!headers.has(name)) continue;
-    const value = INTEGER_ARGUMENTS.includes(name)
-      ? integerIn(headers, name, -1, Number.MAX_SAFE_INTEGER)
-      : TEXT_ARGUMENTS.includes(name)
-        ? headers.get(name)
-        : booleanIn(headers, name);
-    table.set(name, fieldFromJson(value));
+    if (headers.has(name)) table.set(name, argumentIn(headers, name));
   }
   return {
     durable: booleanIn(headers, 'durable') ?? defaults.durable,

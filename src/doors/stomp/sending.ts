@@ -1,3 +1,4 @@
+import { hasCode } from '../../model/errors.js';
 import { CACHED_BYTES_MAX } from '../rabbit/bytes.js';
 import { Envelope } from '../rabbit/envelope.js';
 import { RabbitError } from '../rabbit/errors.js';
@@ -70,16 +71,18 @@ export class Sending {
   }
 
   #submit(plan: Plan, frame: Frame, transaction: Transaction | undefined): void {
-    const { body } = frame;
+    const { body, receipt } = frame;
     const message = plan.envelope.wrap(body, plan.key);
     if (plan.delayMs > 0) message.delayMs = plan.delayMs;
-    const size = body.length + plan.envelope.size;
-    const receipt = transaction ? undefined : frame.receipt;
+    const size = body.length + plan.envelope.size + (receipt?.length ?? 0);
     const sender: Sender =
       receipt === undefined
         ? this.#unreceipted
         : (outcome, _message, route) => this.#report(outcome, route, receipt);
-    (transaction ?? this.#client.session.outbox).publish(plan.route, message, size, sender);
+    const { session, publisher } = this.#client;
+    if (transaction) transaction.publish(plan.route, message, size, sender);
+    else
+      session.outbox.publish(plan.route, message, size, sender, publisher, receipt !== undefined);
   }
 
   readonly #unreceipted: Sender = (outcome, _message, route) =>
@@ -88,14 +91,15 @@ export class Sending {
   #report(outcome: Outcome, { to, destination }: Route, receipt: string | undefined): void {
     const client = this.#client;
     const kind = to === 'topic' ? 'exchange' : 'queue';
-    if (typeof outcome !== 'string')
-      return client.fail(client.session.vhost.explain(outcome, kind, destination.name), receipt);
-    if (outcome === 'refused') {
-      const subject = client.session.vhost.subject(kind, destination.name);
+    const { vhost } = client.session;
+    if (outcome === 'refused' || hasCode(outcome, 'REFUSED')) {
+      const cause = outcome === 'refused' ? '' : `. ${outcome.message}`;
       client.refusal ??= new RabbitError(
         'RESOURCE_ERROR',
-        `a message to ${subject} was refused by a limit`,
+        `a message to ${vhost.subject(kind, destination.name)} was refused by a limit${cause}`,
       );
+    } else if (typeof outcome !== 'string') {
+      return client.fail(vhost.explain(outcome, kind, destination.name), receipt);
     }
     if (receipt !== undefined) client.sendReceipt(receipt);
   }

@@ -9,7 +9,7 @@ import { PRIVATE_QUEUE, type Queue } from '../rabbit/queues.js';
 import type { Client } from './client.js';
 import { headerLines, malformed, type Headers } from './codec.js';
 import { formatDestination, parseDestination } from './destinations.js';
-import { booleanIn, headersOf, integerIn, required } from './headers.js';
+import { booleanIn, headersOf, limitIn, required } from './headers.js';
 import { isDurable, queueFor } from './source.js';
 
 const ACK_MODES = ['auto', 'client', 'client-individual'];
@@ -59,8 +59,8 @@ export class Subscriptions {
     const terms = {
       id,
       mode,
-      prefetch: integerIn(headers, 'prefetch-count', 0, LIMITS.inFlightMessages) ?? 0,
-      priority: integerIn(headers, 'x-priority', -(2 ** 31), 2 ** 31 - 1),
+      prefetch: limitIn(headers, 'prefetch-count', 0, LIMITS.inFlightMessages) ?? 0,
+      priority: limitIn(headers, 'x-priority', -(2 ** 31), 2 ** 31 - 1),
       ownsQueue: destination.kind !== 'queue',
     };
     await this.#start(terms, await queueFor(this.#client, destination, headers), announce);
@@ -114,9 +114,9 @@ export class Subscriptions {
   }
 
   async #start(terms: Terms, queue: Queue, announce: () => void): Promise<void> {
-    const { session } = this.#client;
+    const { session, publisher } = this.#client;
     const { id, mode, prefetch, priority } = terms;
-    const ledger = new Ledger(session.budget);
+    const ledger = new Ledger(session.budget, publisher);
     const subscriber = { ...terms, number: ++this.#lastNumber, queue, ledger };
     const feed = new Feed(session, queue, {
       name: id,
@@ -137,7 +137,7 @@ export class Subscriptions {
     await feed.start(announce);
   }
 
-  #deliver(subscriber: Subscriber, deliveries: readonly Delivery[]): void {
+  #deliver(subscriber: Subscriber, deliveries: readonly Delivery[]): readonly Delivery[] {
     const client = this.#client;
     const { number, mode, queue, ledger } = subscriber;
     client.session.link.out.reserve(
@@ -154,6 +154,7 @@ export class Subscriptions {
       const lines = `message-id:${id}\n${ack}redelivered:${delivery.deliveries > 1}\n${last.lines}`;
       client.send('MESSAGE', lines, bodyOf(delivery));
     }
+    return deliveries;
   }
 
   #lines({ id }: Subscriber, { exchange, routingKey, properties }: Label): string {
@@ -165,9 +166,9 @@ export class Subscriptions {
   }
 }
 
-export function actionOf(command: string, headers: Headers, queue: Queue): Action {
+export function actionOf(command: string, headers: Headers): Action {
   if (command === 'ACK') return Action.ACTION_ACK;
-  return booleanIn(headers, 'requeue') === false ? Action.ACTION_REJECT : queue.nackAction;
+  return booleanIn(headers, 'requeue') === false ? Action.ACTION_REJECT : Action.ACTION_RETURN;
 }
 
 /** In version 1.0 the destination can stand for the id. */

@@ -1,14 +1,13 @@
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../../src/client/index.js';
+import { describe, expect, test } from 'vitest';
 import { uniqueName } from '../../support/index.js';
 import { declare, nextMessage, open, send } from '../support/amqp.js';
+import { openNative } from '../support/native.js';
 import { openStomp } from '../support/stomp.js';
 import type { Target } from '../support/target.js';
 
 export function acrossDoorsScenarios(target: () => Target, address: () => string) {
   async function native() {
-    const broker = await connect(address());
-    onTestFinished(() => broker.close());
+    const broker = await openNative(address());
     const name = uniqueName();
     await broker.createTopic(name);
     await broker.createSubscription(name, { topic: name });

@@ -65,8 +65,10 @@ export function differenceScenarios(target: () => Target) {
       const { channel } = await open(target());
       const queue = await declare(channel, { 'x-consumer-timeout': 100 });
       await send(channel, queue, ['m']);
-      const messages = await (await collect(channel, queue)).reach(2);
-      expect(messages[1]!.fields.redelivered).toBe(true);
+      await (await collect(channel, queue)).reach(1);
+      const other = (await open(target())).channel;
+      expect((await nextMessage(other, queue)).fields.redelivered).toBe(true);
+      expect((await channel.checkQueue(queue)).consumerCount).toBe(1);
     });
 
     test('a quorum queue with no dead-letter exchange has no default delivery limit', async () => {

@@ -1,6 +1,8 @@
 import type { Target } from '../support/target.js';
 import { consumingScenarios } from './consuming.js';
+import { detailScenarios } from './details.js';
 import { errorScenarios } from './errors.js';
+import { keepingScenarios } from './keeping.js';
 import { queueScenarios } from './queues.js';
 import { routingScenarios } from './routing.js';
 import { stompScenarios } from './stomp.js';
@@ -14,4 +16,6 @@ export function scenarios(target: () => Target, rabbitMajor = 4) {
   errorScenarios(target);
   wireScenarios(target);
   stompScenarios(target);
+  keepingScenarios(target, rabbitMajor);
+  detailScenarios(target, rabbitMajor);
 }

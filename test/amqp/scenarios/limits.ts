@@ -197,7 +197,7 @@ export function limitScenarios(target: () => Target) {
         async (amqpBytes, stompBytes) => {
           const [raw, text] = await Promise.all([rawOpen(target()), rawStomp(target())]);
           raw.write(amqpBytes, padding);
-          text.socket.write(Buffer.concat([stompBytes, padding]));
+          text.socket.write(Buffer.concat([stompBytes, padding, Buffer.from('BAD\n\n\0')]));
           expect((await raw.next('connection.close')).replyCode).not.toBe(541);
           expect(await text.next('ERROR')).not.toContain('INTERNAL_ERROR');
           for (const { socket } of [raw, text]) socket.destroy();

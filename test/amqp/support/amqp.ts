@@ -45,6 +45,15 @@ export async function send(
   await channel.waitForConfirms();
 }
 
+/** amqplib encodes the methods of transactions, and has no calls for them. */
+export function transact(channel: Channel, method: 'select' | 'commit') {
+  const id = (90 << 16) | (method === 'select' ? 10 : 20);
+  const caller = channel as Channel & { rpc(...args: unknown[]): Promise<unknown> };
+  return caller.rpc(id, {}, id + 1);
+}
+
+export const numbered = (count: number) => Array.from({ length: count }, (_, index) => `${index}`);
+
 export const bodiesOf = (messages: { content: Buffer }[]) =>
   messages.map(({ content }) => String(content));
 

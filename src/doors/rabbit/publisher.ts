@@ -1,0 +1,79 @@
+/** Waits until the messages up to `last` have been stored or have failed. */
+interface Waiter {
+  /** An ack stands only if none of the messages after this one fails. Undefined for any other. */
+  readonly since: number | undefined;
+  readonly last: number;
+  readonly run: (failed: boolean) => void;
+  next?: Waiter;
+}
+
+/** The messages of one AMQP channel or STOMP client. They are numbered from 1, and end in order. */
+export class Publisher {
+  sent = 0;
+  /** The client has had a confirm or a nack for those up to this one. */
+  told = 0;
+  #ended = 0;
+  #lastFailed = 0;
+  #lastUnconfirmed = 0;
+  #first: Waiter | undefined;
+  #last: Waiter | undefined;
+
+  get isIdle(): boolean {
+    return this.#ended === this.sent;
+  }
+
+  /**
+   * Counts a message, and says whether it must wait for room rather than be refused: so must one
+   * whose refusal the client would not hear of, and any behind such a one.
+   */
+  begin(isConfirmed: boolean): boolean {
+    this.sent++;
+    if (isConfirmed && this.#lastUnconfirmed <= this.#ended) return false;
+    this.#lastUnconfirmed = this.sent;
+    return true;
+  }
+
+  end(failed: boolean): void {
+    this.#ended++;
+    if (failed) this.#lastFailed = this.#ended;
+    while (this.#first && this.#first.last <= this.#ended) {
+      const { since, run, next } = this.#first;
+      this.#first = next;
+      if (!next) this.#last = undefined;
+      run(this.#failedAfter(since));
+    }
+  }
+
+  /** Calls back when all that has been sent has ended, with whether any after `since` failed. */
+  whenEnded(since: number | undefined, run: (failed: boolean) => void): void {
+    if (this.isIdle) run(this.#failedAfter(since));
+    else this.#append({ since, last: this.sent, run });
+  }
+
+  /** Fails the acks that wait, and gives the span of the messages that they waited for. */
+  failAcks(): { since: number; last: number } {
+    const span = { since: Infinity, last: 0 };
+    let waiter = this.#first;
+    this.#first = this.#last = undefined;
+    for (; waiter; waiter = waiter.next) {
+      if (waiter.since === undefined) {
+        this.#append({ ...waiter, next: undefined });
+        continue;
+      }
+      span.since = Math.min(span.since, waiter.since);
+      span.last = waiter.last;
+      waiter.run(true);
+    }
+    return span;
+  }
+
+  #failedAfter(since: number | undefined): boolean {
+    return since !== undefined && this.#lastFailed > since;
+  }
+
+  #append(waiter: Waiter): void {
+    if (this.#last) this.#last.next = waiter;
+    else this.#first = waiter;
+    this.#last = waiter;
+  }
+}
