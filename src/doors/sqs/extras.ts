@@ -1,3 +1,4 @@
+import type { Stamp } from '#gen/api';
 import { bufferOf, isRecord, parseJson } from './text.js';
 
 type Extras = Record<string, Uint8Array>;
@@ -26,4 +27,9 @@ export function withExtra(extras: Extras, key: string, value: Strings): Extras {
 export function without(strings: Strings, keys: readonly string[]): Strings {
   const unwanted = new Set(keys);
   return Object.fromEntries(Object.entries(strings).filter(([key]) => !unwanted.has(key)));
+}
+
+/** Until a resource of format 1 has been migrated, apply does not see what its extras stand for. */
+export function isUnmigrated({ stamp }: { readonly stamp: Stamp | null }): boolean {
+  return !stamp?.featureLevel;
 }

@@ -5,6 +5,7 @@ import type { Ref } from '../../../model/names.js';
 import { messageIdOf, sequenceNumberOf } from '../addresses.js';
 import type { Call, Result } from '../call.js';
 import { AwsError, invalid, missing } from '../errors.js';
+import { isUnmigrated } from '../extras.js';
 import { AWS_LIMITS } from '../limits.js';
 import type { Params } from '../params.js';
 import type { Outcome } from './batch.js';
@@ -16,7 +17,7 @@ import { addDetails, detailsOf } from './conversion.js';
 export interface Destination {
   readonly ref: Ref;
   readonly isFifo: boolean;
-  readonly settings: Pick<Topic, 'deduplicateByContent' | 'deduplicatePerKey'>;
+  readonly settings: Pick<Topic, 'deduplicateByContent' | 'deduplicatePerKey' | 'stamp'>;
   readonly maxMessageBytes: number;
 }
 
@@ -88,7 +89,7 @@ export async function store(
   for (const message of messages) {
     if (traceHeader && !detailsOf(message).traceHeader) addDetails(message, { traceHeader });
     if (service === 'sqs' && broker.user !== '') addDetails(message, { sender: broker.user });
-    if (isFifo && settings.deduplicatePerKey && broker.featureLevel === 1) scopeToGroup(message);
+    if (isFifo && settings.deduplicatePerKey && isUnmigrated(settings)) scopeToGroup(message);
   }
   const { firstId, exceptions } = await broker.publish({
     to: service === 'sqs' ? 'subscription' : 'topic',
@@ -114,7 +115,7 @@ function tooLong({ size }: Outgoing, maxBytes: number): AwsError {
   );
 }
 
-/** Apply does this itself from feature level 2. */
+/** As apply does, once it can see `deduplicatePerKey`. */
 function scopeToGroup(message: Message): void {
   const { orderingKey, deduplicationId } = message;
   addDetails(message, { deduplicationId });

@@ -1,7 +1,9 @@
 import { hash } from 'node:crypto';
+import type { Subscription } from '#gen/api';
 import type { Delivery } from '../../../model/messaging.js';
 import { ACCOUNT, arnOf, messageIdOf, sequenceNumberOf } from '../addresses.js';
 import type { Call, Result } from '../call.js';
+import { isUnmigrated } from '../extras.js';
 import { AWS_LIMITS } from '../limits.js';
 import type { Queue } from '../queues/queue.js';
 import { NO_VISIBILITY_MS, queueOf, waitMsOf } from '../queues/queue.js';
@@ -30,7 +32,7 @@ export async function receiveMessage(call: Call): Promise<Result> {
 
   const deliveries = await broker.pull(ref, {
     maxMessages: params.integer('MaxNumberOfMessages', 1, AWS_LIMITS.batchEntries) ?? 1,
-    leaseMs: visibility === undefined ? undefined : visibility * 1000 || NO_VISIBILITY_MS,
+    leaseMs: leaseMsOf(subscription, visibility),
     waitMs: wait === undefined ? waitMsOf(subscription) : wait * 1000,
     maxPerKey: isFifo ? AWS_LIMITS.batchEntries : 1,
     requestId,
@@ -62,6 +64,13 @@ export async function receiveMessage(call: Call): Promise<Result> {
     };
   });
   return { Messages };
+}
+
+function leaseMsOf(queue: Subscription, visibility: number | undefined): number | undefined {
+  if (visibility !== undefined) return visibility * 1000 || NO_VISIBILITY_MS;
+  return isUnmigrated(queue) && queue.ackDeadlineMs === NO_VISIBILITY_MS
+    ? NO_VISIBILITY_MS
+    : undefined;
 }
 
 function attributeMatcher(patterns: readonly string[]): (name: string) => boolean {
