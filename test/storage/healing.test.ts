@@ -110,3 +110,23 @@ test('a follower that returns fetches only what it lacks, and disks then follow 
     );
   }
 });
+
+test('a namespace whose name starts with the last character of Unicode keeps its quota', async () => {
+  const name = '\u{10ffff}z';
+  const client = await clientOf();
+  await client.setNamespace(name, { maxBytes: 12_345 });
+  const follower = await cluster.follower();
+  const local = await clientOf([cluster.addresses[cluster.nodes.indexOf(follower)]]);
+  await local.listNamespaces();
+  // Only a row that has been saved is read by a scan, and not replayed.
+  const applied = (await follower.metric('wherry_raft_applied_index'))!;
+  await until(() => follower.metric('wherry_replica_checkpoint_index')).toBeGreaterThanOrEqual(
+    applied,
+  );
+  await follower.stop();
+  await follower.start();
+  await follower.ready();
+  expect(await local.listNamespaces()).toContainEqual(
+    expect.objectContaining({ name, maxBytes: 12_345 }),
+  );
+});
