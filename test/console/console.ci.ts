@@ -70,14 +70,19 @@ test('an edit changes only what was edited, and typing outlasts a refresh', asyn
     ordered: true,
     maxMessages: 0,
     ackDeadlineMs: 1234,
-    deadLetter: { maxAttempts: 3, routingKey: 'k' },
+    deadLetter: { topic: 'dead', maxAttempts: 3, routingKey: 'k' },
   });
   const page = await visit('subscriptions', { name: 's' });
+  await shows(page.locator('main'), 'Its dead-letter target does not exist');
   await press(page, 'Edit');
   await page.getByText('Retries and dead letters').click();
   await page.getByLabel('Most attempts').fill('7');
   await page.getByLabel('Guarantee').selectOption({ label: 'exactly once' });
-  const { settings } = await broker.updateSubscription('s', { delayMs: 5000, paused: true });
+  const { settings } = await broker.updateSubscription('s', {
+    delayMs: 5000,
+    paused: true,
+    deadLetter: { topic: 'other', maxAttempts: 3, routingKey: 'k' },
+  });
   await shows(page.locator('main'), 'Delivery is paused');
   await submit(page, 'Save', {
     'Ack deadline': '0.1',
@@ -101,8 +106,11 @@ test("manages a topic, its bindings and its namespace's quota", async () => {
   await broker.createSubscription('s');
   const page = await visit('topics', { name: 't' });
   await press(page, 'Add binding');
-  await page.getByRole('dialog').getByText('Filter').click();
+  await submit(page, 'Bind', { 'To subscription': 's', 'Binding key': 'eu' });
+  await shows(page.getByRole('alert'), 'does not route by key');
+  await page.getByRole('dialog').getByText('Filter', { exact: true }).click();
   await submit(page, 'Bind', {
+    'Binding key': '',
     'To subscription': 's',
     'Only if attribute': 'region',
     Equals: 'eu',
@@ -123,6 +131,17 @@ test("manages a topic, its bindings and its namespace's quota", async () => {
   await press(row, 'Set quota');
   await submit(page, 'Save', { Quota: '2048' });
   await shows(row, '2 GiB');
+  await press(row, 'Set quota');
+  await page.getByRole('dialog').getByText('Limits', { exact: true }).click();
+  await submit(page, 'Save', { Subscriptions: '9' });
+  await closed(page);
+  expect(await broker.listNamespaces()).toContainEqual(
+    expect.objectContaining({
+      name: namespace,
+      maxBytes: 2 ** 31,
+      limits: { maxSubscriptions: 9 },
+    }),
+  );
 });
 
 test('HTML in a name, body, attribute or reason stays text, and a parked message is redriven', async () => {

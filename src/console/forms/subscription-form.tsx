@@ -61,17 +61,27 @@ export function EditSubscription({ subscription }: { subscription: Subscription 
   const { call } = useSession();
   const { namespace, name } = subscription;
   async function save(form: FormData): Promise<string> {
-    const changes: Partial<Subscription> = changesOf(SUBSCRIPTION_FIELDS, form, subscription);
+    const { subscription: latest } = await call('AdminService/GetSubscription', {
+      namespace,
+      name,
+    });
+    const changes: Partial<Subscription> = changesOf(
+      SUBSCRIPTION_FIELDS,
+      form,
+      subscription,
+      latest!,
+    );
+    const { deadLetter } = changes;
+    // The form does not show the routing key, which means nothing once the target is gone.
+    if (deadLetter && !deadLetter.topic && !deadLetter.subscription && !deadLetter.byRoutingKey)
+      deadLetter.routingKey = null;
     if (changes.push && !changes.push.url) changes.push = null;
     const fields = Object.keys(changes);
     if (fields.length === 0) return 'Nothing was changed.';
     await call('AdminService/UpdateSubscription', {
       subscription: { ...changes, namespace, name },
       fields,
-      // A policy is replaced whole, with the parts of it that the form was opened with.
-      ifVersion: Object.values(changes).some((value) => value instanceof Object)
-        ? subscription.stamp!.version
-        : undefined,
+      ifVersion: latest!.stamp!.version,
     });
     return `Saved ${name}.`;
   }

@@ -56,8 +56,16 @@ function enteredValue({ path, kind, units }: Field, form: FormData): Value {
   return units ? Math.round(Number(text) * Number(textOf(form, `${path}:unit`))) : Number(text);
 }
 
-/** Only the top-level settings that the form changes, so that an edit overwrites no others. */
-export function changesOf(groups: readonly FieldGroup[], form: FormData, current: object): Holder {
+/**
+ * Only the top-level settings that the form changes, so that an edit overwrites no others.
+ * `current` is what the form was opened with, and the rest of a changed policy comes from `latest`.
+ */
+export function changesOf(
+  groups: readonly FieldGroup[],
+  form: FormData,
+  current: object,
+  latest = current,
+): Holder {
   const changes: Holder = {};
   for (const field of groups.flatMap((group) => group.fields)) {
     // A disabled input is not in the form's data.
@@ -65,7 +73,7 @@ export function changesOf(groups: readonly FieldGroup[], form: FormData, current
     const value = enteredValue(field, form);
     if (value === valueOf(field, current)) continue;
     const [outer = '', inner] = field.path.split('.');
-    const policy = (changes[outer] ?? (current as Holder)[outer]) as Holder | undefined;
+    const policy = (changes[outer] ?? (latest as Holder)[outer]) as Holder | undefined;
     changes[outer] = inner === undefined ? value : { ...policy, [inner]: value };
   }
   return changes;
