@@ -13,7 +13,7 @@ import { ForkError } from './lineage.js';
 import type { Channel } from './peer/channel.js';
 import { formatAddress } from './peer/network.js';
 import { Repair } from './repair/repair.js';
-import { salvageEntries, salvageFiles } from './salvage.js';
+import { keepSetAside, salvageEntries, salvageFiles } from './salvage.js';
 import { Scout } from './scout.js';
 import { readSkips } from './skips.js';
 import { NO_DATA, Vigil, type Standing } from './vigil.js';
@@ -296,13 +296,16 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   #salvage({ message: reason, index }: ForkError, standing: Standing): void {
-    const { storage } = this.#files;
+    const { storage, identity } = this.#files;
     const advice = 'This node keeps their commands: run "wherry salvage" on its data directory';
     this.#host.logger.error({ reason }, `The cluster has lost confirmed entries. ${advice}`);
     const replaceFiles = async (): Promise<void> => {
       await salvageEntries(this.#place, storage, index, storage.lastIndex);
       this.salvageFiles = (await salvageFiles(this.#place)).length;
+      // A message that was carried out of a freed entry is no longer in a command that names its queue.
+      const isPartial = index <= storage.floor.index;
       await this.#replaceFiles(reason);
+      if (isPartial) await keepSetAside(this.#place, identity.memberId);
     };
     this.#startOver('its files hold entries that the cluster has lost', replaceFiles, standing);
   }

@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { SQS } from '@aws-sdk/client-sqs';
 import amqp from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
 import { type LocalCluster, type LocalNode, startCluster } from '../../cluster/index.js';
 import { connect } from '../../src/client/index.js';
+import { optionsFor } from '../sqs/clients.js';
 import { runWherry, tempDir } from '../support/index.js';
 import { numbered, until } from './harness.js';
 
@@ -107,6 +109,44 @@ test('after a rollback that cannot be told, salvage brings the messages back', a
   expect(readdirSync(leader.dataDir).filter((name) => name.startsWith('salvage'))).toEqual([]);
   await until(warnings).toEqual([]);
 }, 120_000);
+
+test.each(['a restore', 'a copy'])(
+  'no id or receipt handle is issued again after %s',
+  async (way) => {
+    const cluster = await start(1, { doors: 'grpc,sqs' });
+    const [node] = cluster.nodes;
+    const sqs = new SQS(optionsFor(new URL(node.httpUrl).origin));
+    onTestFinished(() => sqs.destroy());
+    const { QueueUrl } = await sqs.createQueue({ QueueName: 'orders' });
+    const saved = join(tempDir(), 'saved');
+    await runWherry(['backup', `${saved}.backup`, '--address', cluster.addresses[0]]);
+    await node.stop();
+    cpSync(node.dataDir, saved, { recursive: true });
+    await cluster.start();
+    const sendAndReceive = async () => {
+      await sqs.sendMessage({ QueueUrl, MessageBody: 'order' });
+      return (await sqs.receiveMessage({ QueueUrl })).Messages![0];
+    };
+    const before = await sendAndReceive();
+
+    await node.stop();
+    rmSync(node.dataDir, { recursive: true });
+    if (way === 'a restore')
+      await runWherry(['restore', `${saved}.backup`, '--data-dir', node.dataDir]);
+    else cpSync(saved, node.dataDir, { recursive: true });
+    await cluster.start();
+    const after = await sendAndReceive();
+    expect(after.MessageId).not.toBe(before.MessageId);
+    await Promise.allSettled([
+      sqs.deleteMessage({ QueueUrl, ReceiptHandle: before.ReceiptHandle }),
+    ]);
+    const { ReceiptHandle } = after;
+    await sqs.changeMessageVisibility({ QueueUrl, ReceiptHandle, VisibilityTimeout: 0 });
+    const { Messages } = await sqs.receiveMessage({ QueueUrl, WaitTimeSeconds: 10 });
+    expect(Messages).toMatchObject([{ MessageId: after.MessageId }]);
+  },
+  120_000,
+);
 
 test('a node that fails on an entry names it, and skip gets it past', async () => {
   const cluster = await start(1);

@@ -104,6 +104,23 @@ test.each([
   expect(cluster.leader!.replica!.figures().voters).toBe(3);
 });
 
+test('a node that has freed some of the lost entries keeps its whole directory too', async () => {
+  const { cluster, a, b, c, churn } = await setUp(1, { tuning: { trailBytes: 0 } });
+  await cluster.run(500);
+  const copy = b.disk.copy(false);
+  c.kill();
+  await churn(15);
+  a.kill();
+  cluster.checker.forked = true;
+  b.replaceDisk(copy);
+  for (const node of [b, c]) node.start();
+  await cluster.until('the others to serve', () => c.replica?.problem === '');
+  a.start();
+  await cluster.until('a to serve', () => !!salvageOf(a) && a.replica?.problem === '');
+  await cluster.run(1000);
+  expect(a.disk.find(/^\/data\/forked-\w+\/(manifest|data\/rows)/)).toHaveLength(2);
+});
+
 test('a node with a later term cannot make a majority give up what it has confirmed since', async () => {
   const { cluster, workload, a, b, c, finish } = await setUp();
   await cluster.run(500);

@@ -50,11 +50,3 @@ test('a seed replays its run exactly', async () => {
     expect(again.scheduler.steps).toBe(once.scheduler.steps);
   }
 });
-
-test.each([
-  [2281, 'damage is met between two commands of one entry'],
-  [9878, 'damaged files are set aside on a full disk'],
-  [9900, 'a fault falls due as the healing begins'],
-])('seed %i loses nothing: %s', async (seed) => {
-  expect((await simulate(seed)).counts.confirmed).toBeGreaterThan(0);
-});

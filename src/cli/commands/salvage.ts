@@ -5,7 +5,12 @@ import { encodeBatches } from '../../broker/write-encoding.js';
 import { publishAsIs } from '../../client/cluster-admin.js';
 import type { Client } from '../../client/types/client.js';
 import { hasCode, messageOf, WherryError } from '../../model/errors.js';
-import { readSalvage, replaceSalvage, salvageFiles } from '../../replica/salvage.js';
+import {
+  forkedDirectories,
+  readSalvage,
+  replaceSalvage,
+  salvageFiles,
+} from '../../replica/salvage.js';
 import { decodeWrite, encodeCommand } from '../../state/command.js';
 import { nodeDisk } from '../../storage/index.js';
 import { checkOwner, type Report } from './offline.js';
@@ -29,7 +34,13 @@ export async function salvage(client: Client, directory: string): Promise<Report
   if (left.length > 0) {
     lines.push(`Put that right and run this again, or delete the salvage files in ${directory}.`);
   }
-  return { result: { published, left }, text: lines.join('\n'), failed: left.length > 0 };
+  const forked = await forkedDirectories(place);
+  for (const name of forked) {
+    lines.push(
+      `${name} there may hold more. To read it, run "wherry recover" on it, and serve it alone.`,
+    );
+  }
+  return { result: { published, left, forked }, text: lines.join('\n'), failed: left.length > 0 };
 }
 
 class Republication {
