@@ -161,7 +161,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       memberId,
       name,
       peerAddress: this.#peerAddress,
-      run: this.#run,
+      run: driver ? this.#run : '',
       featureLevel: this.#host.featureLevelMax,
       empty: !clusterId && !this.#broken && !storage.damage,
       hasLeader: !!driver?.raft.leader,

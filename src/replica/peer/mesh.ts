@@ -150,6 +150,7 @@ export class Mesh {
     channel.onHello = (peer) => {
       if (peer.clusterId !== clusterId) return channel.close('it is not in this cluster');
       if (peer.memberId !== member.id) return channel.close('another member answers there');
+      if (!peer.run) return channel.close('it is starting or catching up');
       this.#dialling.delete(key);
       this.accept(channel, peer, lane, memberId);
     };
