@@ -221,12 +221,8 @@ export class GuardedBroker extends GuardedMessaging implements Broker {
 
   /** A seek can bring in what a snapshot or any upstream topic kept from before the subscription was bound. */
   seek(...[subscription, target]: Args<'seek'>): Returns<'seek'> {
-    return this.rework('seek', subscription, async () => {
+    return this.rework('seek', subscription, () => {
       if ('snapshot' in target) this.guard.need(CONSUME, target.snapshot);
-      for (const { namespace, topic: name } of await this.inner.listBindings({ subscription })) {
-        const topic = await this.inner.getTopic({ namespace, name }, { cached: true });
-        if (topic.retentionMs > 0) this.guard.need(CONSUME, topic);
-      }
       const scopes = this.guard.account.scopesOf(CONSUME);
       return this.inner.seek(subscription, target, { scopes });
     });

@@ -221,6 +221,68 @@ describe('indirect paths', () => {
     await expectCode((await shop.as([['consume'], 'late'])).seek('late', 'beginning'), 'FORBIDDEN');
   });
 
+  test('nor does a seek or a start time bring in that of a topic further up', async () => {
+    const { admin, as } = await newNamespace();
+    await admin.createTopic('kept', { retentionMs: 60_000 });
+    await admin.createTopic('mine');
+    await admin.publish('kept', 'secret');
+    await admin.bind({ topic: 'kept', targetTopic: 'mine' });
+    const user = await as([RIGHTS, 'mine*']);
+    await user.createSubscription('mine', { topic: 'mine' });
+    await expectCode(user.seek('mine', 'beginning'), 'FORBIDDEN');
+    const early = { topic: 'mine', startAt: 'beginning' } as const;
+    await expectCode(user.createSubscription('mine2', early), 'FORBIDDEN');
+    expect(await user.peek('mine')).toEqual([]);
+    await (await as([['consume'], '*'])).seek('mine', 'beginning');
+    expect(await user.peek('mine')).toHaveLength(1);
+  });
+
+  test('a binding from a hidden topic or namespace is hidden', async () => {
+    const [{ namespace, admin, as }, other] = [await newNamespace(), await newNamespace()];
+    await other.admin.bind({ topic: 't', subscription: 's', targetNamespace: namespace });
+    const [whole, part] = [await as([RIGHTS, '*']), await as([RIGHTS, 's'])];
+    expect(await admin.listBindings({ subscription: 's' })).toHaveLength(2);
+    expect(await whole.listBindings({ subscription: 's' })).toMatchObject([{ topic: 't' }]);
+    expect(await part.listBindings({ subscription: 's' })).toEqual([]);
+    expect(await part.listBindings()).toEqual([]);
+    expect((await part.describeSubscription('s')).bindings).toEqual([]);
+  });
+
+  test("a namespace's total leaves out hidden queues", async () => {
+    const { namespace, admin } = await newNamespace();
+    await admin.publish({ subscription: 's' }, Buffer.alloc(1000));
+    await admin.publish({ subscription: 'other' }, Buffer.alloc(50_000));
+    const totalsFor = async (name: string) => {
+      const { token } = await secured.user({ namespace, name, rights: ['consume'] });
+      const [{ usedBytes }] = await (await secured.connect(token)).listNamespaces();
+      return usedBytes;
+    };
+    expect(await totalsFor('s')).toBe(1000);
+    expect(await totalsFor('*')).toBeGreaterThanOrEqual(51_000);
+  });
+
+  test('a refusal does not name a hidden queue', async () => {
+    const { admin, as } = await newNamespace();
+    await admin.createSubscription('hidden', { topic: 't', maxMessages: 1 });
+    await admin.publish('t', 'x');
+    const refusalOf = (client) => client.publish('t', 'y').catch((error) => error);
+    expect((await refusalOf(admin)).message).toContain('hidden');
+    const refusal = await refusalOf(await as([['publish'], 't']));
+    expect(refusal).toMatchObject({ code: 'REFUSED', message: expect.stringContaining('full') });
+    expect(refusal.message).not.toContain('hidden');
+  });
+
+  test('a topic takes only a schema that its maker may see', async () => {
+    const { token } = await secured.user({ namespace: shop.namespace, name: '*', rights: RIGHTS });
+    const topic = { name: 'typed', schema: { namespace: 'elsewhere', name: 'order' } };
+    const { code } = await secured.call(
+      'CreateTopic',
+      encodeRequest('CreateTopic', { topic }),
+      token,
+    );
+    expect(code).toBe('FORBIDDEN');
+  });
+
   test("another subscription's ack ID does nothing", async () => {
     await shop.admin.publish('t', 'x');
     const [{ ackId }] = await shop.admin.pull('s');
