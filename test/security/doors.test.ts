@@ -121,7 +121,8 @@ const DOORS: Record<string, Door> = {
   },
   STOMP: {
     unknown: /needs credentials|credentials are wrong|Access refused/,
-    forbidden: /has no \w* ?right/,
+    // A vhost that is hidden from the user is answered as one that does not exist.
+    forbidden: /has no \w* ?right|there is no vhost/,
     publish: async (login, name) => (await openStomp(login)).send(`/queue/${name}`),
     async consume(login, name) {
       const messages = await (await openStomp(login)).subscribe(`/queue/${name}`);

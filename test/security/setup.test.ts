@@ -232,7 +232,7 @@ describe('a secured node', () => {
     expect(added.stdout + added.stderr).not.toContain(secret);
     expect(await isUser(secret)).toBe(true);
     await Promise.all([
-      wherry(`user remove-credential billing ${/token (\w+)/.exec(added.stdout)![1]}`),
+      wherry(`user remove-credential billing ${/with the id (\w+)/.exec(added.stdout)![1]}`),
       wherry('user update billing --allow consume,manage:*'),
     ]);
     expect((await wherry('user list')).stdout).toMatch(
