@@ -236,7 +236,7 @@ describe('a secured node', () => {
       wherry('user update billing --allow consume,manage:*'),
     ]);
     expect((await wherry('user list')).stdout).toMatch(
-      /billing +shop +consume,manage:\*\/\* +token:\w+\n/,
+      /billing +shop +consume,manage:\*\/\* +token:\w+\s(?!token)/,
     );
     expect([await isUser(secret), await isUser(token)]).toEqual([false, true]);
     await wherry('user delete billing');
