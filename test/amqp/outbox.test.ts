@@ -24,7 +24,7 @@ import { RUNS } from './support/fuzz.js';
 const { ACTION_ACK: ACK, ACTION_NACK: NACK } = Action;
 const QUEUE = queueOf(new Subscription({ name: 'q' }));
 const IDLE = 2;
-const QUIET = { fail() {}, onHeld() {}, onLost() {} };
+const QUIET = { fail() {}, onUnderWay() {}, onHeld() {}, onLost() {} };
 const at = (position: number) => ({ subscriptionId: 1, lease: 1, position });
 const held = (position: number, published: number) => ({
   ...at(position),

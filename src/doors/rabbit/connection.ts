@@ -2,7 +2,7 @@ import type { Broker, Credentials } from '../../model/broker.js';
 import { hasCode, type WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import type { DoorContext } from '../door.js';
-import type { Claim } from '../intake.js';
+import type { Claim, Intake } from '../intake.js';
 import type { AckPool } from './ack-pool.js';
 import { Inbox } from './bytes.js';
 import { RabbitError } from './errors.js';
@@ -22,6 +22,8 @@ const ORPHAN_MS = 300_000;
 const ORPHAN_BYTES = 64 * 1024;
 /** One connection repeats a warning no more often than this. */
 const WARNING_MS = 60_000;
+/** Each node's publishes under way that would join its intake if they were refused. */
+const UNDER_WAY = new WeakMap<Intake, number>();
 
 /** The life of an AMQP or STOMP connection: frames in order, back-pressure, heartbeats and its end. */
 export abstract class Connection {
@@ -41,6 +43,7 @@ export abstract class Connection {
   readonly #warnedAt = new Map<string, number>();
   #orphanTimer: NodeJS.Timeout | undefined;
   #partBytes = 0;
+  #bytesUnderWay = 0;
   #deadline: NodeJS.Timeout;
   #login: { broker: Broker; credentials: Credentials } | undefined;
   #released = Promise.resolve();
@@ -137,6 +140,11 @@ export abstract class Connection {
       ackPool: this.#ackPool,
       vhost,
       fail: (error) => this.fail(error),
+      onUnderWay: (change) => {
+        const { intake } = this.context;
+        this.#bytesUnderWay += change;
+        UNDER_WAY.set(intake, (UNDER_WAY.get(intake) ?? 0) + change);
+      },
       onHeld: () => this.#heldChanged(),
       onLost: (count, why) =>
         this.#warn(`messages without confirms were not stored: ${why}`, { count }),
@@ -232,7 +240,7 @@ export abstract class Connection {
     this.#warnedAt.set(text, now);
     const { address } = this.#transport;
     const namespace = this.session?.vhost.namespace;
-    this.context.logger.warn({ door: this.#door, address, namespace, ...details }, text);
+    this.context.logger.warn({ address, namespace, ...details }, text);
   }
 
   /** A client that has gone holds nothing, but its messages go on waiting for room for a while. */
@@ -303,16 +311,20 @@ export abstract class Connection {
     if (!this.session || this.failed || this.#ended) return undefined;
     const { outbox, broker } = this.session;
     if (outbox.blockedBy && !this.#readsAhead(this.session)) return outbox.nextRound();
+    // Or a quota could hand back more than the node can hold.
+    if (this.#bytesUnderWay > 0 && this.#intakeShare() >= 1 / 2) return outbox.returned();
     return outbox.fullness() ?? broker.congestion;
   }
 
   /** A blocked client is read on while memory allows, as its acks may make the room that it waits for. */
   #readsAhead({ outbox, budget }: Session): boolean {
     const share = budget.hasDeliveries ? 3 / 4 : 1 / 4;
-    return (
-      outbox.heldBytes < LIMITS.unconfirmedBytes &&
-      this.context.intake.bytes < share * LIMITS.intakeBytes
-    );
+    return outbox.heldBytes < LIMITS.unconfirmedBytes && this.#intakeShare() < share;
+  }
+
+  #intakeShare(): number {
+    const { intake } = this.context;
+    return (intake.bytes + (UNDER_WAY.get(intake) ?? 0)) / LIMITS.intakeBytes;
   }
 
   #wait(work: Promise<void>): void {

@@ -30,6 +30,8 @@ export interface OpenSettle extends Settle {
 
 export interface OutboxEvents {
   fail(error: unknown): void;
+  /** More or fewer bytes are under way that would be held back if they were refused. */
+  onUnderWay(change: number): void;
   /** `blockedBy` or `heldBytes` has changed. */
   onHeld(): void;
   /** Messages of a publisher that takes no confirms have not been stored, and will not be. */
@@ -91,7 +93,7 @@ export class Outbox {
     this.#calls = new Calls((error) => events.fail(error));
     this.#publishes = new Calls((error) => events.fail(error));
     this.#holdback = new Holdback(broker, {
-      returned: () => new Promise((resolve) => this.#publishes.begin<void>(0, resolve)()),
+      returned: () => this.returned(),
       end: (item, outcome) => {
         this.#calls.begin<void>(0, () => report([item], [outcome]))();
         item.publisher.end(isFailure(outcome));
@@ -214,6 +216,11 @@ export class Outbox {
     return new Promise((resolve) => this.after(resolve, publisher));
   }
 
+  /** Resolves when the publishes that have been sent are answered. */
+  returned(): Promise<void> {
+    return new Promise((resolve) => this.#publishes.begin<void>(0, resolve)());
+  }
+
   /** Resolves when nothing is held back any more. */
   async unblocked(): Promise<void> {
     if (!this.blockedBy) return;
@@ -265,13 +272,17 @@ export class Outbox {
       return true;
     }
     this.#burst.sent(batch.length);
+    if (waits) this.#events.onUnderWay(bytes);
     const finish = this.#calls.begin(bytes, (outcomes: readonly Outcome[]) => {
       this.#burst.confirmed(batch.length);
       report(outcomes.length < batch.length ? batch.slice(0, outcomes.length) : batch, outcomes);
       this.flushSoon();
     });
     const returned = this.#publishes.begin(0, (outcomes: Outcome[]) => {
-      if (waits) this.#holdRefused(batch, outcomes);
+      if (waits) {
+        this.#events.onUnderWay(-bytes);
+        this.#holdRefused(batch, outcomes);
+      }
       outcomes.forEach((outcome, index) => batch[index]!.publisher.end(isFailure(outcome)));
       finish(outcomes);
       this.flushSoon();

@@ -60,6 +60,21 @@ export function refusalScenarios(target: () => Target, node: () => Node) {
       await expect.poll(() => notices.at(-1), PATIENCE).toBe('unblocked');
     });
 
+    test('publishers with more to send than a node can hold all keep their connections', async () => {
+      const { connect, channel, out, quota } = await tenant();
+      await quota(3_000_000);
+      const publishers = await Promise.all(numbered(6).map(() => connect()));
+      const body = Buffer.alloc(100_000);
+      for (const { plain } of publishers)
+        for (let count = 0; count < 150; count++) plain.sendToQueue(out, body);
+      for (const { blocked } of publishers) await blocked();
+      let count = 0;
+      await channel.consume(out, () => count++, { noAck: true });
+      await quota(0);
+      await expect.poll(() => count, PATIENCE).toBe(900);
+      expect(publishers.flatMap(({ errors }) => errors)).toEqual([]);
+    });
+
     test('its own acks make the room, even on the same channel', async () => {
       const { connect, out, quota } = await tenant();
       await quota(50_000);
