@@ -1,4 +1,4 @@
-import { until } from '../../cluster/harness/wait.js';
+import { inParallel, until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { Ballast } from '../ballast.js';
 import { type Fault, NO_HOLD } from '../fault.js';
@@ -13,17 +13,17 @@ const BALLAST_BODIES = (2 * FREE_BYTES) / BODY_BYTES;
 const SEGMENTS_TO_PASS = 12;
 
 /** Passes messages through the others until their logs no longer reach back to `absent`. */
-async function leaveBehind(rig: Rig, absent: LocalNode, body: Buffer): Promise<void> {
+async function leaveBehind(rig: Rig, absent: LocalNode): Promise<void> {
   const reclaimed = async (node: LocalNode): Promise<number> =>
     (await node.metric('wherry_log_segments_freed_total'))! +
     (await node.metric('wherry_log_segments_rewritten_total'))!;
   const others = rig.others(absent);
   const before = await Promise.all(others.map(reclaimed));
-  let passedBytes = 0;
+  const body = Buffer.alloc(TUNING.segmentBytes / 4);
+  let passed = 0;
   const isBehind = async (): Promise<boolean> => {
-    await rig.admin.publish({ subscription: PASSING }, body);
-    passedBytes += body.length;
-    if (passedBytes < SEGMENTS_TO_PASS * TUNING.segmentBytes) return false;
+    await inParallel(4, 4, () => rig.admin.publish({ subscription: PASSING }, body));
+    if (++passed < SEGMENTS_TO_PASS) return false;
     const now = await Promise.all(others.map(reclaimed));
     return now.every((count, at) => count >= before[at]! + SEGMENTS_TO_PASS);
   };
@@ -45,7 +45,7 @@ export const tightReturn: Fault = {
     await ballast.check(node);
     await rig.kill(node);
     await rig.disk(node).fill(FREE_BYTES);
-    await leaveBehind(rig, node, ballast.body);
+    await leaveBehind(rig, node);
     await rig.settle();
     await ballast.check(node);
     const fired = Boolean(await node.metric('wherry_replica_snapshots_installed_total'));
