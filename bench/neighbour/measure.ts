@@ -49,7 +49,10 @@ export function beside(abuse: Abuse, { expectsRefusals = false } = {}): Measure<
 
     const scene = new Scene(trial, neighbour);
     let failure: { error: unknown } | undefined;
-    abuse(scene).catch((error: unknown) => (failure = { error }));
+    let hasEnded = false;
+    void abuse(scene)
+      .catch((error: unknown) => (failure = { error }))
+      .then(() => (hasEnded = true));
     await sleep(1000 * trial.seconds * (1 + AFTERMATH_SHARE));
     tenant.postMessage('end');
     const [report] = (await once(tenant, 'message')) as [TenantReport];
@@ -63,8 +66,7 @@ export function beside(abuse: Abuse, { expectsRefusals = false } = {}): Measure<
       console.error(`The tenant saw: ${error}`);
     // Where the tenant suffered too, the figures tell more than the neighbour's error.
     if (failure && errors.length + exits === 0) throw failure.error;
-    if (scene.served + scene.turnedAway === 0)
-      console.error('The neighbour has had no answer yet.');
+    if (!hasEnded) console.error('The neighbour was still waiting for answers at the end.');
     return {
       rate: report.rate,
       errors: errors.length,

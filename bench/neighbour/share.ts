@@ -133,7 +133,9 @@ export const settingsOnFullDisks: Abuse = async (scene) => {
   const client = await scene.connect();
   await client.createSubscription('hoard');
   const body = randomBytes(256 * KIB);
-  while (await scene.attempt(client.publish({ subscription: 'hoard' }, body)));
+  await inParallel(4, 4, async () => {
+    while (await scene.attempt(client.publish({ subscription: 'hoard' }, body)));
+  });
   await scene.attemptEach(
     1000,
     (index) =>
