@@ -67,7 +67,7 @@ export const BUGS: readonly Bug[] = [
       },
     ],
     faults: 'wiped-disk',
-    symptom: /FAILED \(safety\)|FAILED \(liveness\).*(row|digest)/i,
+    symptom: /FAILED \(safety\)|FAILED \(liveness\).*(row|digest|damage)/i,
   },
   {
     name: 'live-segment-deleted',
