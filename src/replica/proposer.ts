@@ -97,9 +97,10 @@ export class Proposer {
   }
 
   #checkpointDue(): boolean {
-    const { context, ledger } = this.#parts;
+    const { context, ledger, storage } = this.#parts;
     if (this.#loggedBytes === 0) return false;
-    if (this.#loggedBytes >= context.tuning.checkpointBytes) return true;
+    const bytesMax = Math.min(context.tuning.checkpointBytes, storage.checkpointBytesMax);
+    if (this.#loggedBytes >= bytesMax) return true;
     if (this.#dirtyMs >= context.tuning.checkpointMs) return true;
     return ledger.appliedIndex >= this.#checkpointIndex && ledger.needsFlush;
   }

@@ -31,6 +31,7 @@ import type {
 } from './storage.js';
 
 const PENDING_SAVES_MAX = 2;
+const CHECKPOINTS_PER_DISK = 32;
 /** Adding up the files costs a system call for each, so only some calls of `maintain` do it. */
 const MEASURE_EVERY = 4;
 
@@ -40,6 +41,7 @@ const COMPACTION_BYTES = 16 * 1024 * 1024;
 const ignore = (): void => {};
 
 export class NodeStorage implements Storage {
+  readonly checkpointBytesMax: number;
   readonly #parts: Parts;
   readonly #closeParts: () => Promise<void>;
   readonly #log: Log;
@@ -65,6 +67,7 @@ export class NodeStorage implements Storage {
   #diskBytes = 0;
 
   constructor(parts: Parts, options: StorageOptions, closeParts: () => Promise<void>) {
+    this.checkpointBytesMax = parts.disk.space(parts.directory).totalBytes / CHECKPOINTS_PER_DISK;
     this.#parts = parts;
     this.#closeParts = closeParts;
     this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.fuse, {

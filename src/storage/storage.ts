@@ -145,6 +145,8 @@ export interface Storage {
    * the log is synced that far. Space is then freed. `durable` need not be awaited.
    */
   checkpoint(position: Position): { digest: number; durable: Promise<void> };
+  /** Only a checkpoint frees space, so on a small disk no more log than this should come between two. */
+  readonly checkpointBytesMax: number;
   /** Checkpoints are queueing for the disk: wait for the last `durable` before applying more. */
   readonly savesBehind: boolean;
 
