@@ -11,6 +11,7 @@ export class Channel {
   /** Commands that have been called for and have not been applied. */
   pending = 0;
   private held = false;
+  private starting = false;
   private last: Promise<unknown> | undefined;
   private readonly waiting: (() => void)[] = [];
 
@@ -44,7 +45,7 @@ export class Channel {
       const release = (): void => {
         if (!holding) return;
         holding = this.held = false;
-        while (!this.held && this.waiting.length > 0) this.waiting.shift()!();
+        this.startWaiting();
       };
       try {
         return await work(release);
@@ -57,6 +58,14 @@ export class Channel {
   /** Resolves when all that has been called for so far is applied, or has failed. */
   async drained(): Promise<void> {
     await this.last;
+  }
+
+  /** One that starts may hold and release at once, which must not nest. */
+  private startWaiting(): void {
+    if (this.starting) return;
+    this.starting = true;
+    while (!this.held && this.waiting.length > 0) this.waiting.shift()!();
+    this.starting = false;
   }
 
   private inTurn<Result>(start: () => Promise<Result>): Promise<Result> {

@@ -49,10 +49,13 @@ export interface Meter {
 /** In steps: what an account may owe, and what all together may spend in an entry. */
 const LIMIT_STEPS: Record<Work, number> = { commands: 3, turns: 3, upkeep: 1, dispatch: 3 };
 const ENTRY_STEPS = 8;
+/** What an entry's commands may be granted on top, beyond the least for each namespace. */
+const GRANTED_STEPS = 2;
+const OVERDRAWN_STEPS = ENTRY_STEPS + GRANTED_STEPS;
 /** Time alone forgives a step in this long, which is a fraction of what a core can do. */
 const STEP_MS = 16;
 const GRANT_MIN = 64;
-const BYTES_PER_GRANTED_UNIT = 8;
+const BYTES_PER_GRANTED_UNIT = 32;
 
 /**
  * Work runs up a debt, and stops at its account's limit. Debts are forgiven in equal shares as time
@@ -62,7 +65,8 @@ export class AccountMeter implements Meter {
   budget = 0;
   private readonly debts: Tallies;
   /** By namespace, for this entry only. */
-  private readonly granted = new Tallies();
+  private readonly granted = new Map<string, number>();
+  private grantedInAll = 0;
   private closed = 0;
   private account = '';
   private grantee: string | undefined;
@@ -93,10 +97,13 @@ export class AccountMeter implements Meter {
     this.close();
     // A namespace holds no slash.
     this.account = `${work === 'turns' ? 'commands' : work}/${namespace}`;
-    this.grantee = work === 'commands' || work === 'dispatch' ? namespace : undefined;
+    // Any room at all lets one message through, whatever it costs.
+    const isOverdrawn = this.closed >= OVERDRAWN_STEPS * this.step;
+    const mayUseGrant = work === 'dispatch' || (work === 'commands' && !isOverdrawn);
+    this.grantee = mayUseGrant ? namespace : undefined;
     const own = LIMIT_STEPS[work] * this.step - this.debts.of(this.account);
     const shared = yields ? 0 : Math.max(0, ENTRY_STEPS * this.step - this.closed);
-    const granted = this.grantee === undefined ? 0 : this.granted.of(namespace);
+    const granted = this.grantee === undefined ? 0 : (this.granted.get(namespace) ?? 0);
     this.budget = this.opening = Math.min(own, shared) + granted;
   }
 
@@ -110,7 +117,11 @@ export class AccountMeter implements Meter {
 
   grant(namespace: string, commandBytes: number): void {
     this.close();
-    this.granted.add(namespace, GRANT_MIN + Math.floor(commandBytes / BYTES_PER_GRANTED_UNIT));
+    const wanted = GRANT_MIN + Math.floor(commandBytes / BYTES_PER_GRANTED_UNIT);
+    const least = this.granted.has(namespace) ? 0 : GRANT_MIN;
+    const units = Math.max(least, Math.min(wanted, GRANTED_STEPS * this.step - this.grantedInAll));
+    this.grantedInAll += units;
+    this.granted.set(namespace, (this.granted.get(namespace) ?? 0) + units);
   }
 
   forgiveStep(): void {
@@ -121,6 +132,7 @@ export class AccountMeter implements Meter {
   finishEntry(): void {
     this.close();
     this.granted.clear();
+    this.grantedInAll = 0;
   }
 
   flush(): void {
@@ -133,8 +145,9 @@ export class AccountMeter implements Meter {
     if (spent < 0) this.debts.add(this.account, spent);
     if (spent <= 0) return;
     this.closed += spent;
-    const covered = this.grantee === undefined ? 0 : Math.min(spent, this.granted.of(this.grantee));
-    if (covered > 0) this.granted.add(this.grantee!, -covered);
+    const granted = this.grantee === undefined ? 0 : (this.granted.get(this.grantee) ?? 0);
+    const covered = Math.min(spent, granted);
+    if (covered > 0) this.granted.set(this.grantee!, granted - covered);
     if (spent > covered) this.debts.add(this.account, spent - covered);
   }
 

@@ -161,10 +161,16 @@ export class World {
 
   /** A subscription that the sender may use, with all its copies made, and marked as changed. */
   use(ref: Ref, origin: Origin): Queue {
+    const queue = this.useAsItIs(ref, origin);
+    this.fanOuts.payOut(queue);
+    return queue;
+  }
+
+  /** As `use`, for work on the messages that it has already. */
+  useAsItIs(ref: Ref, origin: Origin): Queue {
     const queue = this.catalog.subscription(ref);
     checkOwner(queue, origin);
     this.touch(queue);
-    this.fanOuts.payOut(queue);
     this.meter.charge(queue.consumers.size / COST.glances);
     return queue;
   }

@@ -154,3 +154,14 @@ test('a push with a concurrency of one starts with one request', async () => {
   );
   expect(most).toBe(1);
 });
+
+test('at level 1, thousands of publishes wait behind one that goes in parts', async () => {
+  const { broker, subscribe, publish } = await memoryBroker({ featureLevel: 1 });
+  await Promise.all(Array.from({ length: 10 }, (_, index) => subscribe(`s${index}`)));
+  const direct = { to: 'subscription', destination: ref('s0'), messages: [message('m')] };
+  await Promise.all([
+    publish(Array(6000).fill(message('wide'))),
+    ...Array.from({ length: 5000 }, () => broker.publish(direct)),
+  ]);
+  expect((await broker.describeSubscription(ref('s0'))).stats.ready).toBe(11_000);
+});

@@ -21,8 +21,8 @@ import { message, ref, seededRandom } from '../state/harness.js';
 import { memoryBroker, textsOf } from './memory-broker.js';
 
 const STEP = 16_384;
-/** An entry's eight steps, and the one message that may be under way when they are used up. */
-const ENTRY_WORK_MAX = 8 * STEP + LIMITS.routingSteps / COST.routingSteps;
+/** An entry's ten steps, and the one message that may be under way when they are used up. */
+const ENTRY_WORK_MAX = 10 * STEP + LIMITS.routingSteps / COST.routingSteps;
 const count = (length, make) => Array.from({ length }, (_, at) => make(at));
 
 /** A broker that notes the work of each entry, both as it is charged and as it is really done. */
@@ -37,8 +37,7 @@ async function watched(tuning) {
     state.append = (steps) => {
       const before = slotCount();
       const results = append(steps);
-      const granted = steps.reduce((sum, { command }) => sum + 64 + (command?.length ?? 0) / 8, 0);
-      most.charged = Math.max(most.charged, state.world.meter.spent - granted);
+      most.charged = Math.max(most.charged, state.world.meter.spent);
       most.slots = Math.max(most.slots, slotCount() - before);
       return results;
     };
@@ -89,7 +88,7 @@ test('rejects into a wide topic are copied in steps, in order, while a neighbour
   expect(state.world.waitlist.tenants.has('other')).toBe(false);
   expect(textsOf(await neighbour.pull(destination, { maxMessages: 1 }))).toEqual(['mine']);
   state.tick(0);
-  expect(most.slots).toBeLessThan(4 * STEP);
+  expect(most.slots).toBeLessThan(6 * STEP);
   expect(textsOf(await broker.pull(ref('d299'), { maxMessages: 2000 }))).toEqual(
     textsOf(deliveries),
   );
@@ -123,7 +122,7 @@ test.each([
     const got = await broker.pull(ref('s199'), { maxMessages: 2000 });
     expect(got.slice(0, -1).map(({ id }) => id)).toEqual(receipts.map(({ id }) => id));
     expect(textsOf(got).at(-1)).toBe('last');
-    expect(most.slots).toBeLessThan(4 * STEP);
+    expect(most.slots).toBeLessThan(6 * STEP);
   },
 );
 
@@ -140,6 +139,61 @@ test('a numbered batch that is sent again while it is half stored is stored once
   );
   expect(second).toEqual(first);
   expect((await stats('s')).ready).toBe(6);
+});
+
+test.each([
+  ['a length limit', { maxMessages: 10, overflow: Overflow.OVERFLOW_DROP_OLDEST }],
+  ['a time to live of zero', { messageTtlMs: 0 }],
+])('%s takes nothing that only the budget keeps from an idle consumer', async (_, settings) => {
+  const { state, broker, subscribe, publish, stats } = await watched({ stepBudget: 400 });
+  const idle = { maxMessages: 0, onReadable() {}, onEnd() {} };
+  for (let at = 0; at < 20; at++) await broker.consume(await subscribe(`s${at}`, settings), idle);
+  const append = state.append.bind(state);
+  state.append = (steps) => ((state.time += 1), append(steps));
+  await publish(count(500, () => message('m')));
+  state.tick(0);
+  for (let at = 0; at < 20; at++) expect((await stats(`s${at}`)).leased).toBe(500);
+});
+
+describe('while a wide publish is still being copied', () => {
+  async function copying(binding = {}) {
+    const scene = await watched({ stepBudget: 400 });
+    const { broker, subscribeTo, publish, connect, state, watch } = scene;
+    await Promise.all(count(100, (at) => subscribeTo(`s${at}`, 't', {}, binding)));
+    await broker.updateTopic(ref('t'), (now) => new Topic({ ...now, retentionMs: 1e6 }));
+    state.time += 1000;
+    watch();
+    const other = await connect();
+    const published = publish(count(500, () => message('m')));
+    return { ...scene, other, published };
+  }
+
+  test('a new subscription that starts in the past gets it', async () => {
+    const { other, published, stats } = await copying();
+    const options = { bindings: [new Binding({ topic: 't' })], startTime: 0 };
+    await Promise.all([
+      other.createSubscription(new Subscription({ name: 'late' }), options),
+      published,
+    ]);
+    expect((await stats('late')).ready).toBe(500);
+  });
+
+  test('its topic can be deleted in a short step, and the copies keep their marks', async () => {
+    const { broker, other, published, most } = await copying({ mark: 'wrapped' });
+    await Promise.all([other.deleteTopic(ref('t')), published]);
+    expect((await broker.peek(ref('s99'), { maxMessages: 1 }))[0].mark).toBe('wrapped');
+    expect(most.slots).toBeLessThan(5000);
+  });
+});
+
+test('atomic batches that are stored in steps do not share the room that one was admitted to', async () => {
+  const { connect, subscribe, stats } = await watched({ stepBudget: 100 });
+  await subscribe('s', { maxMessages: 2500 });
+  const messages = count(1000, () => message('m', { ttlMs: 1e6 }));
+  const send = async () =>
+    (await connect()).publish({ to: 'topic', destination: ref('t'), messages, allOrNothing: true });
+  await Promise.allSettled(count(6, send));
+  expect((await stats('s')).ready).toBe(2000);
 });
 
 describe('routing one message', () => {

@@ -16,6 +16,7 @@ export class BatchReader {
   private index = 0;
   private offset: number;
   private contentId: string | undefined;
+  private decoded: Message | undefined;
   private reader: protobuf.Reader | undefined;
   private sharedEnvelope: Envelope | undefined;
 
@@ -38,7 +39,7 @@ export class BatchReader {
     arrival.offset = this.offset;
     arrival.length = batch.lengths[index]!;
     arrival.size = batch.sizes[index]!;
-    this.contentId = undefined;
+    this.contentId = this.decoded = undefined;
     return arrival;
   }
 
@@ -66,7 +67,7 @@ export class BatchReader {
   }
 
   message(): Message {
-    return Message.decode(this.encoded());
+    return (this.decoded ??= Message.decode(this.encoded()));
   }
 
   bodyHash(): string {

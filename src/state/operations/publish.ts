@@ -107,7 +107,7 @@ export class Publication {
     const start = Math.max(first, progress.message);
     const firstId = meta.lastMessageId + 1;
     this.isForced = isChecked && !world.isLevel1;
-    this.chainRefusal = this.readChain();
+    this.chainRefusal = isChecked ? undefined : this.readChain();
     if (start === first) progress.results[progress.batch] = new PublishResult({ firstId });
     // Dead letters take their ids after those of the batch.
     const lastId = (meta.lastMessageId += count - start);

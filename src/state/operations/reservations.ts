@@ -35,6 +35,10 @@ export class Reservations {
     }
   }
 
+  get isEmpty(): boolean {
+    return this.byQueue.size + this.byNamespace.size === 0;
+  }
+
   save(): void {
     this.progress.reserved = [...this.byQueue.values()];
     this.progress.reservedBytes = this.byNamespace.toRows();

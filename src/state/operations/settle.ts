@@ -21,7 +21,7 @@ const SORTED_FROM_RANGES = 128;
 type Visit = (slot: Slot | undefined, lease: number) => SettleOutcome;
 
 export function settle(world: World, settlement: Settlement, origin: Origin): SettleResult {
-  const queue = world.use(settlement.subscription!, origin);
+  const queue = world.useAsItIs(settlement.subscription!, origin);
   return eachDelivery(world, queue, settlement, (slot, lease) => {
     if (!slot) return GONE;
     if (settlement.action === Action.ACTION_ACK) return ack(queue, slot, lease, world.now);
@@ -40,7 +40,7 @@ export function settle(world: World, settlement: Settlement, origin: Origin): Se
 
 /** For an atomic batch: throws unless every lease is still running. */
 export function checkLeases(world: World, settlement: Settlement, origin: Origin): void {
-  const queue = world.use(settlement.subscription!, origin);
+  const queue = world.useAsItIs(settlement.subscription!, origin);
   const ended = eachDelivery(world, queue, settlement, (slot, lease) =>
     slot?.state === LEASED && slot.lease === lease ? DONE : STALE,
   );

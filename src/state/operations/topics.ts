@@ -1,5 +1,5 @@
 import { Binding, type Namespace, Subscription, TenantLimits, Topic } from '#gen/api';
-import { type Delete, QueueKind, type Rebind, TopicRow } from '#gen/state';
+import { type Delete, OwedMark, QueueKind, type Rebind, TopicRow } from '#gen/state';
 import type { Created } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
@@ -144,8 +144,14 @@ export function removeLinks(world: World, first: Iterable<Link>): void {
 /** A topic or subscription can have more bindings than one checkpoint should delete. */
 function removeLink(world: World, each: Link): void {
   const { catalog, meter } = world;
-  // The copies that it is owed must get the binding's mark.
-  if (each.queue && each.binding.mark) world.fanOuts.payOut(each.queue);
+  const {
+    queue,
+    binding: { topic, mark },
+  } = each;
+  if (queue?.owed && mark && !queue.row.owedMarks.some((other) => other.topic === topic)) {
+    queue.row.owedMarks.push(new OwedMark({ topic, mark }));
+    world.touch(queue);
+  }
   catalog.removeLink(each);
   if (meter.hasRoom) catalog.erase(ROW.binding + each.id);
   else world.meta.deadBindings.push(each.id);

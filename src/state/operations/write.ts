@@ -122,18 +122,30 @@ function perform(
   const settlements = progress.admitted ? [] : settlementsOf(world, command);
   if (atomic && !progress.admitted) {
     for (const settlement of settlements) checkLeases(world, settlement, origin);
+    if (isRoomHeld(world)) return new Unfinished(origin.progress);
     const reservations = new Reservations(world, progress);
     if (!eachBatch((publication) => publication.reserve(reservations))) {
       reservations.save();
       return new Unfinished(progress);
     }
+    progress.holdsRoom = !reservations.isEmpty;
     Object.assign(progress, { batch: 0, reserved: [], reservedBytes: [] });
   }
   progress.admitted = true;
   const isStored = eachBatch((publication) => publication.store(atomic ? 0 : first, atomic));
   for (const settlement of settlements) settle(world, settlement, origin);
+  if (isStored) progress.holdsRoom = false;
   const isDone = isStored && (progress.fanOut === 0 || world.fanOuts.drain(progress.fanOut));
   return isDone ? progress.results : new Unfinished(progress);
+}
+
+/** Limits do not show what an admitted batch has yet to store, so the next is checked after it. */
+function isRoomHeld({ waitlist, payer, meter }: World): boolean {
+  const lanes = waitlist.tenants.get(payer)?.lanes;
+  if (!lanes) return false;
+  meter.charge(lanes.size / COST.glances);
+  for (const { commands } of lanes) if (commands[0]!.row.progress?.holdsRoom) return true;
+  return false;
 }
 
 function settlementsOf({ catalog }: World, { settlements, skipDeleted }: Write): Settlement[] {

@@ -23,6 +23,13 @@ export function idleCredit(queue: Queue, messageBytes: number): number {
   return credit;
 }
 
+export function hasHungryConsumer(queue: Queue): boolean {
+  const { settings, consumers } = queue;
+  for (const consumer of settings.singleActiveConsumer ? singleActive(queue) : consumers.values())
+    if (consumer.active && creditOf(queue, consumer) > 0) return true;
+  return false;
+}
+
 /** Those of the highest priority that have credit, starting after the one served last. */
 export function hungryConsumers(queue: Queue): ConsumerRow[] {
   if (queue.settings.singleActiveConsumer)

@@ -4,7 +4,7 @@ import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { BLOCKED, LEASED, READY, type Slot } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import type { Grant, World } from '../world.js';
-import { creditOf, hungryConsumers } from './credit.js';
+import { creditOf, hasHungryConsumer, hungryConsumers } from './credit.js';
 import { failForGood } from './failure.js';
 import type { Queue } from './queue.js';
 
@@ -47,10 +47,13 @@ export function dispatch(world: World, queue: Queue): void {
     meter.charge(queue.consumers.size / COST.glances);
   }
   const rate = queue.settings.maxDeliveriesPerSecond;
+  const isCutShort = budget <= 0 || (!meter.hasRoom && queue.consumers.size > 0);
+  const isBehind = isCutShort && !world.isLevel1 && queue.canDeliver && hasHungryConsumer(queue);
+  row.behindSince = isBehind ? row.behindSince || world.now : 0;
   if (queue.backlog.ready === 0) return;
   if (rate > 0 && row.tokens < 1)
     row.resumeTime = world.now + Math.ceil(((1 - row.tokens) * 1000) / rate);
-  else if (budget <= 0 || (!meter.hasRoom && queue.consumers.size > 0)) row.resumeTime = world.now;
+  else if (budget <= 0 || isBehind) row.resumeTime = world.now;
 }
 
 /** Credit that has come back to a pool goes first to the member that has waited longest. */
@@ -186,7 +189,7 @@ class Granting {
   /** Takes a ready slot, and as many of those behind it in its key as the holder allows. */
   private takeKey(head: Slot): void {
     const { world, queue } = this;
-    if (head.hasExpired(world.now)) {
+    if (head.hasExpired(queue.timeAt(world.now))) {
       this.skips++;
       if (world.meter.budget > 0) failForGood(world, queue, head, DeathReason.DEATH_REASON_EXPIRED);
       return;
@@ -194,7 +197,11 @@ class Granting {
     let slot: Slot | undefined = head;
     for (let taken = 1; this.take(slot) && taken < this.terms.maxPerKey && this.hasRoom; taken++) {
       slot = queue.backlog.after(slot);
-      if (slot?.state !== BLOCKED || slot.wakeTime > world.now || slot.hasExpired(world.now))
+      if (
+        slot?.state !== BLOCKED ||
+        slot.wakeTime > world.now ||
+        slot.hasExpired(queue.timeAt(world.now))
+      )
         return;
     }
   }

@@ -9,6 +9,8 @@ import type { FanOut } from '../waitlist/fan-outs.js';
 import type { CreditPools } from './credit-pools.js';
 import type { Marks } from './marks.js';
 
+const BEHIND_MS_MAX = 10_000;
+
 /** The copies that a queue is sure to get, and that have yet to be made. */
 export class Owed {
   readonly fanOuts: FanOut[] = [];
@@ -81,6 +83,12 @@ export class Queue {
       this.row.rescheduleFrom === 0 &&
       (maxDeliveriesPerSecond === 0 || this.row.tokens >= 1)
     );
+  }
+
+  /** The time that its timers go by. A message must not expire while only the budget holds it up. */
+  timeAt(now: number): number {
+    const { behindSince } = this.row;
+    return behindSince === 0 ? now : Math.max(behindSince, now - BEHIND_MS_MAX);
   }
 
   addConsumer(consumer: ConsumerRow): void {

@@ -68,16 +68,19 @@ export function upkeep(world: World, queue: Queue): void {
     world.meter.charge(Math.floor(queue.incoming.size / COST.glances));
   shareFreedCredit(world);
   if (queue.isSubscription) dispatch(world, queue);
-  if (!overflows(queue)) return;
+  if (!overflows(queue) || queue.row.behindSince !== 0) return;
   openAccount();
   dropOldest(world, queue);
 }
 
 function stepJob(world: World, queue: Queue): void {
   const job = queue.row.job!;
-  if (world.meter.hasRoom) world.fanOuts.payOut(queue);
+  // A seek must find in its sources all that came before it.
+  const sources = job.sources.flatMap((source) => world.queues.get(source.queue) ?? []);
+  const unpaid = [queue, ...sources.filter(({ owed }) => owed && owed.fanOuts[0]!.id < job.id)];
+  for (const each of unpaid) if (world.meter.hasRoom) world.fanOuts.payOut(each);
   fundArrivals(world, queue, job);
-  if (!world.meter.hasRoom || queue.owed) return;
+  if (!world.meter.hasRoom || unpaid.some(({ owed }) => owed)) return;
   if (job.kind === JobKind.JOB_KIND_PURGE) stepPurge(world, queue, job);
   else if (job.kind === JobKind.JOB_KIND_SEEK) stepSeek(world, queue, job);
   else stepSnapshot(world, queue, job);
@@ -146,14 +149,15 @@ function applyRetention(world: World, queue: Queue): void {
 
 function fireTimers(world: World, queue: Queue): void {
   const { now } = world;
+  const time = queue.timeAt(now);
   // Small searches, since each slot that is found may have loaded a page.
-  while (world.meter.budget > 0 && queue.backlog.summary.dueTime <= now) {
-    const slots = queue.backlog.findDue(now, 64);
+  while (world.meter.budget > 0 && queue.backlog.summary.dueTime <= time) {
+    const slots = queue.backlog.findDue(time, 64);
     world.meter.budget -= Math.min(slots.at(-1)!.position - slots[0]!.position, slots.length * 32);
     for (const slot of slots) {
       world.meter.budget -= slot.state === RECEIPT || slot.state === DELAYED ? 1 : SCATTERED_COST;
-      if (slot.dueTime > now) continue;
-      if (slot.hasExpired(now)) failForGood(world, queue, slot, DeathReason.DEATH_REASON_EXPIRED);
+      if (slot.dueTime > time) continue;
+      if (slot.hasExpired(time)) failForGood(world, queue, slot, DeathReason.DEATH_REASON_EXPIRED);
       else if (slot.state === LEASED) endLease(world, queue, slot);
       else if (slot.state === DELAYED) requeue(queue, slot, 0, now);
       else transition(queue, slot, GONE, now);

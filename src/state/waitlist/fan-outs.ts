@@ -1,4 +1,4 @@
-import { CopyRow, Envelope, FanOutRow, QueueKind } from '#gen/state';
+import { CopyRow, Envelope, FanOutRow, Note, QueueKind } from '#gen/state';
 import { type Arrival, storedBytesOf } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import { Owed, type Queue } from '../queue/queue.js';
@@ -115,10 +115,13 @@ export class FanOuts {
     world.meter.charge(owed.noteCost + (world.queues.size > CACHED_QUEUES ? COST.page : 0));
     for (const fanOut of owed.fanOuts) {
       if (!isDeleted)
-        for (const copy of fanOut.copies) enqueue(queue, copy, copy.schedule, world.now);
+        for (const copy of fanOut.copies)
+          enqueue(queue, withOwedMark(queue, copy), copy.schedule, world.now);
       fanOut.tenant.fanOutWeight--;
       if (--fanOut.unpaid === 0) this.finish(fanOut);
     }
+    queue.row.owedMarks = [];
+    if (queue.consumers.size > 0) queue.row.behindSince ||= owed.fanOuts[0]!.copies[0]!.time;
     queue.recount();
   }
 
@@ -198,6 +201,12 @@ export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined):
     ttlMs: given.ttlMs,
   };
   return { id, entry, offset, length, size, time, topic, note: note ?? undefined, schedule };
+}
+
+function withOwedMark({ row }: Queue, copy: Copy): Copy {
+  if (row.owedMarks.length === 0 || copy.note?.mark) return copy;
+  const mark = row.owedMarks.find(({ topic }) => topic === copy.topic)?.mark;
+  return mark ? { ...copy, note: new Note({ ...copy.note, mark }) } : copy;
 }
 
 function weightOf({ note, schedule }: Copy): number {
