@@ -1,4 +1,4 @@
-import type { Findings } from './ledger.js';
+import type { Findings } from './tracker.js';
 import type { Load } from './load.js';
 
 /** A load must get at least this share of what it offered confirmed, or the run proves too little. */

@@ -1,5 +1,5 @@
 import type { Endpoint } from '../cluster/harness/endpoint.js';
-import { KEYS, Ledger } from './ledger.js';
+import { KEYS, Ledger } from './tracker.js';
 import type { Load, LoadClient, Outcome } from './load.js';
 
 const TICK_MS = 5;

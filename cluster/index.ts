@@ -1,4 +1,4 @@
-export type { Ports, Readiness } from '../src/server/ports.js';
+export type { Ports, Readiness } from '../src/net/ports.js';
 export { createCluster, startCluster } from './local-cluster.js';
 export type { ClusterOptions, LocalCluster, NodeOptions } from './local-cluster.js';
 export { COMMAND_PATH } from './local-node.js';

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DEFAULT_PORTS, joinAddress } from '../src/server/ports.js';
+import { DEFAULT_PORTS, joinAddress } from '../src/net/ports.js';
 import { type LaunchOptions, LocalNode, type NodePlan, POLL_MS, WAIT_MS } from './local-node.js';
 import { fixedPorts, freePorts, type PortBlock } from './ports.js';
 import { type ClusterSecrets, secureNode } from './secrets.js';

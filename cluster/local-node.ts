@@ -8,7 +8,7 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RUNTIME_FLAGS } from '../src/cli/runtime-flags.js';
-import { joinAddress, PORT_NAMES, type Ports, type Readiness } from '../src/server/ports.js';
+import { joinAddress, PORT_NAMES, type Ports, type Readiness } from '../src/net/ports.js';
 import type { ClusterSecrets } from './secrets.js';
 
 /** The script behind the `wherry` command. */

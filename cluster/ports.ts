@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { createServer, type Server } from 'node:net';
-import { PORT_NAMES, type PortName, type Ports } from '../src/server/ports.js';
+import { PORT_NAMES, type PortName, type Ports } from '../src/net/ports.js';
 
 export interface PortBlock {
   readonly ports: Ports;

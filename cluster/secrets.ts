@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readTokens } from '../src/server/input/text-file.js';
+import { readTokens } from '../src/input/text-file.js';
 import type { NodeSettings } from './local-node.js';
 
 /** What a secured cluster was started with. */
@@ -20,7 +20,7 @@ export async function secureNode(
   name: string,
   host: string,
 ): Promise<{ secrets: ClusterSecrets; settings: NodeSettings }> {
-  const { writeSecretSet } = await import('../src/server/security/secret-set.js');
+  const { writeSecretSet } = await import('../src/server/secret-set.js');
   await writeSecretSet(dir, [{ name, hosts: [host] }]);
   const [caFile, adminTokenFile, metricsTokenFile] = [
     join(dir, 'ca.crt'),

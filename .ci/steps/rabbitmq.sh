@@ -14,4 +14,4 @@ if [ -z "${RABBITMQ_SBIN:-}" ]; then
   RABBITMQ_SBIN=$(echo "$root"/usr/lib/rabbitmq/lib/*/sbin)
   export RABBITMQ_SBIN
 fi
-npx vitest run --mode ci test/amqp/rabbitmq.ci.ts
+npx vitest run --mode ci test/doors/rabbit/rabbitmq.ci.ts

@@ -3,4 +3,4 @@
 set -euo pipefail
 
 apt-get install -y -qq --no-install-recommends python3-boto3 awscli >/dev/null
-npx vitest run --mode ci test/sqs
+npx vitest run --mode ci test/doors/sqs

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { filesUnder } from '../../cluster/harness/files.js';
 import { happens } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
-import { decodeRecord, recordBytes } from '../../src/log/record.js';
+import { decodeRecord, recordBytes } from '../../src/storage/log/record.js';
 import { Ballast } from '../ballast.js';
 import { type Fault, NO_HOLD } from '../fault.js';
 import { awaitCheckpoints } from '../observe.js';

@@ -19,7 +19,7 @@ export const BUGS: readonly Bug[] = [
     name: 'no-sync',
     patches: [
       {
-        file: 'log/segment-writer.js',
+        file: 'storage/log/segment-writer.js',
         find: 'return this.#file.sync();',
         replace: 'return Promise.resolve();',
       },
@@ -54,14 +54,14 @@ export const BUGS: readonly Bug[] = [
     name: 'ack-state-dropped-from-snapshots',
     patches: [
       {
-        file: 'storage/snapshot-sender.js',
+        file: 'storage/snapshot/reader.js',
         find: 'for await (const rows of this.#rows.batches()) {',
         replace: `for await (const all of this.#rows.batches()) {
           const rows = all.filter(([key]) => !key.startsWith('q/p'));`,
       },
       // The receiver would refuse such a snapshot, so its check goes too.
       {
-        file: 'storage/snapshot-receiver.js',
+        file: 'storage/snapshot/writer.js',
         find: 'this.#digest === checkpoint.digest',
         replace: 'true',
       },

@@ -7,7 +7,7 @@ import { LIMITS } from '../model/limits.js';
 import type { Publish } from '../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
 import { Bucket } from './bucket.js';
-import { FairShare, type Path } from './fair-share.js';
+import { FairShare, type Path } from '../model/fair-share.js';
 import type { Charge } from './pacer.js';
 
 export type TenantKind = 'user' | 'namespace';

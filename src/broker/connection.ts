@@ -14,14 +14,14 @@ import type {
 } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import { CatalogCalls } from './calls/catalog-calls.js';
-import { Channel } from './channel.js';
+import { Channel } from './command-sequencer.js';
 import type { Core } from './core.js';
 import type { DiskGuard } from './disk-guard.js';
 import { LocalConsumer } from './local-consumer.js';
-import type { PullControl, Pulls } from './pulls.js';
+import type { PullControl, Pulls } from './pull-scheduler.js';
 import { settle } from './settling.js';
-import type { TermsOptions } from './terms.js';
-import type { Writer } from './writer.js';
+import type { TermsOptions } from './consumer-config.js';
+import type { Writer } from './publish-writer.js';
 
 /** What a node's connections share. */
 export interface Hub {

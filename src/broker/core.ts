@@ -13,7 +13,7 @@ import type { QueueMachine } from '../state/index.js';
 import type { JobTicket } from '../state/jobs/job.js';
 import type { Queue } from '../state/queue/queue.js';
 import { Postponed } from '../state/waitlist/waitlist.js';
-import type { World } from '../state/world.js';
+import type { World } from '../state/state.js';
 import type { SettingsMigration } from './format-1/settings-migration.js';
 
 const RETRY_MS = 250;

@@ -7,11 +7,11 @@ import type { ConsumeOptions, Consumer, Credit, Delivery } from '../model/messag
 import type { Ref } from '../model/names.js';
 import type { Slot } from '../state/backlog/slot.js';
 import type { Attached } from '../state/operations/consumers.js';
-import type { Grant } from '../state/world.js';
-import { type Channel, EXEMPT } from './channel.js';
+import type { Grant } from '../state/state.js';
+import { type Channel, EXEMPT } from './command-sequencer.js';
 import { lowerTerms } from './format-1/commands.js';
 import { loadIfIntact, MENDING_MS } from './stored-message.js';
-import { termsOf, type TermsOptions } from './terms.js';
+import { termsOf, type TermsOptions } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
 const READ_BYTES = 1024 * 1024;

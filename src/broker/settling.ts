@@ -1,7 +1,7 @@
 import type { SettleOutcome } from '#gen/api';
 import type { Settle, SettleResult } from '../model/messaging.js';
 import { PAGE_SLOTS } from '../state/backlog/page-codec.js';
-import type { Channel } from './channel.js';
+import type { Channel } from './command-sequencer.js';
 import { lowerSettle } from './format-1/commands.js';
 import { encodeSettlement } from './write-encoding.js';
 

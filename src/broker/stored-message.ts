@@ -2,7 +2,7 @@ import { Death, LeaseEnd, Message, type MessageState } from '#gen/api';
 import { hasCode } from '../model/errors.js';
 import type { Delivery, PeekedMessage } from '../model/messaging.js';
 import { ACKED_EARLY, BLOCKED, type Slot } from '../state/backlog/slot.js';
-import type { World } from '../state/world.js';
+import type { World } from '../state/state.js';
 
 const NO_DEATHS: readonly Death[] = [];
 

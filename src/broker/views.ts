@@ -25,7 +25,7 @@ import {
 import { singleActive } from '../state/queue/credit.js';
 import { lacksTarget } from '../state/queue/dead-letters.js';
 import type { Queue } from '../state/queue/queue.js';
-import type { World } from '../state/world.js';
+import type { World } from '../state/state.js';
 import { LoadedMessage, withWords } from './stored-message.js';
 
 const BLOCKED_STATES = only(BLOCKED) | only(ACKED_EARLY);

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
-import { boolean, duration, hostAndPort, listOf } from '../server/input/values.js';
+import { boolean, duration, hostAndPort, listOf } from '../input/values.js';
 import { loadSettings } from '../server/load-settings.js';
-import { DEFAULT_PORTS } from '../server/ports.js';
+import { DEFAULT_PORTS } from '../net/ports.js';
 import type { Settings } from '../server/settings.js';
 import { option } from './options.js';
 

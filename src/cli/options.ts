@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { messageOf } from '../model/errors.js';
-import { expected, type Parse } from '../server/input/values.js';
+import { expected, type Parse } from '../input/values.js';
 
 /** An option whose value is checked before the command runs. */
 export function option(flags: string, help: string, parse: Parse<unknown>): Option {

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { TenantLimits } from '../client/types/settings.js';
 import { WherryError } from '../model/errors.js';
-import { kebabCase, oneOf } from '../server/input/values.js';
+import { kebabCase, oneOf } from '../input/values.js';
 import {
   asTyped,
   type Field,
@@ -9,7 +9,7 @@ import {
   LIMIT_FIELDS,
   typedName,
   type Values,
-} from '../server/manifest/fields.js';
+} from '../topology/fields.js';
 import { option, repeated } from './options.js';
 
 /** One flag for each setting: `retry.minBackoffMs` is `--retry-min-backoff`. */

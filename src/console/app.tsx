@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { type Call, createCall, hasCode } from './api/call.js';
 import { SignIn } from './pages/sign-in.js';
-import { SessionContext } from './session.js';
+import { SessionContext } from './login.js';
 import { Shell } from './shell.js';
 
 const TOKEN_KEY = 'wherry.token';

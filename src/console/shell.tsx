@@ -9,7 +9,7 @@ import { OverviewPage } from './pages/overview.js';
 import { SubscriptionsPage } from './pages/subscriptions.js';
 import { TopicPage } from './pages/topic.js';
 import { TopicsPage } from './pages/topics.js';
-import { useSession } from './session.js';
+import { useSession } from './login.js';
 import { Sidebar } from './sidebar.js';
 import { SubscriptionPage } from './subscription/page.js';
 import { Loaded, Notice } from './ui/states.js';

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import type { ClusterTime } from './cluster-time.js';
+import type { ClusterTime } from './apply/cluster-time.js';
 import type { Environment } from './environment.js';
-import type { Errands } from './errands.js';
+import type { Errands } from './membership/admin-requests.js';
 import type { ReplicaOptions, Tuning } from './options.js';
-import type { Switchboard } from './peer/switchboard.js';
-import type { Reads } from './reads.js';
-import type { Submissions } from './submissions.js';
+import type { Switchboard } from '../transport/transport.js';
+import type { Reads } from './session/read-index-queue.js';
+import type { Submissions } from './session/pending-proposals.js';
 
 export interface Counts {
   leaderChanges: number;

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { nodeDisk, type Disk } from '../storage/index.js';
-import type { Network } from './peer/network.js';
-import { TcpNetwork, type TcpOptions } from './peer/tcp.js';
+import type { Network } from '../transport/network.js';
+import { TcpNetwork, type TcpOptions } from '../transport/tcp.js';
 
 export interface Clock {
   /** Milliseconds from any origin. It never falls. */

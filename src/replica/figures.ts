@@ -1,7 +1,7 @@
 import type { StorageFigures } from '../storage/index.js';
 import type { Context, Counts } from './context.js';
 import type { Driver } from './driver.js';
-import { PAUSED_PROBLEM } from './room.js';
+import { PAUSED_PROBLEM } from './disk-pressure.js';
 
 export interface ReplicaFigures extends Counts {
   role: 'leader' | 'follower' | 'candidate' | 'learner' | 'joining';

@@ -1,21 +1,7 @@
 import type { Logger } from 'pino';
 import type { LoadMachine } from '../state/machine.js';
 import { DEFAULT_STORAGE_TUNING } from '../storage/options.js';
-
-export interface Peer {
-  readonly name: string;
-  /** `host:port`, with an IPv6 host in brackets. */
-  readonly address: string;
-}
-
-/** PEM text. `ca` may hold several certificates. */
-export interface PeerTls {
-  readonly cert: string | Buffer;
-  readonly key: string | Buffer;
-  readonly ca: string | Buffer;
-  /** The host name that marks a certificate as a node's, since an authority may sign others too. */
-  readonly peerName: string;
-}
+import type { Peer, PeerTls } from '../transport/network.js';
 
 const MIB = 1024 * 1024;
 

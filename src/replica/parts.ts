@@ -2,9 +2,9 @@ import type { Membership } from '#gen/peer';
 import type { Raft } from '../raft/raft.js';
 import type { Storage } from '../storage/index.js';
 import type { Context } from './context.js';
-import type { Ledger } from './ledger.js';
-import type { Mesh } from './peer/mesh.js';
-import type { Room } from './room.js';
+import type { Ledger } from './apply/applier.js';
+import type { Mesh } from '../transport/peer-pool.js';
+import type { Room } from './disk-pressure.js';
 
 /** What a `Driver` shares with its helpers. */
 export interface Parts {

@@ -6,19 +6,19 @@ import { WherryError } from '../model/errors.js';
 import { majorityOf } from '../raft/configuration.js';
 import type { Machine } from '../state/machine.js';
 import type { Pinned } from '../storage/index.js';
-import { ClusterTime } from './cluster-time.js';
+import { ClusterTime } from './apply/cluster-time.js';
 import type { Counts } from './context.js';
-import { Controls } from './controls.js';
+import { Controls } from './membership/controls.js';
 import type { Driver } from './driver.js';
 import type { Environment } from './environment.js';
-import { Errands, type Errand } from './errands.js';
+import { Errands, type Errand } from './membership/admin-requests.js';
 import { figuresOf, problemOf, type ReplicaFigures } from './figures.js';
 import { Lifecycle } from './lifecycle.js';
 import { DEFAULT_TUNING, type ReplicaOptions, type Tuning } from './options.js';
-import { Switchboard } from './peer/switchboard.js';
-import { Reads } from './reads.js';
+import { Switchboard } from '../transport/transport.js';
+import { Reads } from './session/read-index-queue.js';
 import type { Replicated, ReplicaEvents } from './replicated.js';
-import { Submissions } from './submissions.js';
+import { Submissions } from './session/pending-proposals.js';
 
 export interface Replica<Result, M extends Machine<Result>> extends Replicated<Result, M> {
   /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */

@@ -1,18 +1,18 @@
-import type { Door, DoorContext } from '../doors/door.js';
-import { GrpcServer } from './grpc-server.js';
-import { HttpServer } from './http-server.js';
+import type { Door, DoorContext } from '../net/door.js';
+import { GrpcServer } from '../net/grpc/server.js';
+import { HttpServer } from '../net/http/server.js';
 import type { Listeners } from './listeners.js';
-import type { OriginPolicy } from './security/origins.js';
+import type { OriginPolicy } from '../net/http/origins.js';
 import { DOOR_NAMES, type DoorName } from './settings.js';
 
 export type Doors = ReadonlyMap<DoorName, Door>;
 
 /** A door that is switched off is never loaded, and takes no memory. */
 const LOADERS: Record<DoorName, () => Promise<(context: DoorContext) => Door>> = {
-  grpc: async () => (await import('../doors/grpc/index.js')).createGrpcDoor,
+  grpc: async () => (await import('../doors/native/index.js')).createGrpcDoor,
   pubsub: async () => (await import('../doors/pubsub/index.js')).createPubSubDoor,
-  amqp: async () => (await import('../doors/amqp/index.js')).createAmqpDoor,
-  stomp: async () => (await import('../doors/stomp/index.js')).createStompDoor,
+  amqp: async () => (await import('../doors/rabbit/amqp/index.js')).createAmqpDoor,
+  stomp: async () => (await import('../doors/rabbit/stomp/index.js')).createStompDoor,
   console: async () => (await import('../doors/console/index.js')).createConsoleDoor,
   sqs: async () => (await import('../doors/sqs/index.js')).createSqsDoor,
 };

@@ -1,23 +1,17 @@
 import { once } from 'node:events';
-import { BlockList, createServer, isIPv6, type Server, type Socket } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 import type { Logger } from 'pino';
 import { messageOf, WherryError } from '../model/errors.js';
-import { joinAddress, type PortName } from './ports.js';
-import type { SecretFiles } from './security/secret-files.js';
-import { withTls } from './security/tls-acceptor.js';
-import { flagOf, LOOPBACK, type Settings } from './settings.js';
-import type { Sockets } from './sockets.js';
+import { joinAddress, type PortName } from '../net/ports.js';
+import type { SecretFiles } from './secret-files.js';
+import { withTls } from '../net/tls/acceptor.js';
+import { flagOf, type Settings } from './settings.js';
+import { LOOPBACK } from '../net/loopback.js';
+import type { Sockets } from '../net/limits/connection-limiter.js';
 
 const KEEPALIVE_MS = 30_000;
 const BACKLOG = 4096;
 const NO_IPV6 = new Set(['EADDRNOTAVAIL', 'EAFNOSUPPORT', 'EPROTONOSUPPORT']);
-
-export function isLoopback(host: string): boolean {
-  const loopback = new BlockList();
-  loopback.addSubnet('127.0.0.0', 8);
-  loopback.addAddress('::1', 'ipv6');
-  return host === LOOPBACK || loopback.check(host, isIPv6(host) ? 'ipv6' : 'ipv4');
-}
 
 /** A set of listening ports, with the connections that came through them. */
 export class Listeners {

@@ -10,9 +10,9 @@ import {
   type Settings,
   variableOf,
 } from './settings.js';
-import { readTextFile } from './input/text-file.js';
-import { kebabCase } from './input/values.js';
-import type { YamlValue } from './input/yaml-file.js';
+import { readTextFile } from '../input/text-file.js';
+import { kebabCase } from '../input/values.js';
+import type { YamlValue } from '../input/yaml-file.js';
 
 export const CONFIG_VARIABLE = 'WHERRY_CONFIG';
 
@@ -84,7 +84,7 @@ function fromVariables({ env, otherVariables }: SettingSources): Layer {
 
 async function fromFile(path: string): Promise<Layer> {
   // The YAML parser is large, and most nodes have no file.
-  const { parseYaml } = await import('./input/yaml-file.js');
+  const { parseYaml } = await import('../input/yaml-file.js');
   const keys = Object.keys(SETTINGS).map(kebabCase);
   const layer: Layer = new Map();
   const content = await readTextFile(path);

@@ -3,10 +3,10 @@ import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-cl
 import type { Namespace } from '#gen/api';
 import type { AccessGateway } from '../access/index.js';
 import type { ReplicaFigures, ReplicaObservers } from '../replica/index.js';
-import { expiryOf } from './security/certificates.js';
-import type { SecretFiles } from './security/secret-files.js';
+import { expiryOf } from '../net/tls/certificates.js';
+import type { SecretFiles } from './secret-files.js';
 import type { Settings } from './settings.js';
-import type { Sockets } from './sockets.js';
+import type { Sockets } from '../net/limits/connection-limiter.js';
 import { renderSubscriptions, type SubscriptionSource } from './subscription-metrics.js';
 import { VERSION } from './version.js';
 

@@ -2,10 +2,10 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import type { Logger } from 'pino';
 import { digestOf } from '../access/index.js';
-import { type HttpHandler, respond } from './http-server.js';
+import { type HttpHandler, respond } from '../net/http/server.js';
 import type { Metrics } from './metrics.js';
-import type { Readiness } from './ports.js';
-import type { SecretFiles } from './security/secret-files.js';
+import type { Readiness } from '../net/ports.js';
+import type { SecretFiles } from './secret-files.js';
 
 /** Each scrape holds the figures of every subscription. */
 const MAX_SCRAPES = 8;

@@ -3,27 +3,28 @@ import type { Logger } from 'pino';
 import { AccessGateway } from '../access/index.js';
 import { BrokerNode } from '../broker/index.js';
 import { DOOR_MIGRATIONS } from '../doors/format-1/index.js';
-import { Intake } from '../doors/intake.js';
-import { Outflow } from '../doors/outflow.js';
+import { Intake } from '../net/limits/inbound-budget.js';
+import { Outflow } from '../net/limits/outbound-budget.js';
 import type { Broker } from '../model/broker.js';
 import type { PushFormat } from '../model/push.js';
 import type { SchemaCheck } from '../model/schema-check.js';
 import { openReplica, type ReplicaOptions } from '../replica/index.js';
-import { SPACE_PROBLEM } from '../replica/controls.js';
+import { SPACE_PROBLEM } from '../replica/membership/controls.js';
 import { loadQueueMachine } from '../state/index.js';
-import type { StartupFile } from './apply-at-start.js';
-import { connectionBounds, descriptorLimit } from './descriptors.js';
+import type { StartupFile } from '../topology/apply-at-start.js';
+import { connectionBounds, descriptorLimit } from '../net/limits/descriptors.js';
 import { type Doors, openDoors, serveDoors } from './doors.js';
-import { HttpServer } from './http-server.js';
-import { isLoopback, Listeners } from './listeners.js';
+import { HttpServer } from '../net/http/server.js';
+import { Listeners } from './listeners.js';
+import { isLoopback, LOOPBACK } from '../net/loopback.js';
 import { Metrics } from './metrics.js';
 import { Monitor, type ReadinessFor } from './monitor.js';
-import { joinAddress, type Readiness } from './ports.js';
-import { checkExposure, hasPeerLink } from './security/exposure.js';
-import { OriginPolicy } from './security/origins.js';
-import { openSecretFiles, type SecretFiles } from './security/secret-files.js';
-import { LOOPBACK, type Settings, tuningOf } from './settings.js';
-import { Sockets } from './sockets.js';
+import { joinAddress, type Readiness } from '../net/ports.js';
+import { checkExposure, hasPeerLink } from './exposure.js';
+import { OriginPolicy } from '../net/http/origins.js';
+import { openSecretFiles, type SecretFiles } from './secret-files.js';
+import { type Settings, tuningOf } from './settings.js';
+import { Sockets } from '../net/limits/connection-limiter.js';
 import { VERSION } from './version.js';
 
 export interface NodeHooks {
@@ -174,7 +175,7 @@ function replicaOptions(
 
 async function readStartupFile({ apply }: Settings): Promise<StartupFile | undefined> {
   if (apply === undefined) return undefined;
-  return (await import('./apply-at-start.js')).StartupFile.read(apply);
+  return (await import('../topology/apply-at-start.js')).StartupFile.read(apply);
 }
 
 async function loadSchemaCheck(system: Broker): Promise<SchemaCheck> {

@@ -1,7 +1,9 @@
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
-import { DEFAULT_TUNING, type Peer, type Tuning } from '../replica/options.js';
-import { DEFAULT_PORTS, type PortName } from './ports.js';
+import { DEFAULT_TUNING, type Tuning } from '../replica/options.js';
+import { type Peer } from '../transport/network.js';
+import { LOOPBACK } from '../net/loopback.js';
+import { DEFAULT_PORTS, type PortName } from '../net/ports.js';
 import {
   boolean,
   byteSize,
@@ -14,13 +16,10 @@ import {
   oneOf,
   type Parse,
   wholeNumber,
-} from './input/values.js';
+} from '../input/values.js';
 
 export const DOOR_NAMES = ['grpc', 'pubsub', 'amqp', 'stomp', 'console', 'sqs'] as const;
 export type DoorName = (typeof DOOR_NAMES)[number];
-
-/** The host that stands for both 127.0.0.1 and ::1. */
-export const LOOPBACK = 'localhost';
 
 export interface Setting<Value> {
   /** What help shows for the value. Without one, the flag alone means true. */

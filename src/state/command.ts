@@ -28,7 +28,7 @@ import {
 } from './operations/topics.js';
 import { write } from './operations/write.js';
 import type { Unfinished } from './waitlist/waitlist.js';
-import type { Origin, World } from './world.js';
+import type { Origin, World } from './state.js';
 
 /**
  * A command is: any payload, its body, and a trailer of body length, connection and operation code.

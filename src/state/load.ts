@@ -16,7 +16,7 @@ import { Queue } from './queue/queue.js';
 import type { Codec } from './row-cache.js';
 import { ROW } from './row-keys.js';
 import type { MachineTuning } from './tuning.js';
-import { World } from './world.js';
+import { World } from './state.js';
 
 /** Builds the state of the last checkpoint from its rows. */
 export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promise<World> {

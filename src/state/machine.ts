@@ -1,4 +1,4 @@
-import type { Rows } from '../store/rows.js';
+import type { Rows } from '../storage/rows/rows.js';
 
 /** What the leader wrote on an entry. */
 export interface EntryStamp {

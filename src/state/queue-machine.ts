@@ -5,7 +5,7 @@ import { shareFreedCredit } from './queue/dispatch.js';
 import { upkeep } from './queue/upkeep.js';
 import { DEFAULT_MACHINE_TUNING, type MachineTuning } from './tuning.js';
 import { applyCommand, takeTurns } from './waitlist/turns.js';
-import type { World } from './world.js';
+import type { World } from './state.js';
 
 const CHANGED_ROWS_MAX = 12_000;
 

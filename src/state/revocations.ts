@@ -1,6 +1,6 @@
 import { type Authority, Revocation } from '#gen/state';
 import { WherryError } from '../model/errors.js';
-import type { World } from './world.js';
+import type { World } from './state.js';
 
 const SUBJECTS_KEPT = 1000;
 

@@ -1,5 +1,5 @@
 import type { Writer } from 'protobufjs/minimal.js';
-import type { Rows } from '../store/rows.js';
+import type { Rows } from '../storage/rows/rows.js';
 
 export interface Codec<Value> {
   encode(value: Value): Writer;

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { DamageRecord, Manifest, Phase } from '#gen/storage';
-import type { Disk } from '../disk/disk.js';
-import { DamageError } from '../disk/errors.js';
-import { segmentName } from '../log/segment-files.js';
+import type { Disk } from './disk/disk.js';
+import { DamageError } from './disk/errors.js';
+import { segmentName } from './log/segment-files.js';
 import {
   encodeManifest,
   FORMAT,

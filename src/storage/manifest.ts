@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { Manifest } from '#gen/storage';
-import type { Disk, WithRoom } from '../disk/disk.js';
-import { DamageError } from '../disk/errors.js';
-import { frame, unframe } from '../disk/frame.js';
-import type { Fuse } from '../disk/fuse.js';
+import type { Disk, WithRoom } from './disk/disk.js';
+import { DamageError } from './disk/errors.js';
+import { frame, unframe } from './disk/frame.js';
+import type { Fuse } from './disk/fail-stop.js';
 
 export const FORMAT = 1;
 export const MANIFEST = 'manifest';

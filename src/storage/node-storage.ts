@@ -1,22 +1,22 @@
 import assert from 'node:assert/strict';
 import { IdentityRecord, Phase } from '#gen/storage';
-import { DamagedEntryError } from '../disk/errors.js';
-import type { Entry, Position } from '../log/entry.js';
-import { Log } from '../log/log.js';
-import { type Segment, segmentHolding } from '../log/segment.js';
-import type { Save } from '../store/row-store.js';
-import type { Rows } from '../store/rows.js';
-import { Backfill } from './backfill.js';
-import { backupOf } from './backup.js';
+import { DamagedEntryError } from './disk/errors.js';
+import type { Entry, Position } from './log/entry.js';
+import { Log } from './log/log.js';
+import { type Segment, segmentHolding } from './log/segment.js';
+import type { Save } from './rows/row-store.js';
+import type { Rows } from './rows/rows.js';
+import { Backfill } from './snapshot/backfill.js';
+import { backupOf } from './snapshot/backup.js';
 import { removeSetAside, rowsPath } from './directory.js';
-import { install } from './install.js';
-import { Mender } from './mender.js';
+import { install } from './snapshot/install.js';
+import { Mender } from './segment-repair.js';
 import type { StorageOptions } from './options.js';
 import type { Parts } from './parts.js';
 import { Reclaimer } from './reclaimer.js';
 import { Scrubber } from './scrubber.js';
-import { SnapshotReceiver, type StagedSnapshot } from './snapshot-receiver.js';
-import { SnapshotSender } from './snapshot-sender.js';
+import { SnapshotReceiver, type StagedSnapshot } from './snapshot/writer.js';
+import { SnapshotSender } from './snapshot/reader.js';
 import type {
   Checkpoint,
   FetchEntries,

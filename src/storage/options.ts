@@ -1,4 +1,4 @@
-import type { Disk } from '../disk/disk.js';
+import type { Disk } from './disk/disk.js';
 
 const MIB = 1024 * 1024;
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { segmentName } from '../log/segment-files.js';
+import { segmentName } from './log/segment-files.js';
 import { DATA } from './directory.js';
 import type { Parts } from './parts.js';
 

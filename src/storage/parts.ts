@@ -1,8 +1,8 @@
-import type { Fuse } from '../disk/fuse.js';
-import type { SegmentChain } from '../log/segment-chain.js';
-import type { RowStore } from '../store/row-store.js';
+import type { Fuse } from './disk/fail-stop.js';
+import type { SegmentChain } from './log/segment-chain.js';
+import type { RowStore } from './rows/row-store.js';
 import type { Place } from './directory.js';
-import type { Missing } from './holdings.js';
+import type { Missing } from './snapshot/holdings.js';
 import type { ManifestFile } from './manifest.js';
 import type { StorageTuning } from './options.js';
 import type { Reserve } from './reserve.js';

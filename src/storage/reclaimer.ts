@@ -1,10 +1,10 @@
-import { DamageError, isDiskFull } from '../disk/errors.js';
-import type { Position } from '../log/entry.js';
-import { SegmentCopier } from '../log/segment-copier.js';
-import type { Segment } from '../log/segment.js';
-import { IndexSet, type LiveChange } from '../store/pins.js';
+import { DamageError, isDiskFull } from './disk/errors.js';
+import type { Position } from './log/entry.js';
+import { SegmentCopier } from './log/segment-copier.js';
+import type { Segment } from './log/segment.js';
+import { IndexSet, type LiveChange } from './rows/ref-counts.js';
 import type { Parts } from './parts.js';
-import type { SnapshotSender } from './snapshot-sender.js';
+import type { SnapshotSender } from './snapshot/reader.js';
 
 /** This many small neighbours are merged even if little in them is dead. */
 const MERGE_COUNT = 4;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import type { Disk, DiskFile, WithRoom } from '../disk/disk.js';
-import { isDiskFull } from '../disk/errors.js';
+import type { Disk, DiskFile, WithRoom } from './disk/disk.js';
+import { isDiskFull } from './disk/errors.js';
 
 export const RESERVE = 'reserve';
 const FILL_BYTES = 1024 * 1024;

@@ -1,6 +1,6 @@
-import { DamagedEntryError } from '../disk/errors.js';
-import { totalBytes } from '../log/record.js';
-import { CheckpointReader } from '../store/sealed-row.js';
+import { DamagedEntryError } from './disk/errors.js';
+import { totalBytes } from './log/record.js';
+import { CheckpointReader } from './rows/sealed-row.js';
 import { readManifest } from './manifest.js';
 import type { Parts } from './parts.js';
 

@@ -1,5 +1,5 @@
-import type { Entry, Position } from '../log/entry.js';
-import type { Rows } from '../store/rows.js';
+import type { Entry, Position } from './log/entry.js';
+import type { Rows } from './rows/rows.js';
 
 export interface Identity {
   /** Empty until the node has founded or joined a cluster. */

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
 import { Binding, Subscription, Topic } from '#gen/api';
-import { Outflow } from '../../src/doors/outflow.js';
+import { Outflow } from '../../src/net/limits/outbound-budget.js';
 import { BrokerNode } from '../../src/broker/index.js';
 import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { TestMachine } from '../state/harness.js';

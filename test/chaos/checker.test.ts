@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { check, type History } from '../../chaos/checker.js';
-import { KEYS, Ledger } from '../../chaos/ledger.js';
+import { KEYS, Ledger } from '../../chaos/tracker.js';
 import { renderReport } from '../../chaos/report.js';
 
 const STRIKE = { fault: 'kill', detail: '', startMs: 0, healedMs: 5, recoveredMs: 9, fired: true };

@@ -5,7 +5,7 @@ import type { handleUnaryCall } from '@grpc/grpc-js';
 import { expect, onTestFinished, test } from 'vitest';
 import { ClusterStatus, GetStatusResponse, MemberStatus, PingResponse } from '#gen/api';
 import { connect } from '../../src/client/index.js';
-import { clientInfoOf, toServiceError } from '../../src/doors/grpc/calls.js';
+import { clientInfoOf, toServiceError } from '../../src/net/grpc/calls.js';
 import { WherryError } from '../../src/model/errors.js';
 import { methodPath } from '../../src/model/native.js';
 import type { ServiceName } from '../../src/model/native.js';

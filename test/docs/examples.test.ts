@@ -6,7 +6,7 @@ import { transformSync } from 'esbuild';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { COMMAND_PATH } from '../../cluster/index.js';
 import { type Client, connect } from '../../src/client/index.js';
-import { DEFAULT_PORTS, PORT_NAMES } from '../../src/server/ports.js';
+import { DEFAULT_PORTS, PORT_NAMES } from '../../src/net/ports.js';
 import { runWherry, tempDir, useCluster } from '../support/index.js';
 import { blocksIn, shellLines } from './pages.js';
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { expect, test } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
-import { kebabCase } from '../../src/server/input/values.js';
+import { kebabCase } from '../../src/input/values.js';
 import { declaredSettings } from '../../src/server/settings.js';
 import { CODE_BLOCK, PAGES, shellLines } from './pages.js';
 

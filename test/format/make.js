@@ -12,7 +12,7 @@ import { PubSub } from '@google-cloud/pubsub';
 import amqp from 'amqplib';
 import { createCluster } from '../../dist/cluster/index.js';
 import { connect } from '../../dist/src/client/index.js';
-import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../dist/src/replica/entries.js';
+import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../dist/src/raft/entries.js';
 import { COMMAND_CODES } from '../../dist/src/state/command.js';
 import { ROW } from '../../dist/src/state/row-keys.js';
 import { nodeDisk, openStorage } from '../../dist/src/storage/index.js';

@@ -6,7 +6,7 @@ import amqp from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
 import { type LocalCluster, type LocalNode, startCluster } from '../../cluster/index.js';
 import { connect } from '../../src/client/index.js';
-import { optionsFor } from '../sqs/clients.js';
+import { optionsFor } from '../doors/sqs/clients.js';
 import { runWherry, tempDir } from '../support/index.js';
 import { numbered, until } from './harness.js';
 

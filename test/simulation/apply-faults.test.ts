@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { addSkips, skippable } from '../../src/replica/skips.js';
+import { addSkips, skippable } from '../../src/replica/apply/skips.js';
 import { DamageError, openStorage } from '../../src/storage/index.js';
 import type { Node } from './node.js';
 import { setUp } from './set-up.js';

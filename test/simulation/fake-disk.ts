@@ -1,5 +1,5 @@
-import type { Database, Disk, DiskFile } from '../../src/disk/disk.js';
-import { DamageError } from '../../src/disk/errors.js';
+import type { Database, Disk, DiskFile } from '../../src/storage/disk/disk.js';
+import { DamageError } from '../../src/storage/disk/errors.js';
 import { FakeFile, FakeRows } from './fake-files.js';
 import type { Random } from './random.js';
 import type { Owner, Scheduler } from './scheduler.js';

@@ -1,5 +1,5 @@
 /// <reference types="node" />
-import type { Row } from '../../src/disk/disk.js';
+import type { Row } from '../../src/storage/disk/disk.js';
 import type { Random } from './random.js';
 
 /** Small, so that the small records of a simulation straddle several. */

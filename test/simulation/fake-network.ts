@@ -1,4 +1,4 @@
-import { CloseReason, type Connection, type Network } from '../../src/replica/peer/network.js';
+import { CloseReason, type Connection, type Network } from '../../src/transport/network.js';
 import type { Random } from './random.js';
 import type { Owner, Scheduler } from './scheduler.js';
 

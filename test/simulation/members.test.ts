@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { CloseReason } from '../../src/replica/peer/network.js';
+import { CloseReason } from '../../src/transport/network.js';
 import { EPOCH, type Node } from './node.js';
 import { setUp } from './set-up.js';
 import { IDLE } from './workload.js';

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { Manifest } from '#gen/storage';
-import { unframe } from '../../src/disk/frame.js';
+import { unframe } from '../../src/storage/disk/frame.js';
 import { type Clock, openReplica, type Peer } from '../../src/replica/index.js';
 import type { LiveReplica } from '../../src/replica/replica.js';
 import type { Cluster } from './cluster.js';

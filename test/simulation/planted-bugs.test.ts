@@ -1,11 +1,11 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { SegmentWriter } from '../../src/log/segment-writer.js';
+import { SegmentWriter } from '../../src/storage/log/segment-writer.js';
 import { Raft } from '../../src/raft/raft.js';
 import { NodeStorage } from '../../src/storage/node-storage.js';
 import { Reclaimer } from '../../src/storage/reclaimer.js';
-import { Reads } from '../../src/replica/reads.js';
+import { Reads } from '../../src/replica/session/read-index-queue.js';
 import { ROW } from '../../src/state/row-keys.js';
-import { RowStore } from '../../src/store/row-store.js';
+import { RowStore } from '../../src/storage/rows/row-store.js';
 import { simulate } from './simulate.js';
 
 afterEach(() => vi.restoreAllMocks());

@@ -1,8 +1,8 @@
 import { Manifest } from '#gen/storage';
-import { unframe } from '../../src/disk/frame.js';
-import { decodeHeader, findHeader } from '../../src/log/record.js';
-import { segmentName } from '../../src/log/segment-files.js';
-import { SLOT_BYTES } from '../../src/log/slots.js';
+import { unframe } from '../../src/storage/disk/frame.js';
+import { decodeHeader, findHeader } from '../../src/storage/log/record.js';
+import { segmentName } from '../../src/storage/log/segment-files.js';
+import { SLOT_BYTES } from '../../src/storage/log/segment-index.js';
 import type { FakeFile } from './fake-files.js';
 import type { Node } from './node.js';
 

@@ -2,7 +2,7 @@ import { Message, PublishResult } from '#gen/api';
 import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { loadQueueMachine, type QueueMachine } from '../../src/state/index.js';
 import type { EntryStamp, Machine, MachineHost } from '../../src/state/machine.js';
-import type { Grant } from '../../src/state/world.js';
+import type { Grant } from '../../src/state/state.js';
 import type { Checker } from './checker.js';
 
 export interface Received {

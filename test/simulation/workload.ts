@@ -1,7 +1,7 @@
 import { Action, Message, Subscription } from '#gen/api';
 import { Advance, CreateSubscription, Name, Take, Write } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/terms.js';
+import { termsOf } from '../../src/broker/consumer-config.js';
 import { encodeBatches, encodeSettlement } from '../../src/broker/write-encoding.js';
 import { hasCode } from '../../src/model/errors.js';
 import { encodeCommand } from '../../src/state/command.js';

@@ -5,7 +5,7 @@ import * as state from '#gen/state';
 import { Density } from '../../src/broker/carry/density.js';
 import { MESSAGE_OVERHEAD_BYTES, Round } from '../../src/broker/carry/round.js';
 import * as settings from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/terms.js';
+import { termsOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { WITH_BODY } from '../../src/state/backlog/slot.js';
 import { encodeCommand } from '../../src/state/command.js';

@@ -1,7 +1,7 @@
 import * as api from '#gen/api';
 import * as state from '#gen/state';
 import * as settings from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/terms.js';
+import { termsOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { encodeCommand } from '../../src/state/command.js';
 import { message, writeCommand } from './harness.js';

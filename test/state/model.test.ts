@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import * as api from '#gen/api';
 import { CreateSubscription, Name, Purge, Take } from '#gen/state';
 import { completeBinding, completeSubscription, completeTopic } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/terms.js';
+import { termsOf } from '../../src/broker/consumer-config.js';
 import { viewOf } from '../../src/broker/views.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { receiptsOf } from '../../src/model/messaging.js';

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import * as api from '#gen/api';
 import { CreateSubscription, Seek, Take } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/terms.js';
+import { termsOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { ANY_STATE } from '../../src/state/backlog/slot.js';
 import { message, ref, TestMachine, writeCommand } from './harness.js';

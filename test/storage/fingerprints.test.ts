@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Fingerprints } from '../../src/store/fingerprints.js';
+import { Fingerprints } from '../../src/storage/rows/fingerprints.js';
 import { DamageError, openStorage } from '../../src/storage/index.js';
 import { FakeDisk } from '../simulation/fake-disk.js';
 import type { FakeRows } from '../simulation/fake-files.js';

@@ -1,7 +1,7 @@
 import { openSync, closeSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { isDiskFull } from '../../src/disk/errors.js';
+import { isDiskFull } from '../../src/storage/disk/errors.js';
 import { nodeDisk, openStorage } from '../../src/storage/index.js';
 
 /** A file system of 32 MiB, which .ci/steps/storage.sh mounts. */

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import type { Client } from '../../src/client/index.js';
-import { refusal } from '../sqs/clients.js';
+import { refusal } from '../doors/sqs/clients.js';
 import { uniqueName } from '../support/index.js';
 import { googleName, ONCE, TOPIC_ARN } from './doors.js';
 import { type Clients, FIFO } from './resources.js';

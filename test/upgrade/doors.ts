@@ -7,7 +7,7 @@ import { grpc } from 'google-gax';
 import { WebSocket } from 'ws';
 import type { LocalNode } from '../../cluster/index.js';
 import type { Client } from '../../src/client/index.js';
-import { optionsFor } from '../sqs/clients.js';
+import { optionsFor } from '../doors/sqs/clients.js';
 
 /** `stall` lets the lease run out, and is a nack where a lease lasts as long as its connection. */
 export type Verdict = 'ack' | 'nack' | 'stall' | 'reject';

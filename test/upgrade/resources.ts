@@ -4,7 +4,7 @@ import { v1 } from '@google-cloud/pubsub';
 import amqp, { type ConfirmChannel } from 'amqplib';
 import type { LocalNode } from '../../cluster/index.js';
 import type { Client } from '../../src/client/index.js';
-import { ARN_PREFIX, optionsFor } from '../sqs/clients.js';
+import { ARN_PREFIX, optionsFor } from '../doors/sqs/clients.js';
 import { googleName, googleOptions } from './doors.js';
 
 export interface Clients {

@@ -15,7 +15,7 @@ import { hasCode, WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
 import { identityOf, type Link } from '../../state/catalog/topic-node.js';
 import type { Queue } from '../../state/queue/queue.js';
-import { checkOwner } from '../../state/world.js';
+import { checkOwner } from '../../state/state.js';
 import {
   checkMatches,
   completeBinding,

@@ -4,10 +4,10 @@ import type { QueueBroker, Change, ListOptions, Page, ReadOptions } from '../../
 import { checkWhole } from '../../model/checks.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
 import type { NameMap } from '../../state/catalog/name-map.js';
-import type { Space } from '../../state/catalog/space.js';
+import type { Space } from '../../state/catalog/namespace-state.js';
 import { checkReplay, upstreamOf } from '../../state/jobs/seek.js';
-import { type World } from '../../state/world.js';
-import type { Channel } from '../channel.js';
+import { type World } from '../../state/state.js';
+import type { Channel } from '../command-sequencer.js';
 import type { DiskGuard } from '../disk-guard.js';
 import { checkUnchanged, type FIXED } from '../settings.js';
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Carry, Landing } from '#gen/carry';
 import { presizedWriter } from '../../model/native.js';
-import type { World } from '../../state/world.js';
+import type { World } from '../../state/state.js';
 import type { Core, QueueReplica } from '../core.js';
 import { Density } from './density.js';
 import { Round, type RoundHost } from './round.js';

@@ -1,7 +1,7 @@
 import { QueueKind } from '#gen/state';
 import { type Slot, WITH_BODY } from '../../state/backlog/slot.js';
 import type { Queue } from '../../state/queue/queue.js';
-import type { World } from '../../state/world.js';
+import type { World } from '../../state/state.js';
 
 /** Read at one go. Each may lie in a page of its own. */
 const STEP_SLOTS = 64;

@@ -1,4 +1,4 @@
-import type { World } from '../../state/world.js';
+import type { World } from '../../state/state.js';
 import { MESSAGE_OVERHEAD_BYTES } from './round.js';
 
 /** A round is due when the pinned entries may be this much larger than their messages. */

@@ -1,5 +1,5 @@
 import type { Carry, Landing } from '#gen/carry';
-import type { World } from '../../state/world.js';
+import type { World } from '../../state/state.js';
 import { Cargo } from './cargo.js';
 import { Census, type Reference, type Window } from './census.js';
 

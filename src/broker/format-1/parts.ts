@@ -3,7 +3,7 @@ import { tooLarge } from '../../model/checks.js';
 import { WherryError } from '../../model/errors.js';
 import { joinResults, type Publish } from '../../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
-import type { Channel } from '../channel.js';
+import type { Channel } from '../command-sequencer.js';
 import type { Core } from '../core.js';
 import { encodeBatches, numberedWrite } from '../write-encoding.js';
 

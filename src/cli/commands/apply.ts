@@ -2,9 +2,9 @@ import { type Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
 import type { Client } from '../../client/types/client.js';
-import type { Change, Manifest } from '../../server/manifest/manifest.js';
+import type { Change, Manifest } from '../../topology/topology.js';
 import { count, note, print } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { warnOfMissingTarget } from '../warnings.js';
 
 interface ApplyOptions {
@@ -45,9 +45,9 @@ async function apply(
   { client, options, show }: Session<ApplyOptions>,
   file: string,
 ): Promise<void> {
-  const { readManifest } = await import('../../server/manifest/read-manifest.js');
-  const { inOrder, planChanges, runChanges } = await import('../../server/manifest/plan.js');
-  const { planPruning } = await import('../../server/manifest/prune.js');
+  const { readManifest } = await import('../../topology/read-topology.js');
+  const { inOrder, planChanges, runChanges } = await import('../../topology/plan.js');
+  const { planPruning } = await import('../../topology/prune.js');
   const { dryRun = false, prune, force = false, json } = options;
   if (force && !prune) throw new WherryError('INVALID', '--force needs --prune.');
   const home = options.namespace || (await client.cluster.status()).homeNamespace;
@@ -89,7 +89,7 @@ async function exportAll({
   show,
 }: Session<{ allNamespaces?: boolean }>): Promise<void> {
   const { toYaml } = await import('../yaml.js');
-  const { exportNamespace } = await import('../../server/manifest/export.js');
+  const { exportNamespace } = await import('../../topology/export.js');
   if (!options.allNamespaces) {
     const document = await exportNamespace(client);
     return show(document, toYaml(document));

@@ -4,11 +4,11 @@ import type { RedriveInfo } from '../../client/types/info.js';
 import type { MessageState } from '../../client/types/messages.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { decimal, duration, wholeNumber } from '../../server/input/values.js';
+import { decimal, duration, wholeNumber } from '../../input/values.js';
 import { messageJson, preview } from '../messages.js';
 import { option, timeOrBeginning } from '../options.js';
 import { count, formatAge, Progress, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 
 const STATES = ['ready', 'leased', 'delayed', 'blocked', 'parked'];
 const REDRIVE_POLL_MS = 200;

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import type { BindingSettings, Filter } from '../../client/types/settings.js';
 import { nameAndValue, repeated } from '../options.js';
 import { table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 
 export interface MatchOptions {
   readonly key?: string;
@@ -48,7 +48,7 @@ export function addMatchOptions(command: Command): Command {
 export async function matchFrom(options: MatchOptions): Promise<{ key?: string; filter?: Filter }> {
   const all: Filter[] = options.where?.map(([attribute, equals]) => ({ attribute, equals })) ?? [];
   if (options.filter !== undefined) {
-    const { parseFilter } = await import('../../server/manifest/read-settings.js');
+    const { parseFilter } = await import('../../topology/read-settings.js');
     all.push(parseFilter('--filter', options.filter));
   }
   return { key: options.key, filter: all.length > 1 ? { all } : all[0] };

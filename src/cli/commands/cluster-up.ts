@@ -3,7 +3,7 @@ import { join, sep } from 'node:path';
 import type { Command } from 'commander';
 import type { LocalCluster, LocalNode } from '../../../cluster/index.js';
 import { messageOf, WherryError } from '../../model/errors.js';
-import { wholeNumber } from '../../server/input/values.js';
+import { wholeNumber } from '../../input/values.js';
 import { refuseConnectionOptions } from '../global-options.js';
 import { option } from '../options.js';
 import { count, note, print, table } from '../output.js';

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import type { ClusterInfo, MemberInfo } from '../../client/types/info.js';
 import { hasCode } from '../../model/errors.js';
-import { hostAndPort } from '../../server/input/values.js';
+import { hostAndPort } from '../../input/values.js';
 import { asArgument } from '../options.js';
 import { note, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { addClusterUp } from './cluster-up.js';
 
 export function addClusterCommands(program: Command): void {

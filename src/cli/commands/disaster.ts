@@ -9,7 +9,7 @@ import { flagOf, SETTINGS, type Settings } from '../../server/settings.js';
 import { type GlobalOptions, nodeSettings } from '../global-options.js';
 import { asArgument } from '../options.js';
 import { formatBytes, note, print, Progress, write } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { interruption } from '../signals.js';
 import type * as Offline from './offline.js';
 

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
-import { byteSize } from '../../server/input/values.js';
-import { LIMIT_FIELDS } from '../../server/manifest/fields.js';
+import { byteSize } from '../../input/values.js';
+import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { asArgument } from '../options.js';
 import { formatBytes, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 export function addNamespaceCommands(program: Command): void {

@@ -1,13 +1,13 @@
 import { createReadStream, statSync } from 'node:fs';
 import { WherryError } from '../../model/errors.js';
-import { timeOf } from '../../replica/entries.js';
+import { timeOf } from '../../raft/entries.js';
 import { secureRandom } from '../../replica/environment.js';
 import { forceNewCluster, storedMembers } from '../../replica/index.js';
-import { readLedgerRow } from '../../replica/ledger.js';
-import { salvageEntries } from '../../replica/salvage.js';
-import { addSkips, skippable } from '../../replica/skips.js';
+import { readLedgerRow } from '../../replica/apply/applier.js';
+import { salvageEntries } from '../../replica/repair/salvage.js';
+import { addSkips, skippable } from '../../replica/apply/skips.js';
 import type { Settings } from '../../server/settings.js';
-import { BackupReader } from '../../storage/backup.js';
+import { BackupReader } from '../../storage/snapshot/backup.js';
 import { DamageError, nodeDisk, openStorage, type Storage } from '../../storage/index.js';
 import type { NodeStorage } from '../../storage/node-storage.js';
 import type { Purpose } from '../../storage/open.js';

@@ -4,11 +4,11 @@ import { type Command, Option } from 'commander';
 import type { Body, MessageOptions, PublishReceipt } from '../../client/types/messages.js';
 import { messageOf, WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { duration, wholeNumber } from '../../server/input/values.js';
+import { duration, wholeNumber } from '../../input/values.js';
 import { type Line, readLines } from '../lines.js';
 import { nameAndValue, option, repeated, time } from '../options.js';
 import { count, note, Progress } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { interruption } from '../signals.js';
 
 interface PublishOptions extends Omit<MessageOptions, 'attributes' | 'delayMs' | 'ttlMs'> {

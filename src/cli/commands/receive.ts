@@ -4,12 +4,12 @@ import type { Client } from '../../client/types/client.js';
 import type { Message } from '../../client/types/messages.js';
 import type { SubscriptionOptions } from '../../client/types/settings.js';
 import { WherryError } from '../../model/errors.js';
-import { duration, wholeNumber } from '../../server/input/values.js';
+import { duration, wholeNumber } from '../../input/values.js';
 import { BATCH_MAX, MessagePrinter } from '../message-printer.js';
 import { messageLines } from '../messages.js';
 import { option } from '../options.js';
 import { count, note, write } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { interruption, whenAborted } from '../signals.js';
 import { addMatchOptions, matchFrom, type MatchOptions } from './binding.js';
 

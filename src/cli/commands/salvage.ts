@@ -10,7 +10,7 @@ import {
   readSalvage,
   replaceSalvage,
   salvageFiles,
-} from '../../replica/salvage.js';
+} from '../../replica/repair/salvage.js';
 import { decodeWrite, encodeCommand } from '../../state/command.js';
 import { nodeDisk } from '../../storage/index.js';
 import { checkOwner, type Report } from './offline.js';

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { ListOptions } from '../../client/types/client.js';
-import { duration } from '../../server/input/values.js';
+import { duration } from '../../input/values.js';
 import { addListOptions, option } from '../options.js';
 import { table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 
 const LIFETIME = '--lifetime <duration>';
 const LIFETIME_HELP = 'it is deleted when its oldest message is this old (default: 7d)';

@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import type { ListSubscriptionsOptions } from '../../client/types/client.js';
 import type { ConsumerInfo, SubscriptionDescription } from '../../client/types/info.js';
 import { WherryError } from '../../model/errors.js';
-import { SUBSCRIPTION_FIELDS as FIELDS } from '../../server/manifest/fields.js';
+import { SUBSCRIPTION_FIELDS as FIELDS } from '../../topology/fields.js';
 import { addListOptions, option, timeOrBeginning } from '../options.js';
 import { count, formatAge, formatBytes, section, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import {
   addResetFlag,
   addSettingFlags,

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import type { ListOptions } from '../../client/types/client.js';
-import { formatDuration } from '../../server/input/values.js';
-import { TOPIC_FIELDS } from '../../server/manifest/fields.js';
+import { formatDuration } from '../../input/values.js';
+import { TOPIC_FIELDS } from '../../topology/fields.js';
 import { addListOptions } from '../options.js';
 import { section, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import {
   addResetFlag,
   addSettingFlags,

@@ -8,12 +8,12 @@ import type {
 } from '../../client/types/users.js';
 import { WherryError } from '../../model/errors.js';
 import { RIGHTS } from '../../model/users.js';
-import { readSecret } from '../../server/input/text-file.js';
-import { expected, listOf, oneOf } from '../../server/input/values.js';
-import { LIMIT_FIELDS } from '../../server/manifest/fields.js';
+import { readSecret } from '../../input/text-file.js';
+import { expected, listOf, oneOf } from '../../input/values.js';
+import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { repeated } from '../options.js';
 import { note, table } from '../output.js';
-import { clientAction, type Session } from '../session.js';
+import { clientAction, type Session } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 interface UserOptions {

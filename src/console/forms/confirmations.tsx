@@ -3,7 +3,7 @@ import type { Ref, Subscription } from '../api/types.js';
 import { textOf } from '../logic/fields.js';
 import { plural } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { readAttributes, writeBody } from '../logic/body.js';
 import { changesOf, type FieldGroup, textOf } from '../logic/fields.js';
 import { TIME_UNITS } from '../logic/format.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 

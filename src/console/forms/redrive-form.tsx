@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Ref } from '../api/types.js';
 import { changesOf, type FieldGroup } from '../logic/fields.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 

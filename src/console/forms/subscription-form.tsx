@@ -3,7 +3,7 @@ import { DEFAULTS } from '../../model/defaults.js';
 import type { Subscription } from '../api/types.js';
 import { changesOf, type FieldGroup, textOf } from '../logic/fields.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 import { KEY_FIELD } from './binding-form.js';

@@ -3,7 +3,7 @@ import type { Topic } from '../api/types.js';
 import { changesOf, type FieldGroup } from '../logic/fields.js';
 import { TIME_UNITS } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 

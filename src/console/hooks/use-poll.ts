@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 
 export const LIVE_MS = 2000;
 export const SLOW_MS = 5000;

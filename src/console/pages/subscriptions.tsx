@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { NewSubscription } from '../forms/subscription-form.js';
 import { LIVE_MS, SLOW_MS, usePoll } from '../hooks/use-poll.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Card, PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
 import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';

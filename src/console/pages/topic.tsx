@@ -9,7 +9,7 @@ import { EditTopic, TOPIC_FIELDS } from '../forms/topic-form.js';
 import { LIVE_MS, ONCE, SLOW_MS, usePoll } from '../hooks/use-poll.js';
 import { words } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Settings } from '../ui/fields.js';
 import { Badge, Card, PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';

@@ -4,7 +4,7 @@ import type { Topic } from '../api/types.js';
 import { NewTopic } from '../forms/topic-form.js';
 import { SLOW_MS, usePoll } from '../hooks/use-poll.js';
 import { duration, moment, words } from '../logic/format.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Badge, Card, PageHeader, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
 import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';

@@ -3,7 +3,7 @@ import type { Described, Ref } from '../api/types.js';
 import { CancelRedrive, RedriveForm } from '../forms/redrive-form.js';
 import { LIVE_MS, ONCE, usePoll } from '../hooks/use-poll.js';
 import { age, count, words } from '../logic/format.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Badge, Card, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
 import { Empty, Loaded, Notice } from '../ui/states.js';

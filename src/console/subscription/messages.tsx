@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import type { MessageState, Ref } from '../api/types.js';
 import { ONCE, usePoll } from '../hooks/use-poll.js';
 import { words } from '../logic/format.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Card } from '../ui/frames.js';
 import { PAGE_SIZE, Pager, usePages } from '../ui/paging.js';
 import { Empty, Loaded } from '../ui/states.js';

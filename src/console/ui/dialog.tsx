@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { hasCode } from '../api/call.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Notice } from './states.js';
 
 interface DialogProps {

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../session.js';
+import { useSession } from '../login.js';
 import { Icon, type IconName } from './icon.js';
 
 export function ResourceLink({

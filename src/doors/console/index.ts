@@ -1,4 +1,4 @@
-import type { Door, DoorContext } from '../door.js';
+import type { Door, DoorContext } from '../../net/door.js';
 import { fileAt, serveFile } from './files.js';
 import type { JsonApi } from './json-api.js';
 

@@ -1,9 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ErrorCode, WherryError } from '../../model/errors.js';
-import type { DoorContext } from '../door.js';
-import { credentialsOf } from '../grpc/calls.js';
-import { Sessions } from '../grpc/sessions.js';
-import { readBody } from '../request-body.js';
+import type { DoorContext } from '../../net/door.js';
+import { credentialsOf } from '../../net/grpc/calls.js';
+import { Sessions } from '../native/call-scopes.js';
+import { readBody } from '../../net/http/request-body.js';
 import { loadMethods, type Method } from './methods.js';
 
 /** JSON is parsed in one piece, during which the node does nothing else. */

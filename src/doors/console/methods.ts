@@ -3,8 +3,8 @@ import protojson from 'protobufjs/ext/protojson.js';
 import protobuf from 'protobufjs/light.js';
 import type { Broker } from '../../model/broker.js';
 import { messageOf, WherryError } from '../../model/errors.js';
-import { checkJsonSize } from '../decoding.js';
-import { OPERATIONS } from '../grpc/operations/index.js';
+import { checkJsonSize } from '../../net/limits/decoding.js';
+import { OPERATIONS } from '../native/operations/index.js';
 
 /** Takes a request's JSON and gives the response's. */
 export type Method = (broker: Broker, body: Buffer, signal: AbortSignal) => Promise<object>;

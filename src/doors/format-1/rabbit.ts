@@ -1,6 +1,6 @@
 import { Subscription } from '#gen/api';
 import type { DoorMigration } from '../../model/feature-level.js';
-import { asDeclared, noteOverridden } from '../rabbit/queue-equivalence.js';
+import { asDeclared, noteOverridden } from '../rabbit/core/queue-equivalence.js';
 
 /** Release 0.1 read a queue's type and consumer timeout from its arguments, and ignored its strategy. */
 function lift(queue: Subscription): Subscription {

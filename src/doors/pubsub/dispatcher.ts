@@ -1,7 +1,7 @@
 import { RPCS } from '#gen/google';
 import { type Codec, written } from '../../model/native.js';
-import { decodeRequest } from '../decoding.js';
-import type { DoorContext } from '../door.js';
+import { decodeRequest } from '../../net/limits/decoding.js';
+import type { DoorContext } from '../../net/door.js';
 import type { Call, Caller, Handlers, UnaryName } from './calls.js';
 import { stopping, toPubSubError } from './errors.js';
 

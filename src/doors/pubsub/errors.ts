@@ -2,7 +2,7 @@ import type { status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import type { ErrorInfo } from '#gen/google';
 import { hasCode, WherryError } from '../../model/errors.js';
-import { grpcStatusOf } from '../grpc/calls.js';
+import { grpcStatusOf } from '../../net/grpc/calls.js';
 
 /** Some clients drop a call whose trailers pass 8 KiB, and the text is in them twice. */
 const MESSAGE_BYTES = 1000;

@@ -1,9 +1,9 @@
 import { type handleUnaryCall, Metadata, type Server, type StatusObject } from '@grpc/grpc-js';
 import { Any, ErrorInfo, RPCS, Status } from '#gen/google';
 import { written } from '../../model/native.js';
-import type { DoorContext } from '../door.js';
-import { clientInfoOf } from '../grpc/calls.js';
-import type { DuplexCall } from '../grpc/stream.js';
+import type { DoorContext } from '../../net/door.js';
+import { clientInfoOf } from '../../net/grpc/calls.js';
+import type { DuplexCall } from '../../net/grpc/answering-stream.js';
 import { type Caller, DOOR_NAME, ERROR_INFO_TYPE, type UnaryName } from './calls.js';
 import type { Dispatcher } from './dispatcher.js';
 import { type PubSubError, toPubSubError } from './errors.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Door, DoorContext } from '../door.js';
+import type { Door, DoorContext } from '../../net/door.js';
 import { Dispatcher } from './dispatcher.js';
 import { registerServices } from './grpc.js';
 import { iamHandlers } from './iam.js';

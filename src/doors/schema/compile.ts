@@ -1,5 +1,5 @@
 import { messageOf, WherryError } from '../../model/errors.js';
-import { checkJsonSize } from '../decoding.js';
+import { checkJsonSize } from '../../net/limits/decoding.js';
 import type { CompiledSchema } from './compiled.js';
 
 const REASON_CHARS = 300;

@@ -1,6 +1,6 @@
 import protobuf, { type Field, type Namespace, type Type } from 'protobufjs';
 import protojson from 'protobufjs/ext/protojson.js';
-import { decodeRequest } from '../decoding.js';
+import { decodeRequest } from '../../net/limits/decoding.js';
 import type { CompiledSchema } from './compiled.js';
 
 function topLevelTypes(namespace: Namespace): Type[] {

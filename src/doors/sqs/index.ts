@@ -1,8 +1,8 @@
 import type { Broker } from '../../model/broker.js';
 import type { WherryError } from '../../model/errors.js';
 import { hasCode } from '../../model/errors.js';
-import type { Door, DoorContext } from '../door.js';
-import { readBody } from '../request-body.js';
+import type { Door, DoorContext } from '../../net/door.js';
+import { readBody } from '../../net/http/request-body.js';
 import { handlerOf } from './actions.js';
 import { DEFAULT_REGION } from './addresses.js';
 import { AwsError } from './errors.js';

@@ -1,9 +1,9 @@
 import { RepairFrame } from '#gen/peer';
 import { messageOf } from '../../model/errors.js';
 import { encodeRecords, type Entry, type Storage } from '../../storage/index.js';
-import type { Channel } from '../peer/channel.js';
-import { encodeFrame } from '../peer/frames.js';
-import { SnapshotStream } from '../snapshot-stream.js';
+import type { Channel } from '../../transport/peer-link.js';
+import { encodeFrame } from '../../transport/frames.js';
+import { SnapshotStream } from '../snapshot/stream.js';
 
 export const REQUEST_ENTRIES_MAX = 1024;
 const ANSWER_BYTES = 4 * 1024 * 1024;

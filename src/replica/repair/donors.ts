@@ -1,8 +1,8 @@
 import { Lane, RepairFrame, type Hello } from '#gen/peer';
 import { decodeRecords, type Entry, type Position } from '../../storage/index.js';
-import type { Channel } from '../peer/channel.js';
-import { encodeFrame } from '../peer/frames.js';
-import type { Switchboard } from '../peer/switchboard.js';
+import type { Channel } from '../../transport/peer-link.js';
+import { encodeFrame } from '../../transport/frames.js';
+import type { Switchboard } from '../../transport/transport.js';
 
 export interface Answer {
   readonly address: string;

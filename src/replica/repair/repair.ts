@@ -5,10 +5,10 @@ import { DamagedEntryError, DamageError, isOutOfDescriptors } from '../../storag
 import type { Entry, IncomingSnapshot, Position, Storage } from '../../storage/index.js';
 import type { Context } from '../context.js';
 import type { Driver } from '../driver.js';
-import { foundersOf } from '../enrolment.js';
-import { readLedgerRow } from '../ledger.js';
-import type { Channel } from '../peer/channel.js';
-import { SnapshotReceiver } from '../snapshot-receiver.js';
+import { foundersOf } from '../membership/bootstrap.js';
+import { readLedgerRow } from '../apply/applier.js';
+import type { Channel } from '../../transport/peer-link.js';
+import { SnapshotReceiver } from '../snapshot/receiver.js';
 import { donate, REQUEST_ENTRIES_MAX } from './donor.js';
 import { type Answer, Donors } from './donors.js';
 

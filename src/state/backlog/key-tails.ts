@@ -1,5 +1,5 @@
 import { KeyRow } from '#gen/state';
-import type { Rows } from '../../store/rows.js';
+import type { Rows } from '../../storage/rows/rows.js';
 import { Hasher } from '../hash-index.js';
 import { ROW } from '../row-keys.js';
 

@@ -1,5 +1,5 @@
 import { Table } from '#gen/state';
-import type { Rows } from '../../store/rows.js';
+import type { Rows } from '../../storage/rows/rows.js';
 import { ROW } from '../row-keys.js';
 import { KeyTails } from './key-tails.js';
 import { decodePage, encodePage, type Slots } from './page-codec.js';

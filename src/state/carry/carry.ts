@@ -3,7 +3,7 @@ import { Table } from '#gen/state';
 import { readTable, whole } from '../backlog/deltas.js';
 import { type Slot, WITH_BODY } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { CarryCost } from './cost.js';
 
 export const CARRY_COLUMNS = 3;

@@ -3,7 +3,7 @@ import { BindingRow, SnapshotRow, TopicRow } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Ref } from '../../model/names.js';
-import type { Rows } from '../../store/rows.js';
+import type { Rows } from '../../storage/rows/rows.js';
 import { problem } from '../problems.js';
 import { Marks } from '../queue/marks.js';
 import type { Queue } from '../queue/queue.js';
@@ -11,7 +11,7 @@ import { Router } from '../routing/router.js';
 import type { Codec } from '../row-cache.js';
 import { ROW } from '../row-keys.js';
 import { Tallies } from '../tallies.js';
-import { Space } from './space.js';
+import { Space } from './namespace-state.js';
 import { identityOf, type Link, TopicNode } from './topic-node.js';
 
 /** About what a decoded term of a filter takes in memory. */

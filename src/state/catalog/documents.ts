@@ -3,7 +3,7 @@ import type { DocumentRef } from '../../model/broker.js';
 import { LIMITS } from '../../model/limits.js';
 import { revoke } from '../revocations.js';
 import { ROW } from '../row-keys.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { type Catalog, checkRoom } from './catalog.js';
 import { NameMap } from './name-map.js';
 import { checkDocumentRoom } from './room.js';

@@ -3,7 +3,7 @@ import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { refusalError } from '../../model/refusals.js';
 import { COST } from '../meter.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 
 /** A namespace at its quota can still make the few queues and bindings that its consumers need. */
 const QUOTA_GRACE_BYTES = 64 * 1024;

@@ -3,7 +3,7 @@ import type { TopicRow } from '#gen/state';
 import type { Queue } from '../queue/queue.js';
 import { PatternTrie } from '../routing/pattern-trie.js';
 import type { Steps } from '../routing/steps.js';
-import type { Space } from './space.js';
+import type { Space } from './namespace-state.js';
 
 /** A binding with its ends resolved. Exactly one of `queue` and `topic` is set. */
 export interface Link {

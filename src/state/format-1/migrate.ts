@@ -1,6 +1,6 @@
 import type { Migrate } from '#gen/state';
 import type { Stamp } from '#gen/api';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 
 /** It is no update: the resource means what it did. One that has changed meanwhile is left alone. */
 export function migrate(world: World, { topic, subscription }: Migrate): void {

@@ -2,7 +2,7 @@ import { Subscription } from '#gen/api';
 import { Job, QueueKind } from '#gen/state';
 import { type Slot } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 
 /** What a message costs a job that has to read it or follow its key. */
 export const MESSAGE_COST = 8;

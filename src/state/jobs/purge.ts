@@ -2,7 +2,7 @@ import { type Job, JobKind, type Purge } from '#gen/state';
 import { LEASED, only, UNACKED } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
 import { drop } from '../queue/transitions.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { type JobTicket, nextSlots, startJob } from './job.js';
 
 export function purge(

@@ -8,7 +8,7 @@ import { loadOf, quotaRefusesMove, refusalByQueue } from '../queue/admission.js'
 import { diedIn, moveTo } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { GONE, transition } from '../queue/transitions.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 
 const MOVABLE = WAITING | only(PARKED);
 const REDRIVES_KEPT = 10;

@@ -1,7 +1,7 @@
 import { WAITING } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
 import { deliverTimeOf, expireTimeOf, requeue } from '../queue/transitions.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { MESSAGE_COST } from './job.js';
 
 /** Gives the subscription's new delay to the messages that have never been delivered. */

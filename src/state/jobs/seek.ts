@@ -8,7 +8,7 @@ import { COST } from '../meter.js';
 import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
 import { stopRedrive } from './redrive.js';
 

@@ -1,5 +1,5 @@
 import { JournalChunk, JournalLane, type JournalRow } from '#gen/state';
-import type { Rows } from '../../store/rows.js';
+import type { Rows } from '../../storage/rows/rows.js';
 import { RowCache } from '../row-cache.js';
 
 const KEYS_PER_CHUNK = 256;

@@ -7,7 +7,7 @@ import { type Arrival, SLOT_BYTES } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import type { Load } from '../queue/admission.js';
 import type { LoadSubject } from '../routing/router.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 
 /** Steps through the messages of a batch where they lie in their command. */
 export class BatchReader {

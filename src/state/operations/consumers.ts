@@ -15,7 +15,7 @@ import { checkRoom } from '../catalog/catalog.js';
 import { COST } from '../meter.js';
 import { deadlineFor, grant, refill } from '../queue/dispatch.js';
 import type { Queue } from '../queue/queue.js';
-import type { Grant, Origin, World } from '../world.js';
+import type { Grant, Origin, World } from '../state.js';
 import { detachedError, markUsed, removeSubscription } from './subscriptions.js';
 
 const REQUEST_ID_MS = 300_000;

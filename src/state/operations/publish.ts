@@ -25,7 +25,7 @@ import { deadLetterRefused } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import { type Copy, copyOf } from '../waitlist/fan-outs.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { BatchReader } from './batch-reader.js';
 import { refuseAll, type Reservations } from './reservations.js';
 

@@ -5,7 +5,7 @@ import { problem } from '../problems.js';
 import { hasLimits, type Load, refusalByQueue, refusalByQuota } from '../queue/admission.js';
 import type { Queue } from '../queue/queue.js';
 import { Tallies } from '../tallies.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 
 /** What the messages of an atomic batch that have been checked will add. */
 export class Reservations {

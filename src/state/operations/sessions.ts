@@ -3,7 +3,7 @@ import { WherryError } from '../../model/errors.js';
 import { COST } from '../meter.js';
 import { ROW } from '../row-keys.js';
 import { Unfinished } from '../waitlist/waitlist.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { retire } from './consumers.js';
 import { removeSubscription } from './subscriptions.js';
 import { removeTopic } from './topics.js';

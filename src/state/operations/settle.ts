@@ -8,7 +8,7 @@ import { problem } from '../problems.js';
 import { consumerFault, failAttempt, failForGood, recordFault, release } from '../queue/failure.js';
 import type { Queue } from '../queue/queue.js';
 import { acknowledge } from '../queue/transitions.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 
 const {
   SETTLE_OUTCOME_DONE: DONE,

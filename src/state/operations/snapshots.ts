@@ -11,7 +11,7 @@ import { refusalByQuota } from '../queue/admission.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import { ROW } from '../row-keys.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { firstStamp, nextStamp } from './stamps.js';
 
 /** Undefined if it exists already. The subscription runs the job that copies its backlog. */

@@ -1,5 +1,5 @@
 import { Stamp } from '#gen/api';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 
 export function firstStamp({ now }: World, id: number, given: Stamp | null): Stamp {
   const featureLevel = given?.featureLevel;

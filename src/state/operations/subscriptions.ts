@@ -13,7 +13,7 @@ import { checkReplay, startSeek, upstreamOf } from '../jobs/seek.js';
 import { COST } from '../meter.js';
 import type { Queue } from '../queue/queue.js';
 import { ROW } from '../row-keys.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { removeSnapshot } from './snapshots.js';
 import { firstStamp, nextStamp } from './stamps.js';
 import { checkBindingRoom, link, removeLinks } from './topics.js';

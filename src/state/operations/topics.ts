@@ -10,7 +10,7 @@ import { identityOf, type Link, type TopicNode } from '../catalog/topic-node.js'
 import { trash } from '../jobs/job.js';
 import { COST } from '../meter.js';
 import { ROW } from '../row-keys.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { firstStamp, nextStamp } from './stamps.js';
 
 export function createTopic(world: World, settings: Topic): Created<Topic> {

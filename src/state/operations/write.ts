@@ -7,7 +7,7 @@ import { failureProse } from '../format-1/prose.js';
 import { COST } from '../meter.js';
 import { Problem, problem } from '../problems.js';
 import { Unfinished } from '../waitlist/waitlist.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { Publication } from './publish.js';
 import { Reservations } from './reservations.js';
 import { checkLeases, settle } from './settle.js';

@@ -1,9 +1,9 @@
 // Whether queues take more messages, however those come.
 import { Overflow, Refusal, RefusalCause } from '#gen/api';
 import { only, READY, SLOT_BYTES } from '../backlog/slot.js';
-import type { Space } from '../catalog/space.js';
+import type { Space } from '../catalog/namespace-state.js';
 import { COST } from '../meter.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { idleCredit } from './credit.js';
 import type { Queue } from './queue.js';
 

@@ -6,7 +6,7 @@ import { type Arrival, Slot } from '../backlog/slot.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { COST } from '../meter.js';
 import type { LoadSubject } from '../routing/router.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { loadOf, quotaRefusesMove, refusalByQueue } from './admission.js';
 import type { Queue } from './queue.js';
 

@@ -3,7 +3,7 @@ import type { ConsumerRow, Terms } from '#gen/state';
 import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { BLOCKED, LEASED, READY, type Slot } from '../backlog/slot.js';
 import { COST } from '../meter.js';
-import type { Grant, World } from '../world.js';
+import type { Grant, World } from '../state.js';
 import { creditOf, hasHungryConsumer, hungryConsumers } from './credit.js';
 import { failForGood } from './failure.js';
 import type { Queue } from './queue.js';

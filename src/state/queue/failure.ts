@@ -2,7 +2,7 @@ import { Death, DeathReason, Guarantee, LeaseEnd, RecentError } from '#gen/api';
 import { Note } from '#gen/state';
 import { LEASED, PARKED, type Slot } from '../backlog/slot.js';
 import { LEASE_END_PROSE } from '../format-1/prose.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { byConsumer, hasTarget, sendDeadLetter, withDeath } from './dead-letters.js';
 import type { Queue } from './queue.js';
 import { drop, GONE, requeue, rewindKey, transition } from './transitions.js';

@@ -3,7 +3,7 @@ import { type ConsumerRow, QueueKind, type QueueRow, type SnapshotRow } from '#g
 import { Backlog } from '../backlog/backlog.js';
 import type { Pager } from '../backlog/pager.js';
 import { WAITING } from '../backlog/slot.js';
-import type { Space } from '../catalog/space.js';
+import type { Space } from '../catalog/namespace-state.js';
 import type { Link } from '../catalog/topic-node.js';
 import type { FanOut } from '../waitlist/fan-outs.js';
 import type { CreditPools } from './credit-pools.js';

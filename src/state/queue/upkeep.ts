@@ -19,7 +19,7 @@ import { stepSeek } from '../jobs/seek.js';
 import { COST } from '../meter.js';
 import { removeSnapshot, stepSnapshot } from '../operations/snapshots.js';
 import { removeSubscription } from '../operations/subscriptions.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import { dispatch, shareFreedCredit } from './dispatch.js';
 import { endLease, failAttempt, failForGood, leaseFault, release } from './failure.js';
 import type { Queue } from './queue.js';

@@ -3,7 +3,7 @@ import { type Arrival, storedBytesOf } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import { Owed, type Queue } from '../queue/queue.js';
 import { enqueue, type Schedule } from '../queue/transitions.js';
-import type { World } from '../world.js';
+import type { World } from '../state.js';
 import type { Tenant } from './waitlist.js';
 
 /** Up to this many targets get their copies at once. */

@@ -4,7 +4,7 @@ import { LIMITS } from '../../model/limits.js';
 import { Command } from '../command.js';
 import { COST } from '../meter.js';
 import { checkAuthority } from '../revocations.js';
-import type { Origin, World } from '../world.js';
+import type { Origin, World } from '../state.js';
 import { type Lane, type Tenant, Unfinished } from './waitlist.js';
 
 /** Runs a command as far as its namespace's budget goes, and postpones the rest. */

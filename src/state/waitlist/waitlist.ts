@@ -5,7 +5,7 @@ import {
   TenantRow,
   WaitlistRow,
 } from '#gen/state';
-import type { Rows } from '../../store/rows.js';
+import type { Rows } from '../../storage/rows/rows.js';
 import type { Pager } from '../backlog/pager.js';
 import { ROW } from '../row-keys.js';
 import type { FanOut } from './fan-outs.js';

@@ -6,7 +6,7 @@ import descriptors from '#gen/google-descriptors';
 import { WherryError } from '../../../model/errors.js';
 import type { Caller } from '../calls.js';
 import type { Dispatcher } from '../dispatcher.js';
-import { checkJsonSize } from '../../decoding.js';
+import { checkJsonSize } from '../../../net/limits/decoding.js';
 import { invalid, quoted } from '../errors.js';
 import { reasonOf } from '../../schema/compile.js';
 import { createRoutes, type Route } from './routes.js';

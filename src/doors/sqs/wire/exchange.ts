@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Result } from '../call.js';
 import type { Service } from '../errors.js';
-import { checkJsonSize } from '../../decoding.js';
+import { checkJsonSize } from '../../../net/limits/decoding.js';
 import { AwsError } from '../errors.js';
 import { AWS_LIMITS } from '../limits.js';
 import { Params } from '../params.js';

@@ -1,0 +1,226 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Action } from '#gen/api';
+import { type Authority, Take } from '#gen/state';
+import { checkText, checkWhole } from '../model/checks.js';
+import { WherryError } from '../model/errors.js';
+import { LIMITS } from '../model/limits.js';
+import type { Delivery, PullOptions } from '../model/messaging.js';
+import type { Ref } from '../model/names.js';
+import { checkPull } from '../state/operations/consumers.js';
+import type { Queue } from '../state/queue/queue.js';
+import { checkOwner, type Grant } from '../state/state.js';
+import { type Channel, EXEMPT } from './command-sequencer.js';
+import type { Core } from './core.js';
+import { lowerTerms } from './format-1/commands.js';
+import { loadIfIntact, MENDING_MS } from './stored-message.js';
+import { termsOf } from './consumer-config.js';
+import { encodeSettlement, nameOf } from './write-encoding.js';
+
+/** A shorter wait could end before a follower has caught up, so it first asks the leader. */
+const TRUSTED_WAIT_MS = 200;
+/** A pull whose record is still being mended after this many looks hands its messages back. */
+const MENDING_TRIES = 100;
+
+interface Waiter {
+  readonly wanted: number;
+  /** `claimed` says that messages are set aside for it. */
+  wake(claimed: boolean): void;
+}
+
+/** The pulls of one subscription on this node. */
+interface Line {
+  readonly waiters: Set<Waiter>;
+  /** How many messages the pulls on their way through the log may take. */
+  claimed: number;
+  users: number;
+  version: number;
+}
+
+/** How a pull is ended from outside. */
+export interface PullControl {
+  closed: boolean;
+  readonly interrupts: Set<() => void>;
+}
+
+/** A pull waits here, at no cost, and goes through the log only when there is something to take. */
+export class Pulls {
+  private readonly lines = new Map<number, Line>();
+  private waiting = 0;
+
+  constructor(private readonly core: Core) {}
+
+  async pull(
+    channel: Channel,
+    control: PullControl,
+    ref: Ref,
+    options: PullOptions,
+  ): Promise<Delivery[]> {
+    const command = takeOf(this.core, ref, options);
+    const authority = channel.authority();
+    const name = command.subscription!;
+    const endTime = performance.now() + command.waitMs;
+    const local = this.core.world.catalog.findSubscription(name);
+    const isOver = (): boolean => control.closed || options.signal?.aborted === true;
+    // Only the log puts it after the connection's earlier calls, and tells the cluster of its use.
+    let mustLog =
+      channel.pending > 0 || command.requestId !== '' || (local?.settings.idleExpiryMs ?? 0) > 0;
+    if (!mustLog && local && !local.canDeliver && command.waitMs < TRUSTED_WAIT_MS)
+      await this.core.replica.readBarrier();
+    while (!isOver()) {
+      // This node may be behind, or rebuilding, so it refuses only once it has caught up.
+      if (!mustLog && !this.accepts(channel, command)) await this.core.replica.readBarrier();
+      if (isOver()) break;
+      const grant = mustLog
+        ? await channel.run('take', command, authority)
+        : await this.takeWhenReady(channel, control, command, authority, options, endTime);
+      mustLog = false;
+      if (grant) return this.handOver(channel, name, grant, isOver);
+      if (performance.now() >= endTime) break;
+    }
+    return [];
+  }
+
+  queueChanged(queue: Queue): void {
+    const line = this.lines.get(queue.id);
+    if (!line || line.waiters.size === 0) return;
+    const settingsChanged = queue.settings.stamp?.version !== line.version;
+    for (const waiter of line.waiters) {
+      if (!settingsChanged && !(queue.canDeliver && queue.backlog.ready > line.claimed)) return;
+      if (!settingsChanged) line.claimed += waiter.wanted;
+      waiter.wake(!settingsChanged);
+    }
+  }
+
+  /** The machine was replaced, so each pull looks again. */
+  wakeAll(): void {
+    for (const { waiters } of this.lines.values()) for (const waiter of waiters) waiter.wake(false);
+  }
+
+  /** Throws if this node's copy says that the pull cannot be served. */
+  private queueFor({ connection }: Channel, command: Take): Queue {
+    const queue = this.core.world.catalog.subscription(command.subscription!);
+    checkOwner(queue, { session: this.core.replica.session, connection });
+    checkPull(queue, command.besideExclusive);
+    return queue;
+  }
+
+  private accepts(channel: Channel, command: Take): boolean {
+    try {
+      this.queueFor(channel, command);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  private async takeWhenReady(
+    channel: Channel,
+    control: PullControl,
+    command: Take,
+    authority: Authority | null,
+    { signal }: PullOptions,
+    endTime: number,
+  ): Promise<Grant | undefined> {
+    const queue = this.queueFor(channel, command);
+    const wanted = command.terms!.maxMessages;
+    const waitMs = endTime - performance.now();
+    const line = this.lines.get(queue.id) ?? {
+      waiters: new Set<Waiter>(),
+      claimed: 0,
+      users: 0,
+      version: 0,
+    };
+    this.lines.set(queue.id, line);
+    line.version = queue.settings.stamp!.version;
+    line.users++;
+    let claimed = queue.canDeliver && (waitMs <= 0 || queue.backlog.ready > line.claimed);
+    try {
+      if (claimed) line.claimed += wanted;
+      else if (waitMs > 0) claimed = await this.wait(line, wanted, waitMs, control, signal);
+      return claimed ? await channel.run('take', command, authority) : undefined;
+    } finally {
+      if (claimed) line.claimed -= wanted;
+      if (--line.users === 0) this.lines.delete(queue.id);
+      else this.queueChanged(this.core.world.queues.get(queue.id) ?? queue);
+    }
+  }
+
+  private wait(
+    line: Line,
+    wanted: number,
+    waitMs: number,
+    control: PullControl,
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    if (this.waiting >= LIMITS.waitingPulls) {
+      throw new WherryError(
+        'REFUSED',
+        `This node has ${LIMITS.waitingPulls} pulls waiting, which is its limit.`,
+      );
+    }
+    return new Promise((resolve) => {
+      const giveUp = (): void => waiter.wake(false);
+      const timer = setTimeout(giveUp, Math.ceil(waitMs));
+      const waiter: Waiter = {
+        wanted,
+        wake: (claimed) => {
+          this.waiting--;
+          line.waiters.delete(waiter);
+          control.interrupts.delete(giveUp);
+          signal?.removeEventListener('abort', giveUp);
+          clearTimeout(timer);
+          resolve(claimed);
+        },
+      };
+      this.waiting++;
+      line.waiters.add(waiter);
+      control.interrupts.add(giveUp);
+      signal?.addEventListener('abort', giveUp);
+    });
+  }
+
+  private async handOver(
+    channel: Channel,
+    subscription: Ref,
+    { queue, lease, slots }: Grant,
+    isOver: () => boolean,
+  ): Promise<Delivery[]> {
+    const { core } = this;
+    const bytes = (): number => slots.reduce((sum, { length }) => sum + length, 0);
+    for (let tries = 0; tries < MENDING_TRIES && !isOver();) {
+      if (bytes() > core.pace.room) {
+        await new Promise<void>((resolve) => core.pace.whenRoom(resolve));
+      } else {
+        const messages = slots.map((slot) => loadIfIntact(core.world, slot, queue.id, lease));
+        if (messages.every((message) => message !== undefined)) {
+          core.pace.admit(bytes());
+          return messages;
+        }
+        tries++;
+        await sleep(MENDING_MS);
+      }
+      slots = slots.flatMap(({ position }) => core.leasedSlot(queue.id, lease, position) ?? []);
+    }
+    const deliveries = slots.map(({ position }) => ({ subscriptionId: queue.id, position, lease }));
+    const release = encodeSettlement({ subscription, action: Action.ACTION_RELEASE, deliveries });
+    void this.core.insist(() => channel.run('settle', release, EXEMPT));
+    return [];
+  }
+}
+
+function takeOf(core: Core, ref: Ref, options: PullOptions): Take {
+  const settings = core.localSettings(ref);
+  const { maxMessages, maxBytes, waitMs = settings?.pullWaitMs ?? 0, requestId = '' } = options;
+  checkWhole('maxMessages', maxMessages, 1, LIMITS.pullMessages);
+  checkWhole('waitMs', waitMs, 0, LIMITS.pullWaitMs);
+  checkText('requestId', requestId, LIMITS.keyBytes);
+  const take = new Take();
+  take.subscription = nameOf('subscription', ref);
+  take.terms = termsOf(options);
+  take.terms.maxBytes = Math.min(maxBytes || Infinity, LIMITS.messageBytes);
+  take.requestId = requestId;
+  take.waitMs = waitMs;
+  if (core.isLevel1) lowerTerms(take.terms, settings);
+  else take.besideExclusive = options.besideExclusive === true;
+  return take;
+}

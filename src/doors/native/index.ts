@@ -1,0 +1,114 @@
+import type {
+  handleBidiStreamingCall,
+  handleServerStreamingCall,
+  handleUnaryCall,
+} from '@grpc/grpc-js';
+import { BackupResponse, PingResponse } from '#gen/api';
+import type { ClusterControl } from '../../model/cluster.js';
+import { methodPath, written } from '../../model/native.js';
+import type { ServiceName } from '../../model/native.js';
+import type { Door, DoorContext } from '../../net/door.js';
+import { decodeRequest } from '../../net/limits/decoding.js';
+import { toServiceError } from '../../net/grpc/calls.js';
+import { ConsumeStream } from './consume-stream.js';
+import { addHealth } from './health.js';
+import type { Operation } from './operation.js';
+import { OPERATIONS } from './operations/index.js';
+import { PublishStream } from './publish-stream.js';
+import { addReflection } from './reflection.js';
+import { Sessions } from './call-scopes.js';
+
+type Handler =
+  | handleUnaryCall<Buffer, Buffer>
+  | handleServerStreamingCall<Buffer, Buffer>
+  | handleBidiStreamingCall<Buffer, Buffer>;
+
+/** The native API. */
+export function createGrpcDoor(context: DoorContext): Door {
+  const sessions = new Sessions(context);
+  const { cluster } = context.system;
+  return {
+    registerGrpc(server) {
+      // Handlers take and give bytes, so that a request that does not decode gets a clear error.
+      const add = (service: ServiceName, method: string, type: string, handler: Handler): void => {
+        server.register(methodPath(service, method), handler, asIs, asIs, type);
+      };
+      for (const service of Object.keys(OPERATIONS) as ServiceName[]) {
+        for (const [method, operation] of Object.entries(OPERATIONS[service])) {
+          add(service, method, 'unary', serveOperation(sessions, operation));
+        }
+      }
+      add('BrokerService', 'PublishStream', 'bidi', serveStream(sessions, PublishStream));
+      add('BrokerService', 'Consume', 'bidi', serveStream(sessions, ConsumeStream));
+      add('BrokerService', 'Ping', 'unary', servePing(sessions, cluster));
+      add('ClusterService', 'Backup', 'serverStream', serveBackup(sessions));
+      addHealth(server, cluster, sessions);
+      addReflection(server);
+    },
+    close: () => sessions.close(),
+  };
+}
+
+function asIs(bytes: Buffer): Buffer {
+  return bytes;
+}
+
+function unary(
+  respond: (call: Parameters<handleUnaryCall<Buffer, Buffer>>[0]) => Promise<Buffer>,
+): handleUnaryCall<Buffer, Buffer> {
+  return (call, answer) => {
+    respond(call).then(
+      (response) => answer(null, response),
+      (error: unknown) => answer(toServiceError(error)),
+    );
+  };
+}
+
+function serveOperation(sessions: Sessions, operation: Operation): handleUnaryCall<Buffer, Buffer> {
+  return unary((call) =>
+    sessions.run(call, async (broker, signal) => {
+      const request = decodeRequest(operation.request, call.request);
+      return written(operation.response.encode(await operation.handle(broker, request, signal)));
+    }),
+  );
+}
+
+function servePing(sessions: Sessions, cluster: ClusterControl): handleUnaryCall<Buffer, Buffer> {
+  return unary(async () => {
+    sessions.checkOpen();
+    const { clusterId, node, leader, term } = await cluster.status();
+    return written(PingResponse.encode({ clusterId, node, leader, term }));
+  });
+}
+
+function serveStream(
+  sessions: Sessions,
+  Stream: typeof PublishStream | typeof ConsumeStream,
+): handleBidiStreamingCall<Buffer, Buffer> {
+  return (call) => {
+    sessions
+      .run(call, (broker, signal) => new Stream(call, broker).serve(signal))
+      .catch((error: unknown) => call.resume().emit('error', toServiceError(error)));
+  };
+}
+
+function serveBackup(sessions: Sessions): handleServerStreamingCall<Buffer, Buffer> {
+  return (call) => {
+    sessions
+      .run(call, async (broker, signal) => {
+        let proceed: (() => void) | undefined;
+        signal.addEventListener('abort', () => proceed?.());
+        for await (const chunk of broker.cluster.backup()) {
+          signal.throwIfAborted();
+          // One at a time, since what waits in the call's own buffer is counted nowhere.
+          await new Promise<void>((resolve) => {
+            proceed = resolve;
+            call.write(written(BackupResponse.encode({ chunk })), resolve);
+          });
+          signal.throwIfAborted();
+        }
+        call.end();
+      })
+      .catch((error: unknown) => call.emit('error', toServiceError(error)));
+  };
+}

@@ -1,0 +1,162 @@
+import { Action } from '#gen/api';
+import { hasCode, type WherryError } from '../../../model/errors.js';
+import type { Consumer, Credit, Delivery } from '../../../model/messaging.js';
+import { accessRefused } from './errors.js';
+import type { Queue } from './queues.js';
+import type { Session } from './client-context.js';
+
+export interface FeedOptions {
+  readonly name: string;
+  /** Zero for no limit. */
+  readonly prefetch: number;
+  /** A limit that it shares with other consumers. */
+  readonly shared?: Credit['shared'];
+  /** In place of the queue's consumer timeout. */
+  readonly timeoutMs?: number;
+  /** Each delivery is acked as it is written. */
+  readonly autoAck: boolean;
+  readonly priority?: number;
+  readonly exclusive?: boolean;
+  /** How many more deliveries its channel takes. */
+  room?(): number;
+  /** Gives those that it has written, and has handed back any other. */
+  write(deliveries: readonly Delivery[]): readonly Delivery[];
+  /** The queue is gone. */
+  onCancel(): void;
+}
+
+/** Enough to keep a socket busy, without taking a whole backlog from the other consumers. */
+const AUTO_ACK_CREDIT = 4096;
+const READ_MESSAGES = 4096;
+const READ_BYTES = 256 * 1024;
+const FEED_BYTES = 2048;
+
+/** One consumer's flow of deliveries to its connection. */
+export class Feed {
+  readonly #session: Session;
+  readonly #queue: Queue;
+  readonly #options: FeedOptions;
+  #consumer: Consumer | undefined;
+  #state: 'new' | 'flowing' | 'stopped' = 'new';
+  #isSilent = false;
+  #endedEarly: WherryError | undefined;
+
+  constructor(session: Session, queue: Queue, options: FeedOptions) {
+    this.#session = session;
+    this.#queue = queue;
+    this.#options = options;
+  }
+
+  /** `announce` runs when the broker has agreed, before any delivery is written. */
+  async start(announce: () => void): Promise<void> {
+    const { broker, vhost, budget } = this.#session;
+    const { name, prefetch, autoAck, priority, exclusive, shared, timeoutMs } = this.#options;
+    const { ref } = this.#queue;
+    budget.charge(FEED_BYTES);
+    try {
+      this.#consumer = await broker.consume(ref, {
+        name,
+        priority,
+        exclusive,
+        owned: true,
+        alternates: true,
+        leaseMs: timeoutMs ?? Infinity,
+        maxMessages: autoAck ? AUTO_ACK_CREDIT : prefetch,
+        shared: autoAck ? undefined : shared,
+        onSilent: () => this.#fallSilent(),
+        onReadable: () => this.wake(),
+        onEnd: (reason) => this.#ended(reason),
+      });
+    } catch (error) {
+      this.#stop();
+      if (!hasCode(error, 'LOCKED')) throw vhost.explain(error, 'queue', ref.name);
+      throw accessRefused(`${vhost.subject('queue', ref.name)} in exclusive use`);
+    }
+    if (this.#state === 'stopped') return this.#consumer.close();
+    this.#state = 'flowing';
+    announce();
+    if (this.#endedEarly) this.#ended(this.#endedEarly);
+    this.wake();
+  }
+
+  wake(): void {
+    if (this.#state === 'flowing') this.#session.schedule(this);
+  }
+
+  /** The client has shown that it is not frozen. */
+  revive(): void {
+    this.#isSilent = false;
+    this.#consumer?.revive();
+  }
+
+  /** It keeps its turn until the client has settled some deliveries. */
+  get isFull(): boolean {
+    return this.#state === 'flowing' && this.#room() <= 0;
+  }
+
+  /** Writes some deliveries, and says whether there may be more. */
+  turn(): boolean {
+    if (this.#state !== 'flowing' || !this.#consumer) return false;
+    // A client that acks nothing shows life by reading.
+    if (this.#isSilent && this.#options.autoAck) this.revive();
+    const deliveries = this.#consumer.read(this.#room(), READ_BYTES);
+    if (deliveries.length === 0) return false;
+    const written = this.#options.write(deliveries);
+    if (!this.#options.autoAck) return true;
+    const { outbox } = this.#session;
+    for (const { subscriptionId, position, lease } of written) {
+      // The delivery itself would keep its body alive.
+      outbox.settle(
+        this.#queue,
+        Action.ACTION_ACK,
+        { subscriptionId, position, lease },
+        AUTO_ACK_CREDIT / 2,
+      );
+    }
+    return true;
+  }
+
+  async setCredit(credit: Credit): Promise<void> {
+    if (this.#state !== 'flowing' || this.#options.autoAck) return;
+    await this.#consumer?.adjust(credit);
+  }
+
+  /** What has been written stays unacknowledged. */
+  async cancel(): Promise<void> {
+    if (this.#stop()) await this.#consumer?.cancel();
+  }
+
+  /** What has been written and not settled goes back to the queue. */
+  async close(): Promise<void> {
+    if (this.#stop()) await this.#consumer?.close();
+  }
+
+  #fallSilent(): void {
+    if (this.#state === 'stopped') return;
+    this.#isSilent = true;
+    this.#session.silentFeeds.add(this);
+    if (this.#options.autoAck) this.wake();
+  }
+
+  #room(): number {
+    if (this.#options.autoAck) return READ_MESSAGES;
+    const { deliveryRoom } = this.#session.budget;
+    return Math.min(this.#options.room?.() ?? Infinity, deliveryRoom, READ_MESSAGES);
+  }
+
+  #stop(): boolean {
+    if (this.#state === 'stopped') return false;
+    this.#state = 'stopped';
+    this.#session.silentFeeds.delete(this);
+    this.#session.budget.charge(-FEED_BYTES);
+    this.#session.outbox.flush();
+    return true;
+  }
+
+  #ended(reason: WherryError): void {
+    if (this.#state === 'new') this.#endedEarly = reason;
+    else if (!this.#stop()) return;
+    else if (reason.code === 'NOT_FOUND') this.#options.onCancel();
+    else this.#session.drop(reason);
+  }
+}

@@ -1,0 +1,88 @@
+import type { Action, Message } from '#gen/api';
+import { hasCode } from '../../../model/errors.js';
+import { LIMITS } from '../../../model/limits.js';
+import { precondition } from './errors.js';
+import { isBuiltIn } from './exchanges.js';
+import type { Held } from './unacked-deliveries.js';
+import { addSettle, type OpenSettle } from './batcher.js';
+import {
+  batchesOf,
+  outcomesOf,
+  publishOf,
+  report,
+  type Outgoing,
+  type Route,
+  type Sender,
+} from './routes.js';
+import type { Session } from './client-context.js';
+
+const SETTLE_BYTES = 100;
+
+/** Publishes and settlements that wait for a commit, and are then done whole or not at all. */
+export class Transaction {
+  readonly #session: Session;
+  #publishes: Outgoing[] = [];
+  #settles: OpenSettle[] = [];
+  #held: Held[] = [];
+  #bytes = 0;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  publish(route: Route, message: Message, size: number, sender: Sender): void {
+    if (this.#publishes.length === LIMITS.batchMessages) {
+      throw precondition(`a transaction holds more than ${LIMITS.batchMessages} messages`);
+    }
+    this.#charge(size);
+    // A view would keep the whole of its read alive.
+    message.data = Buffer.from(message.data);
+    this.#publishes.push({ route, message, sender });
+  }
+
+  settle(taken: readonly Held[], action: Action): void {
+    for (const held of taken) {
+      addSettle(this.#settles, held.queue, action, held);
+      this.#held.push(held);
+    }
+    this.#charge(taken.length * SETTLE_BYTES);
+  }
+
+  /** If it fails, the transaction stays as it was, to be rolled back. */
+  async commit(): Promise<void> {
+    const { broker, vhost, outbox } = this.#session;
+    const waiting = batchesOf(this.#publishes);
+    if (waiting.length === 0 && this.#settles.length === 0) return;
+    outbox.flush();
+    const publishes = waiting.map(publishOf);
+    for (const { to, destination } of publishes) {
+      if (to === 'topic' && isBuiltIn(destination.name))
+        await vhost.exchange(destination.name, { cached: true });
+    }
+    const results = await broker
+      .commit({ publishes, settles: this.#settles, skipDeleted: true })
+      .catch((error: unknown) => {
+        throw hasCode(error, 'STALE')
+          ? precondition('the transaction settles a delivery that is no longer held')
+          : error;
+      });
+    this.rollback();
+    waiting.forEach((batch, index) => report(batch, outcomesOf(batch, results[index]!)));
+  }
+
+  /** Gives the deliveries that are unsettled again. */
+  rollback(): Held[] {
+    const held = this.#held;
+    this.#session.budget.chargeInput(-this.#bytes);
+    this.#publishes = [];
+    this.#settles = [];
+    this.#held = [];
+    this.#bytes = 0;
+    return held;
+  }
+
+  #charge(bytes: number): void {
+    this.#session.budget.chargeInput(bytes);
+    this.#bytes += bytes;
+  }
+}

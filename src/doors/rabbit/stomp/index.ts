@@ -1,0 +1,34 @@
+import { WebSocketServer } from 'ws';
+import { LIMITS } from '../../../model/limits.js';
+import type { Door, DoorContext } from '../../../net/door.js';
+import { Connections } from '../core/connections.js';
+import { tcpTransport, type Transport } from '../core/byte-stream.js';
+import { StompConnection } from './connection.js';
+import { webSocketTransport } from './websocket.js';
+
+const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp'];
+
+/** STOMP 1.0 to 1.2 with RabbitMQ's destinations, over TCP and over WebSocket at `/ws`. */
+export function createStompDoor(context: DoorContext): Door {
+  const connections = new Connections();
+  const serve = (transport: Transport): void =>
+    connections.add(new StompConnection(context, connections.ackPool, transport));
+  const webSockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    autoPong: false,
+    maxPayload: LIMITS.messageBytes + LIMITS.envelopeBytes,
+    handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
+  });
+  return {
+    accept: (socket) => serve(tcpTransport(socket)),
+    handleUpgrade(request, socket, head) {
+      if (!/^\/ws\/?(?:\?|$)/.test(request.url ?? '')) return false;
+      webSockets.handleUpgrade(request, socket, head, (webSocket) =>
+        serve(webSocketTransport(webSocket, request)),
+      );
+      return true;
+    },
+    close: () => connections.close(),
+  };
+}

@@ -1,0 +1,40 @@
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import { messageOf, WherryError } from '../model/errors.js';
+import { isToken, TOKEN_CHARS_MIN } from '../model/users.js';
+
+const MAX_FILE_BYTES = 16 * 1024 * 1024;
+
+/** Reads a text file, or standard input for `-`. */
+export async function readTextFile(path: string): Promise<string> {
+  const bytes = await (path === '-' ? buffer(process.stdin) : readFile(path)).catch((error) => {
+    throw new WherryError('INVALID', `Cannot read ${path}: ${messageOf(error)}`);
+  });
+  if (bytes.length > MAX_FILE_BYTES) {
+    throw new WherryError('TOO_LARGE', `${path} is over ${MAX_FILE_BYTES} bytes. Split it.`);
+  }
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new WherryError('INVALID', `${path} is not UTF-8 text. Save it as UTF-8.`);
+  }
+}
+
+/** One secret, without the line break that an editor or `echo` puts after it. */
+export async function readSecret(path: string): Promise<string> {
+  const secret = (await readTextFile(path)).replace(/[\r\n]+$/, '');
+  if (/^[^\r\n]+$/.test(secret)) return secret;
+  const source = path === '-' ? 'Standard input' : path;
+  throw new WherryError('INVALID', `${source} must hold one secret, on one line.`);
+}
+
+/** One token, or two while one replaces the other. */
+export async function readTokens(path: string): Promise<string[]> {
+  const tokens = (await readTextFile(path))
+    .split(/[\r\n]+/)
+    .map((line) => line.trim())
+    .filter(Boolean);
+  if (tokens.length > 0 && tokens.length <= 2 && tokens.every(isToken)) return tokens;
+  const message = `${path} must hold one or two tokens, one to a line, each of at least ${TOKEN_CHARS_MIN} ASCII characters with no space.`;
+  throw new WherryError('INVALID', message);
+}

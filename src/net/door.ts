@@ -1,0 +1,35 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import type { Server } from '@grpc/grpc-js';
+import type { Logger } from 'pino';
+import type { Broker, Gateway } from '../model/broker.js';
+import type { PushFormat } from '../model/push.js';
+import type { Intake } from './limits/inbound-budget.js';
+import type { Outflow } from './limits/outbound-budget.js';
+
+export interface DoorContext {
+  readonly gateway: Gateway;
+  /** For the door's own needs, such as its signing key. Nothing done for a client goes through it. */
+  readonly system: Broker;
+  readonly intake: Intake;
+  /** The server counts what goes out by gRPC and HTTP. A door counts what it writes to a socket. */
+  readonly outflow: Outflow;
+  readonly logger: Logger;
+  /** Wherry's release. */
+  readonly version: string;
+}
+
+/** A protocol. The server owns the listeners and TLS, and hands each door what is meant for it. */
+export interface Door {
+  /** Adds its services to the gRPC port. */
+  registerGrpc?(server: Server): void;
+  /** Serves a connection to the door's own port. */
+  accept?(socket: Socket): void;
+  /** Serves a request to the HTTP port, or returns false, with the body unread, if it is not this door's. */
+  handleHttp?(request: IncomingMessage, response: ServerResponse): boolean;
+  handleUpgrade?(request: IncomingMessage, socket: Duplex, head: Buffer): boolean;
+  readonly pushFormats?: Readonly<Record<string, PushFormat>>;
+  /** The node is stopping: finishes what is under way, and ends connections as the protocol asks. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,151 @@
+import type { ServerHttp2Stream } from 'node:http2';
+import { promisify } from 'node:util';
+import { gunzip, inflate } from 'node:zlib';
+import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
+import { CHUNK_BYTES, type Claim } from '../limits/inbound-budget.js';
+import { messageOf, WherryError } from '../../model/errors.js';
+import { MAX_FRAME_BYTES } from '../../model/native.js';
+import { GrpcFrames, PREFIX_BYTES } from './frames.js';
+import { takeInput } from './internals.js';
+import type { Turnstile } from '../limits/admission-queue.js';
+
+/** A call that has not yet made its first request may be a stranger's, and counts as this much. */
+const CALL_BYTES = 16 * 1024;
+/** Health and reflection need no credentials, and each of their requests counts as this much for good. */
+const PUBLIC_REQUEST_BYTES = 32 * 1024;
+/** A smaller request, such as an ack, does not wait for a congested node. */
+const SMALL_BYTES = 4096;
+const INFLATERS = new Map([
+  ['gzip', promisify(gunzip)],
+  ['deflate', promisify(inflate)],
+]);
+
+/** One at a time: a few kilobytes can become a whole frame, and the log's syncs share these threads. */
+let inflating: Promise<unknown> = Promise.resolve();
+
+export interface RequestSink {
+  readonly path: string;
+  readonly requestStream: boolean;
+  readonly encoding: string;
+  /** Undefined follows the last request. */
+  deliver(request: Buffer | undefined): void;
+  fail(reason: StatusObject): void;
+}
+
+/** Reads one call's requests, and counts each against the node's intake from its first byte until a door has it. */
+export class GrpcIntake {
+  readonly #frames = new GrpcFrames();
+  readonly #whole: Buffer[] = [];
+  readonly #isPublic: boolean;
+  readonly #requestBytes: number;
+  #callBytes = CALL_BYTES;
+  /** What the next read gives back: a door asks for a request only once it has taken the last. */
+  #takenBytes = 0;
+  #wanted = false;
+  #held = false;
+
+  constructor(
+    private readonly stream: ServerHttp2Stream,
+    private readonly claim: Claim,
+    private readonly turnstile: Turnstile,
+    private readonly sink: RequestSink,
+  ) {
+    this.#isPublic = sink.path.startsWith('/grpc.');
+    this.#requestBytes = this.#isPublic ? PUBLIC_REQUEST_BYTES : CHUNK_BYTES;
+    const count = (chunk: Buffer): boolean => {
+      claim.add(chunk.length + CHUNK_BYTES);
+      return !claim.closed;
+    };
+    takeInput(stream, count, (chunk) => this.#cut(chunk));
+    stream.once('end', this.#advance);
+  }
+
+  open(): void {
+    this.claim.add(this.#callBytes);
+  }
+
+  /** Delivers one request, and never before it returns: grpc-js would then read sixteen ahead. */
+  read(): void {
+    this.#wanted = true;
+    process.nextTick(this.#advance);
+  }
+
+  hold(held: boolean): void {
+    if (this.#held && !held) process.nextTick(this.#advance);
+    this.#held = held;
+  }
+
+  close(): void {
+    this.claim.close();
+    this.#frames.drop();
+    this.#whole.length = 0;
+    this.turnstile.leave(this);
+  }
+
+  #cut(chunk: Buffer): void {
+    if (this.claim.closed) return;
+    let bytes = -(this.#frames.bytes + chunk.length + CHUNK_BYTES);
+    try {
+      for (const frame of this.#frames.write(chunk)) {
+        this.#whole.push(frame);
+        bytes += frame.length - PREFIX_BYTES + this.#requestBytes;
+      }
+    } catch (error) {
+      return this.#fail(status.RESOURCE_EXHAUSTED, messageOf(error));
+    }
+    this.claim.add(bytes + this.#frames.bytes);
+    if (!this.#wanted || this.#held) this.stream.pause();
+    this.#advance();
+  }
+
+  readonly #advance = (): void => {
+    const { stream, claim, sink } = this;
+    // Unread data would keep a stream that is over from closing.
+    if (claim.closed || stream.closed) return void stream.resume();
+    if (!this.#wanted || this.#held) return;
+    claim.add(-this.#takenBytes);
+    this.#takenBytes = 0;
+    const frame = this.#whole.shift();
+    if (!frame && !stream.readableEnded) return void stream.resume();
+    this.#wanted = false;
+    if (!frame) sink.deliver(undefined);
+    else if (frame[0] === 1 && sink.encoding !== 'identity') this.#inflate(frame);
+    else this.#admit(frame.subarray(PREFIX_BYTES));
+  };
+
+  #admit(request: Buffer): void {
+    const isSmall = request.length <= SMALL_BYTES;
+    const enter = (): void => {
+      // A large unary request stays in memory until it is answered.
+      if (!this.#isPublic && (isSmall || this.sink.requestStream))
+        this.#takenBytes = request.length + this.#requestBytes + this.#callBytes;
+      this.#callBytes = 0;
+      this.sink.deliver(request);
+    };
+    if (isSmall) enter();
+    else this.turnstile.pass(this, request.length, enter);
+  }
+
+  #inflate(frame: Buffer): void {
+    const { claim } = this;
+    const inflater = INFLATERS.get(this.sink.encoding);
+    if (!inflater)
+      return this.#fail(status.UNIMPLEMENTED, 'The grpc-encoding must be gzip or deflate.');
+    const body = frame.subarray(PREFIX_BYTES);
+    inflating = inflating.then(async () => {
+      if (claim.closed) return;
+      const request = await inflater(body, { maxOutputLength: MAX_FRAME_BYTES }).catch(() => {
+        const problem = `The request is not gzip or deflate, or inflates past ${MAX_FRAME_BYTES} bytes.`;
+        claim.refuse(new WherryError('INVALID', problem));
+      });
+      if (request) claim.add(request.length - body.length);
+      if (request && !claim.closed) this.#admit(request);
+    });
+  }
+
+  #fail(code: status, details: string): void {
+    const metadata = new Metadata();
+    metadata.set('grpc-accept-encoding', ['identity', ...INFLATERS.keys()].join());
+    this.sink.fail({ code, details, metadata });
+  }
+}

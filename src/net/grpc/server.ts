@@ -1,0 +1,97 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import {
+  type ConnectionInjector,
+  Server,
+  type ServerInterceptor,
+  type ServerOptions,
+} from '@grpc/grpc-js';
+import { FairShare } from '../../model/fair-share.js';
+import type { Door, DoorContext } from '../door.js';
+import { credentialsOf } from './calls.js';
+import { WherryError } from '../../model/errors.js';
+import { LIMITS } from '../../model/limits.js';
+import { BoundedCall, type CallContext } from './bounded-call.js';
+import { GrpcConnections } from './connections.js';
+import { createInjector } from './internals.js';
+import { Turnstile } from '../limits/admission-queue.js';
+
+const HTTP2_PREFACE_START = 'PRI';
+const OPTIONS: ServerOptions = {
+  'grpc.enable_channelz': 0,
+  'grpc.max_concurrent_streams': LIMITS.callsPerConnection,
+  // A client that vanishes would otherwise keep its consumers and exclusive subscriptions.
+  'grpc.keepalive_time_ms': 10_000,
+  'grpc.keepalive_timeout_ms': 50_000,
+};
+
+/** The doors' gRPC services. It listens on no port of its own. */
+export class GrpcServer {
+  readonly #server: Server;
+  readonly #injector: ConnectionInjector;
+  readonly #context: CallContext;
+  readonly #calls: FairShare<BoundedCall>;
+  readonly #crowded: WherryError;
+  /** The stream for which grpc-js is about to call the interceptor. */
+  #opening: [ServerHttp2Stream, IncomingHttpHeaders] | undefined;
+
+  constructor(doors: readonly Door[], context: DoorContext, callsMax: number = LIMITS.calls) {
+    const connections = new GrpcConnections();
+    this.#context = { ...context, connections, turnstile: new Turnstile(context.system) };
+    const problem = `This node has ${callsMax} calls under way, and this client its share. Try again.`;
+    this.#crowded = new WherryError('UNAVAILABLE', problem);
+    this.#calls = new FairShare(callsMax, (call) => call.refuse(this.#crowded));
+    this.#server = new Server({ ...OPTIONS, interceptors: [this.#intercept] });
+    for (const door of doors) door.registerGrpc?.(this.#server);
+    const [injector, http2] = createInjector(this.#server);
+    this.#injector = injector;
+    http2.on('session', (session) => connections.add(session));
+    http2.prependListener('stream', (stream, headers) => (this.#opening = [stream, headers]));
+    http2.on('stream', () => (this.#opening = undefined));
+  }
+
+  readonly #intercept: ServerInterceptor = (method, next) => {
+    const [stream, headers] = this.#opening!;
+    const encoding = String(headers['grpc-encoding'] ?? 'identity');
+    const call = new BoundedCall(next, method, stream, encoding, this.#context);
+    // A call with a made-up token ends at its first request, and counts against the intake till then.
+    const credentials = credentialsOf(headers.authorization);
+    const { remoteAddress = '', remotePort } = next.getConnectionInfo();
+    const party = credentials.kind === 'token' ? credentials.token : '';
+    if (this.#calls.add([party, remoteAddress, String(remotePort)], call))
+      stream.once('close', () => this.#calls.delete(call));
+    else call.refuse(this.#crowded);
+    return call;
+  };
+
+  /**
+   * Serves a connection that opens as HTTP/2, and passes any other on. Only the first bytes are
+   * looked at: after that, Node's HTTP/2 code reads the socket directly.
+   */
+  accept(socket: Socket, acceptHttp1: (socket: Socket) => void): void {
+    if (socket instanceof TLSSocket) {
+      if (socket.alpnProtocol === 'h2') this.#injector.injectConnection(socket);
+      else acceptHttp1(socket);
+      return;
+    }
+    const timer = setTimeout(() => socket.destroy(), LIMITS.handshakeMs);
+    socket.once('close', () => clearTimeout(timer));
+    const sniff = (): void => {
+      const start = socket.read(HTTP2_PREFACE_START.length) as Buffer | null;
+      if (start === null) return;
+      clearTimeout(timer);
+      socket.off('readable', sniff);
+      if (start.length < HTTP2_PREFACE_START.length) return void socket.destroy();
+      socket.unshift(start);
+      if (start.toString('latin1') === HTTP2_PREFACE_START) this.#injector.injectConnection(socket);
+      else acceptHttp1(socket);
+    };
+    socket.on('readable', sniff);
+  }
+
+  /** Tells clients to go elsewhere, and resolves when their calls have ended. */
+  drain(): Promise<void> {
+    return new Promise((resolve) => this.#server.tryShutdown(() => resolve()));
+  }
+}

@@ -1,0 +1,83 @@
+import { majorityOf } from '../../raft/configuration.js';
+import type { Leadership } from '../../raft/leadership.js';
+import type { Gossip } from '../membership/peer-statuses.js';
+import { Governor } from './membership-manager.js';
+import type { Parts } from '../parts.js';
+import { Proposer } from './proposer.js';
+import { SnapshotSender } from '../snapshot/sender.js';
+
+const STUCK_DISK_ELECTIONS = 5;
+
+/** What a node runs only while it leads. It is made anew for each term. */
+export class Office {
+  readonly leadership: Leadership;
+  readonly proposer: Proposer;
+  readonly governor: Governor;
+  readonly #parts: Parts;
+  readonly #snapshots: SnapshotSender;
+  readonly #gossip: Gossip;
+  #sinceHandOverMs = Infinity;
+  #disk = { syncedIndex: 0, stuckMs: 0 };
+
+  constructor(parts: Parts, leadership: Leadership, gossip: Gossip) {
+    this.#parts = parts;
+    this.#gossip = gossip;
+    this.leadership = leadership;
+    this.proposer = new Proposer(parts);
+    this.governor = new Governor(parts, leadership, this.proposer, gossip);
+    this.#snapshots = new SnapshotSender(parts, leadership);
+  }
+
+  tick(elapsedMs: number): void {
+    this.proposer.tick(elapsedMs);
+    this.governor.tick(elapsedMs);
+    this.#snapshots.tick(elapsedMs);
+    this.#watchDisk(elapsedMs);
+    this.#watchSpace(elapsedMs);
+    this.#tendPausedFollowers();
+  }
+
+  close(): void {
+    this.#snapshots.close();
+  }
+
+  #watchSpace(elapsedMs: number): void {
+    const { storage, context, raft } = this.#parts;
+    this.#sinceHandOverMs += elapsedMs;
+    if (!storage.spaceLow || this.#sinceHandOverMs < 2 * context.tuning.electionMs) return;
+    const { successor, runningVoters } = this.#gossip;
+    const roomy = runningVoters.filter((id) => !this.#gossip.isShortOfSpace(id));
+    if (roomy.length < majorityOf(raft.voters.length)) return;
+    if (!successor || !this.governor.hasCaughtUp(successor)) return;
+    this.#sinceHandOverMs = 0;
+    this.governor.handOver();
+    context.logger.warn('The disk is nearly full: handing leadership over');
+  }
+
+  /** One that takes no entries cannot free space by applying acks, but it can by a snapshot. */
+  #tendPausedFollowers(): void {
+    const { storage } = this.#parts;
+    for (const [id, follower] of this.leadership.followers) {
+      const status = this.#gossip.statusOf(id);
+      if (!status?.paused) continue;
+      if (follower.state === 'stream') this.leadership.linkReset(id);
+      const helps =
+        storage.saved.index > status.appliedIndex && storage.pinned.bytes < status.fitsBytes;
+      if (helps) follower.state = 'snapshot';
+    }
+  }
+
+  /** Heartbeats need no disk, so a leader whose own has hung would otherwise stay for ever. */
+  #watchDisk(elapsedMs: number): void {
+    const { raft, storage, context } = this.#parts;
+    const { syncedIndex } = storage;
+    if (syncedIndex !== this.#disk.syncedIndex || syncedIndex >= raft.commitIndex) {
+      this.#disk = { syncedIndex, stuckMs: 0 };
+      return;
+    }
+    this.#disk.stuckMs += elapsedMs;
+    if (this.#disk.stuckMs < STUCK_DISK_ELECTIONS * context.tuning.electionMs) return;
+    this.#disk.stuckMs = 0;
+    if (this.governor.handOver()) context.logger.warn('The disk is stuck: handing leadership over');
+  }
+}

@@ -1,0 +1,251 @@
+import { Member, Membership, type Request, type SessionStart } from '#gen/peer';
+import { majorityOf } from '../../raft/configuration.js';
+import type { Leadership } from '../../raft/leadership.js';
+import type { Gossip } from '../membership/peer-statuses.js';
+import type { Parts } from '../parts.js';
+import type { Proposer } from './proposer.js';
+
+const MEMBERS_MAX = 15;
+const REMOVED_KEPT = 64;
+const RENUMBER_LEVEL = 2;
+/** A member has caught up when it has all that was committed about this long ago. */
+const CATCH_UP_MS = 250;
+
+/** A leader's decisions, for one term, about members, sessions and the feature level. */
+export class Governor {
+  readonly #parts: Parts;
+  readonly #leadership: Leadership;
+  readonly #proposer: Proposer;
+  readonly #gossip: Gossip;
+  // What has been proposed, so that a repeated request is not logged again.
+  readonly #nonceByName = new Map<string, string>();
+  readonly #ending = new Set<number>();
+  #featureLevel = 0;
+  #renumbering = false;
+  /** All that the cluster has may be old, and it may have issued later ids. */
+  #relapsed: boolean;
+  #membershipIndex: number;
+  #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
+
+  constructor(parts: Parts, leadership: Leadership, proposer: Proposer, gossip: Gossip) {
+    this.#parts = parts;
+    this.#leadership = leadership;
+    this.#proposer = proposer;
+    this.#gossip = gossip;
+    this.#membershipIndex = leadership.start;
+    const { raft, ledger, founders, mayHaveRelapsed } = parts;
+    const renumbersAnyway = founders.inherits && ledger.renumbered !== founders.clusterId;
+    this.#relapsed =
+      raft.wonInDoubt &&
+      mayHaveRelapsed &&
+      ledger.featureLevel >= RENUMBER_LEVEL &&
+      !renumbersAnyway;
+  }
+
+  /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
+  handle({ startSession, endSession, add, remove, transfer }: Request): string | undefined {
+    if (!this.#parts.raft.canPropose) return undefined;
+    this.#prepare();
+    if (startSession) this.#startSession(startSession);
+    if (endSession) this.#endSession(endSession);
+    if (transfer) return this.#transfer(transfer);
+    if (!this.#parts.raft.canReconfigure) return undefined;
+    if (add) return this.#add(add);
+    return remove ? this.#remove(remove) : undefined;
+  }
+
+  tick(elapsedMs: number): void {
+    const { raft } = this.#parts;
+    if (!raft.canPropose || !this.#leadership.established) return;
+    this.#prepare();
+    this.#expireSessions();
+    this.#promote(elapsedMs);
+  }
+
+  /** Whether there was anyone to hand over to. */
+  handOver(): boolean {
+    const { successor } = this.#gossip;
+    if (successor && this.#parts.raft.canPropose) this.#leadership.transferTo(successor);
+    return successor !== undefined;
+  }
+
+  hasCaughtUp(id: string): boolean {
+    return (this.#leadership.followers.get(id)?.match ?? 0) >= this.#catchUp.index;
+  }
+
+  get #members(): Member[] {
+    return this.#parts.raft.configuration.members;
+  }
+
+  #member(id: string): Member | undefined {
+    return this.#members.find((member) => member.id === id);
+  }
+
+  #reaches(id: string): boolean {
+    const { raft, mesh } = this.#parts;
+    return id === raft.id || (mesh.isLinked(id) && this.#leadership.hears(id));
+  }
+
+  #startSession(start: SessionStart): void {
+    const member = this.#member(start.memberId);
+    // A name has one session, and a newcomer would take it from the member that still has the name.
+    if (member?.name !== start.name || this.#formerOf(member)) return;
+    if (this.#nonceByName.get(start.name) === start.nonce) return;
+    this.#nonceByName.set(start.name, start.nonce);
+    this.#proposer.proposeControl({ startSession: start });
+  }
+
+  #endSession(id: number): void {
+    if (this.#ending.has(id)) return;
+    this.#ending.add(id);
+    this.#proposer.proposeControl({ endSession: id });
+  }
+
+  /** Silence is counted from this leader's election, so a session outlasts a change of leader. */
+  #expireSessions(): void {
+    const { raft, ledger, context } = this.#parts;
+    for (const id of this.#ending) if (!ledger.sessions.has(id)) this.#ending.delete(id);
+    for (const { id, start } of ledger.sessions.values()) {
+      if (!start || start.memberId === raft.id || this.#ending.has(id)) continue;
+      const { memberId } = start;
+      const silentMs = this.#leadership.followers.get(memberId)?.silentMs ?? Infinity;
+      const left = this.#gossip.isGone(memberId) || this.#gossip.statusOf(memberId)?.paused;
+      if (!left && silentMs < context.tuning.sessionMs) continue;
+      context.logger.warn({ peer: start.name }, 'A node is gone: releasing what its clients held');
+      this.#endSession(id);
+    }
+  }
+
+  /** Logs what must come before any session of this term. Apply passes over a repeat. */
+  #prepare(): void {
+    const { founders, ledger } = this.#parts;
+    if (this.#relapsed) this.#proposer.proposeControl({ relapse: true });
+    this.#relapsed = false;
+    this.#raiseFeatureLevel();
+    if (!founders.inherits || this.#renumbering || ledger.renumbered === founders.clusterId) return;
+    if (Math.max(ledger.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;
+    this.#renumbering = true;
+    this.#proposer.proposeControl({ renumber: founders.clusterId });
+  }
+
+  #raiseFeatureLevel(): void {
+    const { raft, ledger, context, founders } = this.#parts;
+    const levels = this.#members.map(({ id }) =>
+      id === raft.id ? context.featureLevelMax : (this.#gossip.statusOf(id)?.featureLevel ?? 0),
+    );
+    // A new cluster need not wait to hear from a founder again.
+    const featureLevel = Math.max(founders.featureLevel, Math.min(...levels));
+    if (featureLevel <= Math.max(ledger.featureLevel, this.#featureLevel)) return;
+    this.#featureLevel = featureLevel;
+    this.#proposer.proposeControl({ featureLevel });
+  }
+
+  #promote(elapsedMs: number): void {
+    const { raft } = this.#parts;
+    this.#catchUp.ageMs += elapsedMs;
+    if (this.#catchUp.ageMs >= CATCH_UP_MS) this.#catchUp = { index: raft.commitIndex, ageMs: 0 };
+    for (const member of this.#members) {
+      if (!raft.canReconfigure) return;
+      const former = this.#formerOf(member);
+      if (former) this.#settleName(former, member);
+      else if (!member.voter && this.#isFit(member)) this.#makeVoter(member);
+    }
+  }
+
+  #isFit({ id }: Member): boolean {
+    const level = this.#gossip.statusOf(id)?.featureLevel ?? 0;
+    const fits = level >= this.#parts.ledger.featureLevel && this.hasCaughtUp(id);
+    return id === this.#parts.raft.id || (this.#reaches(id) && fits);
+  }
+
+  #makeVoter(learner: Member): void {
+    const promoted = new Member({ ...learner, voter: true });
+    const members = this.#members.map((member) => (member === learner ? promoted : member));
+    this.#change(members, undefined, `${learner.name} has caught up, and becomes a voter`);
+  }
+
+  /** The earlier member of the same name, which this one has come to replace. */
+  #formerOf(member: Member): Member | undefined {
+    const first = this.#members.find(({ name }) => name === member.name);
+    return first === member ? undefined : first;
+  }
+
+  /** A member keeps its place until the newcomer has all the data, and for good if it comes back. */
+  #settleName(former: Member, newcomer: Member): void {
+    // Only a confirmed entry proves it: a dead node's link can seem open for seconds.
+    const match = this.#leadership.followers.get(former.id)?.match ?? Infinity;
+    const returned = match >= this.#membershipIndex;
+    if (returned && newcomer.id !== this.#parts.raft.id) {
+      this.#drop(newcomer, `${former.name} is back, so its replacement is removed`);
+    } else if (this.#isFit(newcomer)) {
+      this.#drop(former, `${former.name} is removed, since its replacement has caught up`);
+    }
+  }
+
+  #drop(member: Member, news: string): string | undefined {
+    return this.#change(
+      this.#members.filter((other) => other !== member),
+      member,
+      news,
+    );
+  }
+
+  #add({ id, name, peerAddress }: Member): string | undefined {
+    if (this.#member(id)) return undefined;
+    if (this.#parts.raft.configuration.removed.includes(id)) {
+      return `${name} was removed from this cluster. Empty its data directory, then start it again`;
+    }
+    const namesakes = this.#members.filter((member) => member.name === name);
+    if (namesakes.some((member) => this.#reaches(member.id))) {
+      return `A member named ${name} is already running`;
+    }
+    if (namesakes.length === 0 && this.#members.length >= MEMBERS_MAX) {
+      return `A cluster has at most ${MEMBERS_MAX} members`;
+    }
+    // A learner has no vote to lose.
+    const displaced = namesakes.find(({ voter }) => !voter);
+    const kept = this.#members.filter((member) => member !== displaced);
+    const learner = new Member({ id, name, peerAddress: peerAddress || namesakes[0]?.peerAddress });
+    return this.#change([...kept, learner], displaced, `${name} joins as a learner`);
+  }
+
+  #remove(id: string): string | undefined {
+    const member = this.#member(id);
+    if (!member) return undefined;
+    if (id !== this.#parts.raft.id) return this.#drop(member, `${member.name} is removed`);
+    const kept = this.#members.filter((other) => other !== member);
+    if (this.#keepsQuorum(kept) && this.handOver()) return undefined;
+    return `${member.name} is the leader, and too few other voters are running to do without it`;
+  }
+
+  #transfer(id: string): string | undefined {
+    const member = this.#member(id);
+    if (id === this.#parts.raft.id) return undefined;
+    if (!member?.voter) return `${member?.name ?? 'That node'} is not a voter, so it cannot lead`;
+    if (!this.#reaches(id)) return `${member.name} cannot be reached, so it cannot lead`;
+    if (this.#gossip.statusOf(id)?.retiring) return `${member.name} is stopping, so it cannot lead`;
+    if (this.#gossip.isShortOfSpace(id) && !this.#parts.storage.spaceLow) {
+      return `${member.name} is short of disk space, so it cannot lead`;
+    }
+    // Nothing is logged during a transfer, so a voter that lags catches up before it starts.
+    if (this.hasCaughtUp(id)) this.#leadership.transferTo(id);
+    return undefined;
+  }
+
+  #keepsQuorum(members: readonly Member[]): boolean {
+    const voters = members.filter((member) => member.voter);
+    return voters.filter(({ id }) => this.#reaches(id)).length >= majorityOf(voters.length);
+  }
+
+  #change(members: Member[], leaving: Member | undefined, news: string): string | undefined {
+    if (!this.#keepsQuorum(members)) {
+      return 'That would leave too few running voters. Start or remove those that are down first';
+    }
+    const { clusterId, removed: earlier } = this.#parts.raft.configuration;
+    const removed = leaving ? [...earlier.slice(1 - REMOVED_KEPT), leaving.id] : earlier;
+    this.#proposer.proposeMembership(new Membership({ clusterId, members, removed }));
+    this.#membershipIndex = this.#parts.storage.lastIndex;
+    this.#parts.context.logger.info(news);
+    return undefined;
+  }
+}

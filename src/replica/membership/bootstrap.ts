@@ -1,0 +1,83 @@
+import { Member, Membership, type Hello } from '#gen/peer';
+import type { Identity } from '../../storage/index.js';
+import { randomId } from '../environment.js';
+import type { Peer } from '../../transport/network.js';
+
+/** By peer name: its latest hello, or why it gave none. */
+export type Answers = ReadonlyMap<string, Hello | string>;
+
+export interface Applicant {
+  readonly self: Member;
+  /** A node that has lost data must not take part in starting afresh. */
+  readonly damaged: boolean;
+  readonly peers: readonly Peer[];
+  readonly featureLevel: number;
+  readonly random: () => number;
+}
+
+/** The founding record is kept with the identity, since the log is empty until there is a leader. */
+export function foundersOf({ clusterId, notes }: Identity): Membership {
+  return clusterId ? Membership.decode(notes) : new Membership();
+}
+
+export function enrolled(identity: Identity, founders: Membership): Identity {
+  const { memberId, name } = identity;
+  const notes = Membership.encode(founders).finish();
+  return { clusterId: founders.clusterId, memberId, name, notes };
+}
+
+/** The founding record of the cluster that a node without one should enter, or why it must wait. */
+export function chooseCluster(applicant: Applicant, answers: Answers): Membership | string {
+  const { self, damaged } = applicant;
+  const hellos = [...answers.values()].filter((answer) => typeof answer !== 'string');
+  const founded = hellos.find((hello) => hello.founders?.members.some(({ id }) => id === self.id));
+  if (founded?.founders) return founded.founders;
+  const running = hellos.filter((hello) => hello.hasLeader);
+  if (new Set(running.map((hello) => hello.clusterId)).size > 1) {
+    return 'its peers belong to different clusters: check --peers';
+  }
+  if (running[0]?.founders) return running[0].founders;
+  if (!damaged) return found(applicant, answers);
+  return 'its files were damaged and set aside, and it is waiting for a leader to rebuild from';
+}
+
+function found(applicant: Applicant, answers: Answers): Membership | string {
+  const { self, peers, random } = applicant;
+  let { featureLevel } = applicant;
+  const members: Member[] = [];
+  for (const { name, address } of peers.length > 0 ? peers : [{ ...self, address: '' }]) {
+    if (name === self.name) {
+      members.push(new Member({ ...self, voter: true }));
+      continue;
+    }
+    const answer = answers.get(name) ?? 'no answer yet';
+    if (typeof answer === 'string') return `it is waiting for ${name} at ${address}: ${answer}`;
+    if (!answer.empty) return `it is waiting for the cluster of ${name} to have a leader`;
+    members.push(new Member({ id: answer.memberId, name, peerAddress: address, voter: true }));
+    featureLevel = Math.min(featureLevel, answer.featureLevel);
+  }
+  const [first] = members.map(({ name }) => name).sort();
+  if (first !== self.name || !members.some(({ id }) => id === self.id)) {
+    return `it is waiting for ${first} to found the cluster`;
+  }
+  // The record is logged and digested, so it has no field that a founder does not know.
+  const level = featureLevel > 1 ? { featureLevel } : {};
+  return new Membership({ clusterId: randomId(random), members, ...level });
+}
+
+/**
+ * A peer that shows this node's data to be the odd one out. A sole voter needs nobody to serve, so
+ * for it one is enough: a backup restored on every node would otherwise make several clusters.
+ */
+export function foreignPeer(
+  own: { readonly clusterId: string; readonly soleVoter: boolean },
+  peers: readonly Peer[],
+  answers: Answers,
+): Hello | undefined {
+  const foreign = [...answers.values()]
+    .filter((answer) => typeof answer !== 'string')
+    .filter(({ clusterId }) => clusterId !== '' && clusterId !== own.clusterId);
+  const isMajority = ({ clusterId }: Hello): boolean =>
+    foreign.filter((other) => other.clusterId === clusterId).length * 2 > peers.length;
+  return foreign.find((hello) => (own.soleVoter && hello.hasLeader) || isMajority(hello));
+}

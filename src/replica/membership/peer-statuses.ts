@@ -1,0 +1,194 @@
+import { Lag, Lane, Status } from '#gen/peer';
+import { majorityOf } from '../../raft/configuration.js';
+import { DamageError } from '../../storage/index.js';
+import { Digests } from '../apply/digests.js';
+import { ForkError, forkOf } from '../repair/lineage.js';
+import type { Parts } from '../parts.js';
+import { encodeFrame } from '../../transport/frames.js';
+import { warningsOf } from '../warnings.js';
+
+const INTERVAL_MS = 250;
+/** Below this level, a member may be one that would follow the others until its disk stopped it. */
+const PAUSING_LEVEL = 2;
+
+/** What nodes tell each other outside the log: versions, clocks, disk space, histories and digests. */
+export class Gossip {
+  readonly digests = new Digests();
+  /** A member has said that this node is no longer one. */
+  removed = false;
+  /** Publishes must be refused. */
+  spaceLow = false;
+  readonly #parts: Parts;
+  readonly #heard = new Map<string, { status: Status; at: number }>();
+  readonly #estranged = new Set<string>();
+  #sinceMs = 0;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.digests.add(parts.storage.saved.index, parts.storage.saved.digest);
+    this.#review();
+  }
+
+  /** Only of a node that is linked. */
+  statusOf(id: string): Status | undefined {
+    return this.#heard.get(id)?.status;
+  }
+
+  /** It has applied entries that contradict this node's. */
+  isEstranged(id: string): boolean {
+    return this.#estranged.has(id);
+  }
+
+  /** Its process has ended. One link can mislead, so every member that is heard must have seen it. */
+  isGone(id: string): boolean {
+    const { raft, mesh } = this.#parts;
+    if (!mesh.gone.has(id)) return false;
+    return raft.configuration.members.every((m) => this.statusOf(m.id)?.gone.includes(id) ?? true);
+  }
+
+  isShortOfSpace(id: string): boolean {
+    if (id === this.#parts.raft.id) return this.#parts.storage.spaceLow;
+    const status = this.statusOf(id);
+    return !!status && (status.diskLow || status.paused);
+  }
+
+  /** The voters that run, and share this node's history. */
+  get runningVoters(): string[] {
+    const { raft } = this.#parts;
+    const runs = (id: string): boolean =>
+      this.#heard.has(id) && !this.isEstranged(id) && (raft.leadership?.hears(id) ?? true);
+    return raft.voters.filter((id) => id === raft.id || runs(id));
+  }
+
+  lagOf(id: string): number {
+    const { raft, storage } = this.#parts;
+    const follower = raft.leadership?.followers.get(id);
+    if (follower) return storage.lastIndex - follower.match;
+    return this.statusOf(raft.leader)?.lags.find((lag) => lag.memberId === id)?.entries ?? 0;
+  }
+
+  /** The voter that is furthest ahead, of those that could take over. One with room comes first. */
+  get successor(): string | undefined {
+    const { raft, context } = this.#parts;
+    const willing = (id: string): boolean =>
+      id === raft.id
+        ? !context.retiring
+        : this.statusOf(id)?.retiring === false && (raft.leadership?.hears(id) ?? true);
+    const short = (id: string): number => Number(this.isShortOfSpace(id));
+    return raft.voters
+      .filter((id) => id !== raft.leader && willing(id) && !this.statusOf(id)?.paused)
+      .sort((a, b) => short(a) - short(b) || this.lagOf(a) - this.lagOf(b))[0];
+  }
+
+  tick(elapsedMs: number): void {
+    this.#sinceMs += elapsedMs;
+    if (this.#sinceMs >= INTERVAL_MS) this.tellAll();
+  }
+
+  tellAll(): void {
+    this.#sinceMs = 0;
+    this.#review();
+    for (const id of this.#parts.mesh.linked) this.tell(id);
+  }
+
+  tell(id: string): void {
+    const { context, raft, storage, ledger, mesh, room } = this.#parts;
+    const followers = [...(raft.leadership?.followers.keys() ?? [])];
+    const status = new Status({
+      version: context.options.version,
+      grpcAddress: context.options.grpcAddress,
+      featureLevel: context.featureLevelMax,
+      wallTime: Math.max(0, Math.floor(context.environment.clock.wall())),
+      // The leader speaks for all, since a follower may have no link to the node that is short.
+      spaceLow: raft.leadership ? this.spaceLow : storage.spaceLow,
+      retiring: context.retiring,
+      removed: ledger.membership?.removed.includes(id),
+      digests: this.digests.latest,
+      lags: followers.map((memberId) => new Lag({ memberId, entries: this.lagOf(memberId) })),
+      diskLow: storage.spaceLow,
+      paused: room.paused,
+      fitsBytes: room.paused ? room.fitsBytes : 0,
+      gone: [...mesh.gone],
+      termStarts: ledger.termStarts,
+      appliedIndex: ledger.appliedIndex,
+      warnings: warningsOf(context, this.#parts),
+    });
+    mesh.send(id, Lane.LANE_CONTROL, encodeFrame({ status }));
+  }
+
+  /** Throws a DamageError if the others agree that this node's rows are wrong, or a ForkError. */
+  hear(from: string, status: Status): void {
+    const { context, raft } = this.#parts;
+    this.#heard.set(from, { status, at: context.environment.clock.monotonic() });
+    if (status.removed) this.removed = true;
+    const { spaceLow } = this;
+    this.#review();
+    if (raft.leadership && spaceLow !== this.spaceLow) this.tellAll();
+    this.#compareHistory(from, status);
+    if (this.isEstranged(from)) return;
+    for (const digest of status.digests) {
+      const verdict = this.digests.compare(from, digest, raft.voters);
+      if (verdict) context.counts.digestsCompared++;
+      if (!verdict || verdict === 'equal') continue;
+      context.counts.digestMismatches++;
+      const peer = raft.configuration.members.find((member) => member.id === from)?.name;
+      context.logger.error({ peer, checkpoint: digest.index }, 'Replicas differ');
+      if (verdict === 'outvoted') {
+        throw new DamageError(`its rows differ from a majority's at checkpoint ${digest.index}`);
+      }
+    }
+  }
+
+  compareHistories(): void {
+    for (const [id, { status }] of this.#heard) this.#compareHistory(id, status);
+  }
+
+  forget(id: string): void {
+    this.#heard.delete(id);
+    this.#estranged.delete(id);
+    this.#review();
+  }
+
+  /** Of two histories, the one that stands is that of a leader with a commit in its own term. */
+  #compareHistory(id: string, status: Status): void {
+    const { raft, ledger } = this.#parts;
+    const fork = forkOf(ledger, status);
+    if (fork === undefined) return;
+    this.#estranged.add(id);
+    if (id === raft.leader && status.termStarts.at(-1)?.term === raft.term)
+      throw new ForkError(fork);
+  }
+
+  #lacksSpace(): boolean {
+    const { raft, storage, ledger } = this.#parts;
+    if (ledger.featureLevel < PAUSING_LEVEL) {
+      return storage.spaceLow || raft.voters.some((id) => this.statusOf(id)?.spaceLow);
+    }
+    const told = this.statusOf(raft.leader);
+    if (told) return told.spaceLow;
+    // A leader that has yet to hand over cannot pause.
+    if (
+      raft.leadership &&
+      storage.spaceLow &&
+      storage.pinned.freeBytes < storage.pinned.reserveBytes / 2
+    )
+      return true;
+    const running = this.runningVoters;
+    const roomy = running.filter((id) => !this.isShortOfSpace(id)).length;
+    return roomy < running.length && roomy < majorityOf(raft.voters.length);
+  }
+
+  #review(): void {
+    const { context, raft } = this.#parts;
+    const { clock } = context.environment;
+    this.spaceLow = this.#lacksSpace();
+    // A newcomer replays old memberships, whose majority may be one wrong clock.
+    if (!raft.voters.includes(raft.id)) return;
+    const wallTimes = raft.voters.map((id) => {
+      if (id === raft.id) return clock.wall();
+      const heard = this.#heard.get(id);
+      return heard ? heard.status.wallTime + clock.monotonic() - heard.at : 0;
+    });
+    context.time.follow(wallTimes);
+  }
+}

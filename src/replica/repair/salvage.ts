@@ -1,0 +1,98 @@
+import { join } from 'node:path';
+import { FRAME_HEADER_BYTES, frame, frameBytes, unframe } from '../../storage/disk/frame.js';
+import type { Place } from '../../storage/directory.js';
+import type { Storage } from '../../storage/index.js';
+import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../raft/entries.js';
+
+const PREFIX = 'salvage-';
+const FORKED = 'forked-';
+const DRAFT = 'salvage.new';
+
+/** Each holds commands that the cluster lacks, one to a frame. No node ever deletes one. */
+export async function salvageFiles({ disk, directory }: Place): Promise<string[]> {
+  return (await disk.list(directory)).filter((name) => name.startsWith(PREFIX)).sort();
+}
+
+/** Data directories that a node has kept whole. It never deletes these either. */
+export async function forkedDirectories({ disk, directory }: Place): Promise<string[]> {
+  return (await disk.list(directory)).filter((name) => name.startsWith(FORKED)).sort();
+}
+
+/** Moves the files that were last set aside out of the way of the rebuild, which would delete them. */
+export async function keepSetAside({ disk, directory }: Place, memberId: string): Promise<void> {
+  const setAside = (await disk.list(directory)).filter((name) => name.startsWith('damaged-'));
+  const last = setAside.sort((a, b) => a.localeCompare(b, 'en', { numeric: true })).at(-1)!;
+  await disk.rename(join(directory, last), join(directory, `${FORKED}${memberId}`));
+  await disk.syncDirectory(directory);
+}
+
+/** Keeps the commands of these entries, as far as the log still has them. */
+export function salvageEntries(
+  place: Place,
+  storage: Storage,
+  first: number,
+  last: number,
+): Promise<number> {
+  const name = `${PREFIX}${storage.identity?.memberId}-${first}`;
+  return replaceSalvage(place, name, commandsIn(storage, first, last));
+}
+
+/** Gives the number of commands. With none, there is no file. */
+export async function replaceSalvage(
+  { disk, directory }: Place,
+  name: string,
+  commands: Iterable<Buffer> | AsyncIterable<Buffer>,
+): Promise<number> {
+  const [draft, path] = [join(directory, DRAFT), join(directory, name)];
+  const file = await disk.create(draft);
+  let [count, position] = [0, 0];
+  try {
+    for await (const command of commands) {
+      await file.write(position, [frame(command)]);
+      position += FRAME_HEADER_BYTES + command.length;
+      count++;
+    }
+    await file.sync();
+  } finally {
+    file.close();
+  }
+  await disk.rename(draft, path);
+  if (count === 0) await disk.remove(path);
+  await disk.syncDirectory(directory);
+  return count;
+}
+
+export function* readSalvage({ disk, directory }: Place, name: string): Generator<Buffer> {
+  const path = join(directory, name);
+  const file = disk.open(path);
+  try {
+    for (let position = 0, size = file.size(); position < size;) {
+      const header = file.readSync(position, FRAME_HEADER_BYTES);
+      const length = header.length === FRAME_HEADER_BYTES ? frameBytes(header) : 0;
+      const command = unframe(file.readSync(position, Math.min(length, size - position)));
+      if (!command) throw new Error(`${path} is damaged after byte ${position}.`);
+      yield command;
+      position += length;
+    }
+  } finally {
+    file.close();
+  }
+}
+
+function* commandsIn(storage: Storage, first: number, last: number): Generator<Buffer> {
+  const nextBySession = new Map<number, number>();
+  const pinnedSize = storage.pinned.sizes();
+  for (let index = first; index <= last; index++) {
+    if (index <= storage.floor.index && pinnedSize(index) === 0) continue;
+    const data = storage.readEntry(index);
+    if (data[0] !== EntryKind.commands) continue;
+    const commands: Buffer[] = [];
+    forEachCommand(data, ENTRY_HEADER_BYTES, (session, number, start, end) => {
+      // A node sends its commands again after a broken link.
+      if (number < (nextBySession.get(session) ?? 0)) return;
+      nextBySession.set(session, number + 1);
+      commands.push(data.subarray(start, end));
+    });
+    yield* commands;
+  }
+}

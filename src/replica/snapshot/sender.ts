@@ -1,0 +1,109 @@
+import { Lane, type Member } from '#gen/peer';
+import { messageOf } from '../../model/errors.js';
+import type { Leadership } from '../../raft/leadership.js';
+import type { Progress } from '../../raft/progress.js';
+import type { OutgoingSnapshot } from '../../storage/index.js';
+import type { Parts } from '../parts.js';
+import type { Channel } from '../../transport/peer-link.js';
+import { SnapshotStream } from './stream.js';
+
+const RETRY_MS = 500;
+/** How long the log is held for a receiver that has installed the snapshot and gone silent. */
+const PATIENCE_MS = 30_000;
+/** From this feature level, every node can take the rows first, and help another to finish. */
+const DIFFERENCE_LEVEL = 2;
+/** Copying entries is several times as fast as applying them, so this much log is not replayed. */
+const REPLAYED_SEGMENTS_MAX = 8;
+
+/** Sends one snapshot, then holds the log after it until the receiver has caught up. */
+class Transfer {
+  state: 'sending' | 'installed' | 'failed' = 'sending';
+  sinceEndMs = 0;
+  readonly #snapshot: OutgoingSnapshot;
+  readonly #channel: Channel;
+
+  constructor(parts: Parts, to: Member, isRetry: boolean, onInstalled: () => void) {
+    const { context, storage, mesh, ledger } = parts;
+    this.#snapshot = storage.openSnapshot();
+    const { index, bytes } = this.#snapshot;
+    context.logger.info({ peer: to.name, index, bytes }, 'Sending a snapshot');
+    const channel = context.switchboard.dial(mesh.addressOf(to), Lane.LANE_SNAPSHOT, to.id);
+    this.#channel = channel;
+    const stream = new SnapshotStream(channel, this.#snapshot, (reason) => {
+      this.state = stream.installed ? 'installed' : 'failed';
+      if (stream.installed) return onInstalled();
+      this.#snapshot.close();
+      context.logger.warn({ peer: to.name, reason }, 'A snapshot was not delivered');
+    });
+    channel.onHello = ({ featureLevel }) => {
+      // Below that level an older release may yet be given the files, so it is the second choice.
+      const level = isRetry ? featureLevel : Math.min(featureLevel, ledger.featureLevel);
+      const sending = level >= DIFFERENCE_LEVEL ? stream.sendDifference() : stream.sendWhole();
+      sending.catch((error: unknown) => channel.close(messageOf(error)));
+    };
+  }
+
+  close(): void {
+    this.#channel.close();
+    this.#snapshot.close();
+  }
+}
+
+/** Serves, for one term, the followers that need entries which are gone, or very many. */
+export class SnapshotSender {
+  readonly #parts: Parts;
+  readonly #leadership: Leadership;
+  readonly #transfers = new Map<string, Transfer>();
+  readonly #failedBefore = new WeakSet<Progress>();
+
+  constructor(parts: Parts, leadership: Leadership) {
+    this.#parts = parts;
+    this.#leadership = leadership;
+  }
+
+  tick(elapsedMs: number): void {
+    const { raft, mesh } = this.#parts;
+    const leadership = this.#leadership;
+    for (const [id, transfer] of this.#transfers) {
+      const follower = leadership.followers.get(id);
+      if (transfer.state !== 'sending') transfer.sinceEndMs += elapsedMs;
+      if (follower && !this.#isOver(follower, transfer)) continue;
+      transfer.close();
+      this.#transfers.delete(id);
+      if (transfer.state !== 'failed' || !follower) continue;
+      this.#failedBefore.add(follower);
+      leadership.snapshotEnded(id);
+    }
+    for (const member of raft.configuration.members) {
+      const { id } = member;
+      const follower = leadership.followers.get(id);
+      if (!follower || this.#transfers.has(id)) continue;
+      if (mesh.isLinked(id) && this.#isFarBehind(follower)) follower.state = 'snapshot';
+      if (follower.state !== 'snapshot') continue;
+      const ended = (): void => leadership.snapshotEnded(id);
+      const isRetry = this.#failedBefore.has(follower);
+      if (!mesh.isLinked(id)) ended();
+      else this.#transfers.set(id, new Transfer(this.#parts, member, isRetry, ended));
+    }
+  }
+
+  close(): void {
+    for (const transfer of this.#transfers.values()) transfer.close();
+  }
+
+  #isFarBehind(follower: Progress): boolean {
+    const { storage, ledger, context } = this.#parts;
+    const { state, next } = follower;
+    if (state !== 'stream' || next >= storage.saved.index) return false;
+    // After a failure, the log is the surer way.
+    if (ledger.featureLevel < DIFFERENCE_LEVEL || this.#failedBefore.has(follower)) return false;
+    return storage.savedBytesAfter(next) > REPLAYED_SEGMENTS_MAX * context.tuning.segmentBytes;
+  }
+
+  #isOver(follower: Progress, { state, sinceEndMs }: Transfer): boolean {
+    if (state !== 'installed') return sinceEndMs >= RETRY_MS;
+    const caughtUp = follower.match >= this.#parts.storage.saved.index;
+    const isGone = Math.min(follower.silentMs, sinceEndMs) >= PATIENCE_MS;
+    return caughtUp || follower.state === 'snapshot' || isGone;
+  }
+}

@@ -1,0 +1,46 @@
+import { WherryError } from '../model/errors.js';
+import { isLoopback } from '../net/loopback.js';
+import type { Settings } from './settings.js';
+
+/** Refuses settings that would let a stranger in, or that only look safe. */
+export function checkExposure(settings: Settings): void {
+  const { host, peers, tlsCert, tlsKey, tlsCa, adminTokenFile, allowAnonymous } = settings;
+  if (Boolean(tlsCert) !== Boolean(tlsKey) || (tlsCa && !tlsCert))
+    throw refusal('TLS needs both --tls-cert and --tls-key.');
+  if (adminTokenFile && allowAnonymous)
+    throw refusal('--admin-token-file and --allow-anonymous contradict each other. Give one.');
+  if (tlsCert && !tlsCa && peers.length > 0)
+    throw refusal('With --peers, TLS needs --tls-ca too: nodes know each other by it.');
+  if (isLoopback(host)) return;
+  const lacks = [
+    !allowAnonymous && !adminTokenFile && 'clients are not authenticated',
+    !allowAnonymous && !tlsCert && 'their traffic is not encrypted',
+    peers.length > 0 && !tlsCa && 'the peer link is neither authenticated nor encrypted',
+  ].filter(Boolean);
+  if (lacks.length === 0) return;
+  throw refusal(`Refusing to listen on ${host}: ${lacks.join('; ')}.\n\n${remedy(settings)}`);
+}
+
+/** Whoever can use the peer link has all the data, so a guarded node has none without mutual TLS. */
+export function hasPeerLink({ host, peers, tlsCert, tlsCa, adminTokenFile }: Settings): boolean {
+  return peers.length > 0 || Boolean(tlsCa) || (isLoopback(host) && !adminTokenFile && !tlsCert);
+}
+
+function remedy({ name, host, peers }: Settings): string {
+  const own = host === '0.0.0.0' || host === '::' ? name : `${name}=${host}`;
+  const nodes = peers.map((peer) => `${peer.name}=${peer.address.replace(/^\[|\]?:\d+$/g, '')}`);
+  const authority = peers.length > 0 ? ' --tls-ca secrets/ca.crt' : '';
+  return `Make certificates and an admin token, once for the whole cluster:
+
+  wherry secure secrets ${nodes.join(' ') || own}
+
+Then add these to "wherry serve":
+
+  --tls-cert secrets/${name}.crt --tls-key secrets/${name}.key${authority} --admin-token-file secrets/admin.token
+
+To let any client in on purpose, give --allow-anonymous in place of the token. It never opens the peer link.`;
+}
+
+function refusal(message: string): WherryError {
+  return new WherryError('INVALID', message);
+}

@@ -1,0 +1,66 @@
+import { createPrivateKey, randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { WherryError } from '../model/errors.js';
+import { readTextFile } from '../input/text-file.js';
+import { certificatesIn, PEER_NAME } from '../net/tls/certificates.js';
+import { type KeyPair, makeAuthority, makeNodeCertificate } from '../net/tls/issue.js';
+
+/** So that a port-forward, or a command on the node's own machine, works too. */
+const LOOPBACK_HOSTS = ['localhost', '127.0.0.1', '::1'];
+
+export interface NodeNames {
+  readonly name: string;
+  readonly hosts: readonly string[];
+}
+
+/** Makes an authority and tokens if the directory has none, and a new certificate for each node. */
+export async function writeSecretSet(
+  dir: string,
+  nodes: readonly NodeNames[],
+  days = 730,
+): Promise<string[]> {
+  if (nodes.some(({ name }) => name.toLowerCase() === 'ca'))
+    throw new WherryError(
+      'INVALID',
+      'The files named "ca" are the authority. Name the node otherwise.',
+    );
+  const written: string[] = [];
+  const write = async (name: string, text: string): Promise<void> => {
+    const path = join(dir, name);
+    // A running node must never read half a file.
+    await writeFile(`${path}.new`, text, { mode: name.endsWith('.crt') ? 0o644 : 0o600 });
+    await rename(`${path}.new`, path);
+    written.push(path);
+  };
+  const writePair = async (name: string, pair: KeyPair): Promise<KeyPair> => {
+    await write(`${name}.key`, pair.key);
+    await write(`${name}.crt`, pair.cert);
+    return pair;
+  };
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  const authority = (await readAuthority(dir)) ?? (await writePair('ca', await makeAuthority()));
+  for (const name of ['admin.token', 'metrics.token']) {
+    if (!existsSync(join(dir, name)))
+      await write(name, `wherry_${randomBytes(24).toString('hex')}\n`);
+  }
+  for (const { name, hosts } of nodes) {
+    const all = [...new Set([...hosts, name, ...LOOPBACK_HOSTS, PEER_NAME])];
+    await writePair(name, await makeNodeCertificate(authority, name, all, days));
+  }
+  return written;
+}
+
+/** During a rotation ca.crt holds two, and the one that signs is the one whose key is there. */
+async function readAuthority(dir: string): Promise<KeyPair | undefined> {
+  const [certPath, keyPath] = [join(dir, 'ca.crt'), join(dir, 'ca.key')];
+  if (!existsSync(certPath) && !existsSync(keyPath)) return undefined;
+  const key = await readTextFile(keyPath);
+  const privateKey = createPrivateKey(key);
+  const cert = certificatesIn(await readTextFile(certPath), certPath).find((each) =>
+    each.checkPrivateKey(privateKey),
+  );
+  if (cert) return { cert: cert.toString(), key };
+  throw new WherryError('INVALID', `${keyPath} is not the key of any certificate in ${certPath}.`);
+}

@@ -1,0 +1,85 @@
+import type { DiskFile, WithRoom } from '../disk/disk.js';
+import { DamageError } from '../disk/errors.js';
+import type { Entry } from './entry.js';
+import { encodeHeader, END_MARK, HEADER_BYTES, recordBytes } from './record.js';
+import { type Evidence, type Recovered, recoverRecords } from './recovery.js';
+import { type Segment, SEGMENT_ENTRIES_MAX } from './segment.js';
+import { Slots } from './segment-index.js';
+
+/** Appends to one segment, one call at a time. */
+export class SegmentWriter {
+  readonly segment: Segment;
+  readonly capacity: number;
+  /** The file has been used before, so it takes its full length on the disk. */
+  reused = false;
+  readonly #file: DiskFile;
+  readonly #withRoom: WithRoom;
+  #open = true;
+
+  constructor(segment: Segment, file: DiskFile, capacity: number, withRoom: WithRoom) {
+    this.segment = segment;
+    this.capacity = capacity;
+    this.#file = file;
+    this.#withRoom = withRoom;
+    segment.unsealedSlots = new Slots();
+  }
+
+  /** Those of the entries from `start` on that fit. An empty segment takes one of any size. */
+  fitting(entries: readonly Entry[], start: number): Entry[] {
+    let { bytes, count } = this.segment;
+    let end = start;
+    for (; end < entries.length && count < SEGMENT_ENTRIES_MAX; end++, count++) {
+      bytes += recordBytes(entries[end]!);
+      if (bytes > this.capacity && count > 0) break;
+    }
+    return entries.slice(start, end);
+  }
+
+  /** With no entries, this rewrites the end mark, so that it vouches for the last write. */
+  async write(entries: readonly Entry[]): Promise<void> {
+    const { salt, bytes: start } = this.segment;
+    const buffers: Buffer[] = [];
+    for (const entry of entries) buffers.push(encodeHeader(entry, salt, start), entry.data);
+    buffers.push(encodeHeader(END_MARK, salt, start));
+    await this.#withRoom(() => this.#file.write(start, buffers));
+    for (const entry of entries) this.segment.add(entry, recordBytes(entry));
+  }
+
+  sync(): Promise<void> {
+    return this.#file.sync();
+  }
+
+  /** The segment counts as sealed only from `markSealed`. */
+  async writeContents(): Promise<void> {
+    const { slotsOffset, unsealedSlots } = this.segment;
+    await this.#withRoom(() => this.#file.write(slotsOffset, [unsealedSlots!.encoded()]));
+    await this.#file.sync();
+  }
+
+  markSealed(): void {
+    this.segment.unsealedSlots = undefined;
+  }
+
+  /** Gives back unused space. Only once the manifest no longer expects the file's full length. */
+  shrink(): void {
+    if (this.segment.bytes < this.capacity * 0.9) this.#file.resize(this.segment.sealedBytes);
+  }
+
+  /** Finds the records that an earlier run wrote. */
+  async recover(evidence: Evidence): Promise<Recovered> {
+    const { segment } = this;
+    const bytes = await this.#file.read(0, this.#file.size());
+    if (bytes.length < this.capacity) throw new DamageError(`${segment.path} has been cut short`);
+    const recovered = recoverRecords(segment, bytes, evidence);
+    const { lastWrite } = recovered;
+    // After a failed sync the kernel shows these bytes, yet no longer means to write them.
+    const unproven = bytes.subarray(lastWrite, segment.bytes + HEADER_BYTES);
+    await this.#withRoom(() => this.#file.write(lastWrite, [unproven]));
+    return recovered;
+  }
+
+  close(): void {
+    if (this.#open) this.#file.close();
+    this.#open = false;
+  }
+}

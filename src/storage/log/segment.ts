@@ -1,0 +1,201 @@
+import { SegmentRecord, TermStart } from '#gen/storage';
+import type { DiskFile } from '../disk/disk.js';
+import { DamageError } from '../disk/errors.js';
+import { type Entry, type Position, termIn } from './entry.js';
+import { decodeHeader, decodeRecord, HEADER_BYTES } from './record.js';
+import { SLOT_BYTES, Slots } from './segment-index.js';
+
+/** Bounds the table of contents, which is in memory while a segment is written or scanned. */
+export const SEGMENT_ENTRIES_MAX = 65_536;
+const RUN_ENTRIES_MAX = 1024;
+
+/**
+ * One file of the log: records, an end mark and, once sealed, a table of contents. The table has no
+ * checksum and no cache: the record that a slot leads to proves it, and the kernel caches it.
+ */
+export class Segment {
+  readonly id: number;
+  readonly salt: number;
+  readonly path: string;
+  readonly first: number;
+  last: number;
+  count: number;
+  bytes: number;
+  terms: TermStart[];
+  /** The size of the records that the saved checkpoint pins. */
+  liveBytes = 0;
+  /** Readers that need the file even if the segment leaves the log. */
+  holders = 0;
+  retired = false;
+  /** Until the segment is sealed. */
+  unsealedSlots: Slots | undefined;
+
+  constructor({ id, salt, first, last, count, bytes, terms }: SegmentRecord, path: string) {
+    this.id = id;
+    this.salt = salt;
+    this.path = path;
+    this.first = first;
+    this.last = last;
+    this.count = count;
+    this.bytes = bytes;
+    this.terms = terms;
+  }
+
+  get slotsOffset(): number {
+    return this.bytes + HEADER_BYTES;
+  }
+
+  get sealedBytes(): number {
+    return this.slotsOffset + this.count * SLOT_BYTES;
+  }
+
+  get isDense(): boolean {
+    return this.count === this.last - this.first + 1;
+  }
+
+  describe(): SegmentRecord {
+    const { id, salt, first, last, count, bytes } = this;
+    if (this.unsealedSlots) return new SegmentRecord({ id, salt, first, last: first - 1 });
+    return new SegmentRecord({ id, salt, first, last, count, bytes, terms: this.terms });
+  }
+
+  /** Notes a record that has been written after the others. */
+  add({ index, term }: Position, recordBytes: number): void {
+    this.unsealedSlots!.push(index, this.bytes, recordBytes);
+    if (this.terms.at(-1)?.term !== term) this.terms.push(new TermStart({ index, term }));
+    this.bytes += recordBytes;
+    this.last = index;
+    this.count++;
+  }
+
+  /** Of an entry that the segment has. */
+  positionOf(index: number): Position {
+    return { index, term: termIn(this.terms, index)! };
+  }
+
+  /** The records stay in the file, and no longer count. */
+  dropAfter(index: number): void {
+    this.count -= this.last - index;
+    this.last = index;
+    this.terms = this.terms.filter((start) => start.index <= index);
+  }
+
+  /** The entry at `first`, and those that follow it up to `last` and `maxBytes`. */
+  readRun(file: DiskFile, first: number, last: number, maxBytes: number): Entry[] {
+    const slot = this.#slotOf(file, first);
+    const count = Math.min(last - first + 1, this.count - slot, RUN_ENTRIES_MAX);
+    const slots = this.#slots(file, slot, count);
+    const end = runEnd(slots, 0, maxBytes, () => true);
+    const [offset, length] = this.#span(slots, 0, end);
+    const entries = this.#decode(file.readSync(offset, length), slots, 0, end);
+    if (entries.some((entry, n) => entry.index !== first + n)) throw this.#lacks(first);
+    return entries;
+  }
+
+  /** The size of an entry's record. It goes into replicated rows, so its header must confirm it. */
+  sizeOf(file: DiskFile, index: number): number {
+    const slots = this.#slots(file, this.#slotOf(file, index), 1);
+    const header = decodeHeader(file.readSync(slots.offset(0), HEADER_BYTES), 0, this.salt);
+    if (header?.index !== index) throw this.#lacks(index);
+    return header.recordBytes;
+  }
+
+  /** The wanted entries, in order, read about `maxBytes` at a time. */
+  async *scan(
+    file: DiskFile,
+    maxBytes: number,
+    wanted: (index: number) => boolean,
+  ): AsyncGenerator<Entry[]> {
+    const slots = this.#slots(file, 0, this.count);
+    this.#checkOrder(slots);
+    for (let slot = 0; slot < slots.count;) {
+      if (!wanted(slots.index(slot))) {
+        slot++;
+        continue;
+      }
+      const end = runEnd(slots, slot, maxBytes, wanted);
+      yield this.#decode(await file.read(...this.#span(slots, slot, end)), slots, slot, end);
+      slot = end;
+    }
+  }
+
+  #slots(file: DiskFile, first: number, count: number): Slots {
+    const slots = new Slots(
+      this.unsealedSlots?.encoded(first, count) ??
+        file.readSync(this.slotsOffset + first * SLOT_BYTES, count * SLOT_BYTES),
+    );
+    if (slots.count !== count) throw new DamageError(`${this.path} has been cut short`);
+    return slots;
+  }
+
+  #slotOf(file: DiskFile, index: number): number {
+    if (this.isDense) return index - this.first;
+    for (let low = 0, high = this.count; low < high;) {
+      const middle = (low + high) >>> 1;
+      const found = this.#slots(file, middle, 1).index(0);
+      if (found === index) return middle;
+      if (found < index) low = middle + 1;
+      else high = middle;
+    }
+    throw this.#lacks(index);
+  }
+
+  #checkOrder(slots: Slots): void {
+    for (let slot = 0, previous = this.first - 1; slot < slots.count; slot++) {
+      const index = slots.index(slot);
+      if (index <= previous || index > this.last) throw this.#badTable();
+      previous = index;
+    }
+  }
+
+  #span(slots: Slots, first: number, end: number): [offset: number, length: number] {
+    const [from, to] = [slots.offset(first), slots.offset(end - 1) + slots.length(end - 1)];
+    if (to <= from || to > this.bytes) throw this.#badTable();
+    return [from, to - from];
+  }
+
+  #decode(bytes: Buffer, slots: Slots, first: number, end: number): Entry[] {
+    const entries: Entry[] = [];
+    for (let slot = first, at = 0; slot < end; at += slots.length(slot++)) {
+      const entry = decodeRecord(bytes, at, this.salt);
+      if (entry?.index !== slots.index(slot)) throw this.#lacks(slots.index(slot));
+      if (slots.offset(slot) !== slots.offset(first) + at) throw this.#badTable();
+      entries.push(entry);
+    }
+    return entries;
+  }
+
+  #lacks(index: number): DamageError {
+    return new DamageError(`${this.path} has no intact copy of entry ${index}`);
+  }
+
+  #badTable(): DamageError {
+    return new DamageError(`${this.path} has a damaged table of contents`);
+  }
+}
+
+/** The one whose range has the entry. They must be in order. */
+export function segmentHolding(segments: readonly Segment[], index: number): Segment | undefined {
+  for (let low = 0, high = segments.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    const segment = segments[middle]!;
+    if (index < segment.first) high = middle;
+    else if (index > segment.last) low = middle + 1;
+    else return segment;
+  }
+  return undefined;
+}
+
+function runEnd(
+  slots: Slots,
+  first: number,
+  maxBytes: number,
+  wanted: (index: number) => boolean,
+): number {
+  let end = first + 1;
+  for (let bytes = slots.length(first); end < slots.count && wanted(slots.index(end)); end++) {
+    bytes += slots.length(end);
+    if (bytes > maxBytes) break;
+  }
+  return end;
+}

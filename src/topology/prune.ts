@@ -1,0 +1,81 @@
+import type { Client } from '../client/types/client.js';
+import { WherryError } from '../model/errors.js';
+import { type Change, type Declared, isTemporary, type Manifest } from './topology.js';
+import { bindingIdentity, bindingLabel } from './plan.js';
+
+/**
+ * The deletions of what the file's namespaces hold and the file does not mention. Without `force`,
+ * a subscription that holds messages stops the whole plan.
+ */
+export async function planPruning(
+  manifest: Manifest,
+  client: Client,
+  force: boolean,
+): Promise<Change[]> {
+  const changes: Change[][] = [];
+  for (const [namespace, declared] of manifest.namespaces) {
+    // A namespace that is only the far end of a binding is not the file's to prune.
+    if (declared.topics.size + declared.subscriptions.size === 0) continue;
+    changes.push(await pruneNamespace(namespace, declared, client.inNamespace(namespace), force));
+  }
+  return changes.flat();
+}
+
+async function pruneNamespace(
+  namespace: string,
+  declared: Declared,
+  client: Client,
+  force: boolean,
+): Promise<Change[]> {
+  const changes: Change[] = [];
+  const mentioned = mentionedIn(declared);
+  const temporary = new Set<string | undefined>();
+  for (const subscription of await client.listSubscriptions()) {
+    const { name, stats } = subscription;
+    if (isTemporary(subscription)) temporary.add(name);
+    if (temporary.has(name) || mentioned.subscriptions.has(name)) continue;
+    const detail = `messages waiting: ${stats.backlogMessages}`;
+    if (stats.backlogMessages > 0 && !force) {
+      const message = `The subscription "${name}" is not in the file, but is not empty (${detail}). Add --force to delete it all the same. Nothing was changed.`;
+      throw new WherryError('PRECONDITION', message);
+    }
+    const run = (): Promise<number> => client.deleteSubscription(name, { ifEmpty: !force });
+    changes.push({ action: 'delete subscription', namespace, name, detail, run });
+  }
+
+  const wanted = new Set(declared.bindings.map(bindingIdentity));
+  for (const binding of await client.listBindings()) {
+    if (wanted.has(bindingIdentity(binding))) continue;
+    if (!binding.targetNamespace && temporary.has(binding.subscription)) continue;
+    const run = (): Promise<boolean> => client.unbind(binding);
+    changes.push({ action: 'remove binding', namespace, ...bindingLabel(binding), run });
+  }
+
+  for (const { name } of await client.listTopics()) {
+    if (mentioned.topics.has(name)) continue;
+    changes.push({ action: 'delete topic', namespace, name, run: () => client.deleteTopic(name) });
+  }
+  return changes;
+}
+
+/** Declared, or needed by something that is. */
+function mentionedIn({
+  topics,
+  subscriptions,
+  bindings,
+}: Declared): Record<'topics' | 'subscriptions', Set<string | undefined>> {
+  const deadLetters = [...subscriptions.values()].map(({ deadLetter }) => deadLetter);
+  return {
+    topics: new Set([
+      ...topics.keys(),
+      ...[...topics.values()].map(({ alternateTopic }) => alternateTopic),
+      ...bindings.flatMap(({ topic, targetTopic }) => [topic, targetTopic]),
+      ...deadLetters.map((target) => target?.topic),
+    ]),
+    subscriptions: new Set([
+      ...subscriptions.keys(),
+      ...bindings.map(({ subscription }) => subscription),
+      ...deadLetters.map((target) => target?.subscription),
+    ]),
+  };
+}

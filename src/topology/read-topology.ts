@@ -1,0 +1,160 @@
+import { bindingSettingsOf, parseBinding } from '../client/settings/binding.js';
+import {
+  parseSubscriptionSettings,
+  subscriptionSettingsOf,
+} from '../client/settings/subscription.js';
+import { parseTopicSettings, topicSettingsOf } from '../client/settings/topic.js';
+import type { BindingSettings } from '../client/types/settings.js';
+import { fromRabbitDefinitions, isRabbitDefinitions } from '../doors/rabbit/core/definitions.js';
+import { messageOf, WherryError } from '../model/errors.js';
+import { checkName, checkNamespace } from '../model/names.js';
+import { byteSize } from '../input/values.js';
+import { readTextFile } from '../input/text-file.js';
+import { parseYaml, type YamlValue } from '../input/yaml-file.js';
+import { SUBSCRIPTION_FIELDS, TOPIC_FIELDS } from './fields.js';
+import { liftSubscription, liftTopic } from './format-1.js';
+import { Manifest, markedAsAmqp } from './topology.js';
+import {
+  BINDING_KEYS,
+  type Given,
+  keysOf,
+  readBinding,
+  readLimits,
+  readSettings,
+  SOURCE_KEYS,
+} from './read-settings.js';
+import { readUser } from './users.js';
+
+const DOCUMENT_KEYS = [
+  'namespace',
+  'quota',
+  'limits',
+  'topics',
+  'subscriptions',
+  'bindings',
+  'users',
+] as const;
+const TOPIC_KEYS = [...keysOf(TOPIC_FIELDS), 'extras'];
+const SUBSCRIPTION_KEYS = [
+  'topic',
+  'key',
+  'filter',
+  'bindings',
+  ...keysOf(SUBSCRIPTION_FIELDS),
+  'extras',
+];
+
+/** Reads our YAML, or RabbitMQ's export of definitions. `namespace` is for what names none. */
+export async function readManifest(path: string, namespace: string): Promise<Manifest> {
+  const text = await readTextFile(path);
+  const json = asJson(path, text);
+  if (isRabbitDefinitions(json)) return fromRabbit(json, namespace);
+  const manifest = new Manifest();
+  for (const document of parseYaml(path, text)) {
+    // JSON has no way to write several documents but a list.
+    const parts = document.kind === 'map' ? [document] : document.items();
+    for (const part of parts) {
+      const given = part.fields(DOCUMENT_KEYS);
+      // A document of users alone must not have --prune empty its namespace.
+      const { users, namespace: own, ...rest } = given;
+      if (!users || Object.keys(rest).length > 0) readDocument(manifest, part, namespace);
+      for (const [name, at] of resources('user', users, manifest.users))
+        manifest.users.set(name, await readUser(at, own?.text() ?? namespace, path));
+    }
+  }
+  if (manifest.namespaces.size + manifest.users.size === 0)
+    throw new WherryError('INVALID', `${path} is empty.`);
+  return manifest;
+}
+
+/** Text that is not JSON is YAML, unless it is RabbitMQ's. */
+function asJson(path: string, text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (!/"rabbit(mq)?_version"\s*:/.test(text)) return undefined;
+    const problem = messageOf(error).replace(
+      /at position (\d+).*/,
+      (_, position: string) => `on line ${text.slice(0, Number(position)).split('\n').length}`,
+    );
+    throw new WherryError('INVALID', `${path} is not valid JSON: ${problem}`);
+  }
+}
+
+function fromRabbit(document: unknown, namespace: string): Manifest {
+  const { topics, subscriptions, bindings, notes } = fromRabbitDefinitions(document, namespace);
+  const manifest = new Manifest();
+  for (const each of topics)
+    manifest.in(each.namespace).topics.set(each.name, topicSettingsOf(each));
+  for (const each of subscriptions) {
+    manifest.in(each.namespace).subscriptions.set(each.name, subscriptionSettingsOf(each));
+  }
+  for (const each of bindings) {
+    const declared = manifest.in(each.namespace);
+    const binding = bindingSettingsOf(each, each.namespace);
+    declared.bindings.push(markedAsAmqp(binding, declared.topics.get(each.topic)));
+  }
+  for (const note of notes) manifest.notes.push(note);
+  return manifest;
+}
+
+function readDocument(manifest: Manifest, document: YamlValue, fallback: string): void {
+  const given = document.fields(DOCUMENT_KEYS, ['topics', 'subscriptions', 'bindings']);
+  const namespace = given.namespace?.text() ?? fallback;
+  given.namespace?.parse(checkNamespace);
+  const declared = manifest.in(namespace);
+  if (given.quota) declared.quota = given.quota.parse(byteSize);
+  if (given.limits) declared.limits = readLimits(given.limits);
+
+  const addBinding = (at: YamlValue, settings: Partial<BindingSettings>): void => {
+    const { namespace: from = namespace, ...binding } = parseBinding(settings, at.place);
+    if ((binding.subscription === undefined) === (binding.targetTopic === undefined)) {
+      throw at.error('a binding needs either a subscription or a targetTopic.');
+    }
+    if (binding.targetNamespace === from) delete binding.targetNamespace;
+    manifest.in(from).bindings.push(binding);
+  };
+
+  for (const [name, at] of resources('topic', given.topics, declared.topics)) {
+    const settings = readSettings(at.fields(TOPIC_KEYS), TOPIC_FIELDS);
+    parseTopicSettings(settings, at.place);
+    declared.topics.set(name, liftTopic({ namespace, name }, settings));
+  }
+  for (const [name, at] of resources('subscription', given.subscriptions, declared.subscriptions)) {
+    const fields = at.fields(SUBSCRIPTION_KEYS);
+    const settings = readSettings(fields, SUBSCRIPTION_FIELDS);
+    parseSubscriptionSettings(settings, at.place);
+    declared.subscriptions.set(name, liftSubscription({ namespace, name }, settings));
+    for (const [place, source] of sourcesOf(at, fields)) {
+      addBinding(place, { ...readBinding(source), subscription: name, targetNamespace: namespace });
+    }
+  }
+  for (const at of given.bindings?.items() ?? [])
+    addBinding(at, readBinding(at.fields(BINDING_KEYS)));
+}
+
+function* resources(
+  kind: string,
+  section: YamlValue | undefined,
+  earlier: Map<string, unknown>,
+): Generator<[string, YamlValue]> {
+  for (const [name, at] of section?.entries() ?? []) {
+    try {
+      checkName(kind, name);
+    } catch (error) {
+      throw at.error(messageOf(error));
+    }
+    if (earlier.has(name)) throw at.error(`this ${kind} is declared twice.`);
+    yield [name, at];
+  }
+}
+
+/** The bindings that are written inside a subscription. */
+function* sourcesOf(
+  at: YamlValue,
+  { topic, key, filter, bindings }: Given,
+): Generator<[YamlValue, Given]> {
+  if (topic) yield [at, { topic, key, filter }];
+  else if (key ?? filter) throw at.error('a key or filter needs a topic.');
+  for (const item of bindings?.items() ?? []) yield [item, item.fields(SOURCE_KEYS)];
+}

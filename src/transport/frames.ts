@@ -1,0 +1,79 @@
+import { Frame, RaftFrame } from '#gen/peer';
+import { Message, MessageType, type Entry } from '../raft/messages.js';
+import { checkEntry, checkRuns, toBuffer } from '../raft/entries.js';
+
+const HEADER_LENGTH_BYTES = 4;
+/** Indexes and terms are stored in six bytes. */
+const NUMBER_MAX = 2 ** 48 - 1;
+
+/** A frame that has been checked, and can be acted on. */
+export interface Received {
+  readonly frame: Frame;
+  readonly payload: Buffer;
+  readonly message: Message | undefined;
+}
+
+/** The length of the header, the header, and the payload, which is never copied here. */
+export function encodeFrame(frame: Frame.$Properties, payload: readonly Buffer[] = []): Buffer[] {
+  const header = toBuffer(Frame.encode(frame).finish());
+  const length = Buffer.allocUnsafe(HEADER_LENGTH_BYTES);
+  length.writeUInt32BE(header.length);
+  return [length, header, ...payload];
+}
+
+export function encodeMessage(message: Message): Buffer[] {
+  const raft = new RaftFrame(message);
+  if (message.entries.length === 0) return encodeFrame({ raft });
+  raft.entryTerms = message.entries.map((entry) => entry.term);
+  raft.entrySizes = message.entries.map((entry) => entry.data.length);
+  const payload = message.entries.map((entry) => entry.data);
+  return encodeFrame({ raft }, payload);
+}
+
+/** Throws if the bytes are malformed. Nothing that passes can break the log or apply. */
+export function decodeFrame(bytes: Buffer): Received {
+  const end = HEADER_LENGTH_BYTES + bytes.readUInt32BE();
+  if (end > bytes.length) throw new Error('the header is cut short');
+  const frame = Frame.decode(bytes.subarray(HEADER_LENGTH_BYTES, end));
+  const payload = bytes.subarray(end);
+  if (frame.forward) checkRuns(payload, 0);
+  return { frame, payload, message: frame.raft ? decodeMessage(frame.raft, payload) : undefined };
+}
+
+function decodeMessage(raft: RaftFrame, payload: Buffer): Message {
+  const { type, term, index, logTerm, commit, hint, round } = raft;
+  if (!isMessageType(type)) throw new Error(`unknown message type ${type}`);
+  if (Math.max(term, index, logTerm, commit, hint, round) > NUMBER_MAX) {
+    throw new Error('a number is out of range');
+  }
+  let offset = 0;
+  let previousTerm = Math.max(logTerm, 1);
+  const entries = raft.entrySizes.map((size, position): Entry => {
+    const entryTerm = raft.entryTerms[position] ?? 0;
+    if (entryTerm < previousTerm || entryTerm > term) throw new Error('terms are out of order');
+    const data = payload.subarray(offset, offset + size);
+    checkEntry(data);
+    offset += size;
+    previousTerm = entryTerm;
+    return { index: index + 1 + position, term: entryTerm, data };
+  });
+  if (offset !== payload.length) throw new Error('the entries do not fill the frame');
+  const { rejected, forced, doubtful, eager } = raft;
+  const fields = {
+    index,
+    logTerm,
+    commit,
+    hint,
+    round,
+    rejected,
+    forced,
+    doubtful,
+    eager,
+    entries,
+  };
+  return new Message(type, term, fields);
+}
+
+function isMessageType(type: number): type is MessageType {
+  return type >= MessageType.preVote && type <= MessageType.campaignNow;
+}

@@ -1,0 +1,188 @@
+import { once } from 'node:events';
+import http2 from 'node:http2';
+import { type AddressInfo, createServer } from 'node:net';
+import { gzipSync } from 'node:zlib';
+import { Server, status } from '@grpc/grpc-js';
+import fc from 'fast-check';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { TRANSPORTS } from '../../src/net/grpc/answering-stream.js';
+import { Intake } from '../../src/net/limits/inbound-budget.js';
+import { Outflow } from '../../src/net/limits/outbound-budget.js';
+import { deferred } from '../../src/model/deferred.js';
+import { GrpcFrames } from '../../src/net/grpc/frames.js';
+import { createInjector } from '../../src/net/grpc/internals.js';
+import { GrpcServer } from '../../src/net/grpc/server.js';
+import { Turnstile } from '../../src/net/limits/admission-queue.js';
+import { framed, MIB } from './pressure.js';
+import { WAIT } from '../access/support.js';
+
+test('frames come out whole however they are cut, and an announced length reserves little', () => {
+  const bodies = fc.array(fc.uint8Array({ maxLength: 300, size: 'max' }));
+  const cuts = fc.array(fc.integer({ min: 1, max: 400 }), { minLength: 1 });
+  const property = fc.property(bodies, cuts, (all, sizes) => {
+    const sent = all.map((body) => framed(Buffer.from(body)));
+    const wire = Buffer.concat(sent);
+    const frames = new GrpcFrames();
+    const received: Buffer[] = [];
+    for (let at = 0, turn = 0; at < wire.length; turn++)
+      received.push(...frames.write(wire.subarray(at, (at += sizes[turn % sizes.length]))));
+    expect(Buffer.concat(received).equals(wire)).toBe(true);
+    expect(received.map(({ length }) => length)).toEqual(sent.map(({ length }) => length));
+    expect(frames.bytes).toBe(0);
+    frames.write(framed(Buffer.alloc(10), 16 * MIB));
+    expect(frames.bytes).toBeLessThan(100);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test('requests that waited go in a few at a time, and stop when the node is congested again', async () => {
+  const relief = deferred();
+  const node = { congestion: relief.promise as Promise<void> | undefined };
+  const turnstile = new Turnstile(node);
+  const entered: number[] = [];
+  const holders = Array.from({ length: 10 }, () => ({}));
+  for (const [index, holder] of holders.entries())
+    turnstile.pass(holder, 2 * MIB, () => entered.push(index));
+  turnstile.leave(holders[1]);
+  const again = deferred();
+  relief.resolve();
+  node.congestion = again.promise;
+  await expect.poll(() => entered).toEqual([0, 2]);
+  node.congestion = undefined;
+  again.resolve();
+  await expect.poll(() => entered).toEqual([0, 2, 3, 4, 5, 6, 7, 8, 9]);
+});
+
+test('a release of grpc-js that has moved its HTTP/2 server is noticed at start', () => {
+  const moved = Object.assign(new Server(), { createConnectionInjector: () => ({}) });
+  expect(() => createInjector(moved)).toThrow(/grpc-js/);
+});
+
+describe('the gRPC server', () => {
+  async function serve(headers = {}, callsMax?: number) {
+    const [intake, outflow] = [new Intake(), new Outflow()];
+    const system = { congestion: undefined as Promise<void> | undefined };
+    const received: Buffer[] = [];
+    const calls = [];
+    const asIs = (bytes: Buffer) => bytes;
+    const handler = (call) => calls.push(call.on('data', (bytes) => received.push(bytes)));
+    const door = {
+      registerGrpc: (server) => server.register('/test/Stream', handler, asIs, asIs, 'bidi'),
+    };
+    const grpc = new GrpcServer([door as never], { intake, outflow, system } as never, callsMax);
+    const server = createServer((socket) => grpc.accept(socket, () => {}));
+    onTestFinished(() => void server.close());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const dial = () => {
+      const session = http2.connect(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+      onTestFinished(() => session.destroy());
+      return session;
+    };
+    const open = (on, more = {}) => {
+      const stream = on.request({
+        ':method': 'POST',
+        ':path': '/test/Stream',
+        'content-type': 'application/grpc',
+        'grpc-encoding': 'gzip',
+        ...more,
+      });
+      stream.on('response', (fields) => (stream.answer = fields));
+      return stream.on('error', () => {});
+    };
+    const session = dial();
+    const stream = open(session, headers);
+    await expect.poll(() => calls.length, WAIT).toBe(1);
+    return { intake, outflow, system, received, calls, dial, open, session, stream };
+  }
+  const transportOf = (call) => TRANSPORTS.get(call.metadata)!;
+
+  test('half a request counts until it is taken, and our decoder reads it', async () => {
+    const { intake, received, stream } = await serve();
+    const frame = framed(Buffer.alloc(MIB, 'x'));
+    stream.write(frame.subarray(0, MIB / 2));
+    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(MIB / 2);
+    stream.write(frame.subarray(MIB / 2));
+    await expect.poll(() => received.map(({ length }) => length), WAIT).toEqual([MIB]);
+    await expect.poll(() => intake.bytes, WAIT).toBe(0);
+  });
+
+  test('a request that waits counts as inflated, with what is behind it, until the call ends', async () => {
+    const { intake, system, received, stream } = await serve();
+    system.congestion = deferred().promise;
+    const zipped = gzipSync(Buffer.alloc(MIB));
+    stream.write(framed(zipped, zipped.length, 1));
+    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(MIB);
+    const before = intake.bytes;
+    stream.write(framed(Buffer.alloc(10_000)));
+    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(before + 10_000);
+    stream.close(http2.constants.NGHTTP2_CANCEL);
+    await expect.poll(() => intake.bytes, WAIT).toBe(0);
+    expect(received).toEqual([]);
+  });
+
+  test('a call that is held is not read ahead, and all that it has sent counts', async () => {
+    const { intake, received, calls, stream } = await serve();
+    const transport = transportOf(calls[0]);
+    calls[0].once('data', () => transport.hold(true));
+    const bodies = Array.from({ length: 20 }, (_, index) => Buffer.alloc(50_000, index));
+    stream.end(Buffer.concat(bodies.map((body) => framed(body))));
+    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(20 * 50_000);
+    expect(received).toHaveLength(1);
+    transport.hold(false);
+    await once(calls[0], 'end');
+    expect(Buffer.concat(received).equals(Buffer.concat(bodies))).toBe(true);
+    expect(intake.bytes).toBe(0);
+  });
+
+  test('a request in an unknown encoding gets UNIMPLEMENTED, and the known ones', async () => {
+    const { stream } = await serve({ 'grpc-encoding': 'snappy' });
+    stream.write(framed(Buffer.from('abc'), 3, 1));
+    await expect
+      .poll(() => stream.answer, WAIT)
+      .toMatchObject({
+        'grpc-status': String(status.UNIMPLEMENTED),
+        'grpc-accept-encoding': 'identity,gzip,deflate',
+      });
+  });
+
+  test('unread responses count, and their client is not taken for alive until it reads', async () => {
+    const { outflow, calls, session, stream } = await serve();
+    let alive = false;
+    calls[0].write(Buffer.alloc(MIB));
+    calls[0].write(Buffer.alloc(MIB));
+    transportOf(calls[0]).whenAlive(() => (alive = true));
+    await expect.poll(() => stream.answer, WAIT).toBeDefined();
+    for (const _ of [1, 2]) await new Promise((resolve) => session.ping(resolve));
+    expect([outflow.bytes, alive]).toEqual([2 * MIB, false]);
+    stream.resume();
+    await expect.poll(() => [outflow.bytes, alive], WAIT).toEqual([0, true]);
+  });
+
+  test('more calls of a connection than Node allows pings can ask for a sign of life', async () => {
+    const { calls, open, session } = await serve();
+    for (let count = 1; count < 30; count++) open(session);
+    await expect.poll(() => calls.length, WAIT).toBe(30);
+    let pings = 0;
+    session.on('ping', () => pings++);
+    await Promise.all(
+      calls.map((call) => new Promise((done) => transportOf(call).whenAlive(done))),
+    );
+    expect(pings).toBe(1);
+  });
+
+  test.each([
+    ['connection', {}, 1],
+    ['user', { authorization: 'Bearer greedy' }, 8],
+  ])('a %s that has every call gives half to another', async (_, headers, connections) => {
+    const { calls, dial, open, session, stream } = await serve(headers, 8);
+    const greedy = [stream];
+    for (let count = 1; count < 8; count++)
+      greedy.push(open(connections > 1 ? dial() : session, headers));
+    await expect.poll(() => calls.length, WAIT).toBe(8);
+    const other = dial();
+    const modest = Array.from({ length: 6 }, () => open(other));
+    const refused = (streams) =>
+      streams.filter(({ answer }) => answer?.['grpc-status'] === String(status.UNAVAILABLE)).length;
+    await expect.poll(() => [refused(greedy), refused(modest)], WAIT).toEqual([4, 2]);
+  });
+});
