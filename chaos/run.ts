@@ -121,11 +121,11 @@ export class Run {
 
   /** Waits until the first load has had a new message confirmed. */
   private async flow(): Promise<void> {
-    const { ledger } = this.runners[0]!;
-    const next = ledger.attempted;
+    const { tracker } = this.runners[0]!;
+    const next = tracker.attempted;
     await until(
       'a new publish to be confirmed',
-      () => ledger.newestConfirmed >= next,
+      () => tracker.newestConfirmed >= next,
       this.plan.patienceMs,
     );
   }
@@ -162,7 +162,7 @@ export class Run {
   }
 
   private total(what: 'confirmed' | 'arrived'): number {
-    return sum(this.runners.map(({ ledger }) => ledger[what]));
+    return sum(this.runners.map(({ tracker }) => tracker[what]));
   }
 
   private nowMs(): number {
@@ -172,9 +172,9 @@ export class Run {
   private history(): History {
     const { strikes, samples, replicas, returned, errors, seconds } = this;
     const { seed, faults, skipped } = this.plan;
-    const loads = this.runners.map(({ load, ledger, violations, longestStallMs }) => ({
+    const loads = this.runners.map(({ load, tracker, violations, longestStallMs }) => ({
       load,
-      findings: ledger.findings(),
+      findings: tracker.findings(),
       violations: [...violations],
       longestStallMs,
     }));

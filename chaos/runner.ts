@@ -1,5 +1,5 @@
 import type { Endpoint } from '../cluster/harness/endpoint.js';
-import { KEYS, Ledger } from './tracker.js';
+import { KEYS, Tracker } from './tracker.js';
 import type { Load, LoadClient, Outcome } from './load.js';
 
 const TICK_MS = 5;
@@ -8,7 +8,7 @@ const LATE_TICK_MS = 25;
 
 /** Offers one load's messages at its rate, and keeps its books. */
 export class LoadRunner {
-  readonly ledger: Ledger;
+  readonly tracker: Tracker;
   readonly violations = new Set<string>();
   unsettled = 0;
   /** The longest time without a confirm. */
@@ -22,7 +22,7 @@ export class LoadRunner {
   private confirmedAt = 0;
 
   constructor(readonly load: Load) {
-    this.ledger = new Ledger(load.name);
+    this.tracker = new Tracker(load.name);
   }
 
   async open(nodes: readonly Endpoint[], leaseMs: number): Promise<void> {
@@ -30,8 +30,8 @@ export class LoadRunner {
       name: `chaos-${this.load.name}`,
       nodes,
       leaseMs,
-      received: (body, id) => this.ledger.received(body, id),
-      acked: (sequence) => this.ledger.acked(sequence),
+      received: (body, id) => this.tracker.received(body, id),
+      acked: (sequence) => this.tracker.acked(sequence),
       violated: (what) => void this.violations.add(what),
     });
   }
@@ -63,13 +63,13 @@ export class LoadRunner {
     this.tickedAt = now;
     this.longestStallMs = Math.max(this.longestStallMs, now - this.confirmedAt);
     for (; this.allowance >= 1 && this.unsettled < window; this.allowance--) {
-      if (order === 'awaited' && this.busyKeys[this.ledger.attempted % KEYS]) return;
+      if (order === 'awaited' && this.busyKeys[this.tracker.attempted % KEYS]) return;
       void this.publish();
     }
   }
 
   private async publish(): Promise<void> {
-    const message = this.ledger.attempt();
+    const message = this.tracker.attempt();
     this.unsettled++;
     this.busyKeys[message.sequence % KEYS] = 1;
     let outcome: Outcome;
@@ -80,7 +80,7 @@ export class LoadRunner {
     }
     this.unsettled--;
     this.busyKeys[message.sequence % KEYS] = 0;
-    this.ledger.settle(message.sequence, outcome);
+    this.tracker.settle(message.sequence, outcome);
     if (outcome === 'confirmed') this.confirmedAt = this.tickedAt;
   }
 }

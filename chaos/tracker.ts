@@ -39,7 +39,7 @@ export interface Findings {
 }
 
 /** The books of one load: every attempt, outcome, delivery and confirmed ack. */
-export class Ledger {
+export class Tracker {
   confirmed = 0;
   /** Messages that have arrived at least once. */
   arrived = 0;

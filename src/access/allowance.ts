@@ -143,7 +143,7 @@ export class Allowance {
     const bytes = publisher ? 0 : publishes.reduce((sum, each) => sum + bytesOf(each), 0);
     this.hasNumbered ||= publisher !== undefined;
     for (const { messages } of publishes) tenants.delayedMessages += messages.length;
-    const claim = (this.claim ??= tenants.commons.intake.open((reason) => {
+    const claim = (this.claim ??= tenants.commons.inbound.open((reason) => {
       this.pacer.end(reason);
       queueMicrotask(() => this.client.onDropped?.(reason));
     }));

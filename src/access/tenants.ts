@@ -31,7 +31,7 @@ export interface Commons {
   /** How many pulls may wait. */
   readonly waitingPulls: number;
   /** Bounds the input that waits. */
-  readonly intake: {
+  readonly inbound: {
     open(refuse: (reason: WherryError) => void): { add(bytes: number): void };
   };
 }

@@ -14,16 +14,16 @@ import { findDocument, readDocument } from '../state/catalog/documents.js';
 import type { Observer } from '../state/state.js';
 import { Carrier } from './carry/carrier.js';
 import { Connection, type Hub } from './connection.js';
-import { Core, type QueueReplica } from './core.js';
+import { BrokerCore, type QueueReplica } from './core.js';
 import { DiskGuard } from './disk-guard.js';
 import { SettingsMigration } from './format-1/settings-migration.js';
 import { storeLiftedSettings } from './format-1/store-lifted.js';
 import type { LocalConsumer } from './local-consumer.js';
-import { Pulls } from './pull-scheduler.js';
+import { PullScheduler } from './pull-scheduler.js';
 import { Pushers } from './push/pushers.js';
-import { Timekeeper } from './timer-scheduler.js';
+import { TimerScheduler } from './timer-scheduler.js';
 import { namespacesOf, viewOf } from './views.js';
-import { Writer } from './publish-writer.js';
+import { PublishWriter } from './publish-writer.js';
 
 const CONNECTION_NUMBER_MAX = 2 ** 32 - 1;
 const INTERNAL_CLIENT: ClientInfo = { door: '', address: '', credentials: { kind: 'none' } };
@@ -48,14 +48,14 @@ export interface BrokerEvents {
 
 /** The queue model as one node serves it. It checks no credentials. */
 export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
-  readonly core: Core;
-  readonly writer: Writer;
-  readonly pulls: Pulls;
+  readonly core: BrokerCore;
+  readonly writer: PublishWriter;
+  readonly pulls: PullScheduler;
   readonly disk: DiskGuard;
   readonly consumers = new Map<number, LocalConsumer>();
   readonly connections = new Map<number, Connection>();
   readonly system: QueueBroker;
-  private readonly timekeeper: Timekeeper;
+  private readonly timers: TimerScheduler;
   private readonly carrier: Carrier;
   private readonly pushers: Pushers;
   private relief: Deferred | undefined;
@@ -69,11 +69,11 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   constructor(options: BrokerOptions) {
     super();
     const { replica } = options;
-    this.core = new Core(replica, options.pace, new SettingsMigration(options.migrations));
-    this.writer = new Writer(this.core, options.loadSchemaCheck);
+    this.core = new BrokerCore(replica, options.pace, new SettingsMigration(options.migrations));
+    this.writer = new PublishWriter(this.core, options.loadSchemaCheck);
     this.disk = new DiskGuard(this.core);
-    this.pulls = new Pulls(this.core);
-    this.timekeeper = new Timekeeper(this.core);
+    this.pulls = new PullScheduler(this.core);
+    this.timers = new TimerScheduler(this.core);
     this.carrier = new Carrier(this.core, options.logger);
     this.system = new Connection(this, INTERNAL_CLIENT);
     this.pushers = new Pushers(this.core, () => new Connection(this, INTERNAL_CLIENT), options);
@@ -81,7 +81,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     replica.on('level', () => this.followLeadership());
     replica.on('pressure', () => this.followPressure());
     replica.on('reset', () => this.reset());
-    this.core.world.observer = this.observer;
+    this.core.state.observer = this.observer;
     this.noteChecked();
     this.countReceivers(0);
     this.followLeadership();
@@ -132,25 +132,27 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
 
   /** This and the next few read this node's own copy of the state, which may be behind. */
   *subscriptions(): Iterable<SubscriptionView> {
-    for (const queue of this.core.world.queues.values())
+    for (const queue of this.core.state.queues.values())
       if (queue.isSubscription) yield viewOf(queue);
   }
 
   namespaces(): Namespace[] {
-    return namespacesOf(this.core.world);
+    return namespacesOf(this.core.state);
   }
 
   limitsOf(namespace: string): TenantLimits | undefined {
-    return this.core.world.catalog.spaces.get(namespace)?.limits;
+    return this.core.state.catalog.namespaces.get(namespace)?.limits;
   }
 
   localDocument(document: DocumentRef): Uint8Array | undefined {
-    const { catalog } = this.core.world;
+    const { catalog } = this.core.state;
     return findDocument(catalog, document) && readDocument(catalog, document);
   }
 
   localDocumentNames(namespace: string, kind: string): string[] {
-    return [...(this.core.world.catalog.spaces.get(namespace)?.documents.get(kind)?.keys() ?? [])];
+    return [
+      ...(this.core.state.catalog.namespaces.get(namespace)?.documents.get(kind)?.keys() ?? []),
+    ];
   }
 
   clientsByDoor(): Map<string, number> {
@@ -192,7 +194,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
         this.consumers.get(consumer.handle)?.fallSilent();
     },
     queueChanged: (queue) => {
-      this.timekeeper.queueChanged(queue);
+      this.timers.queueChanged(queue);
       this.pulls.queueChanged(queue);
       this.pushers.queueChanged(queue);
       this.core.queueChanged(queue);
@@ -207,13 +209,13 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
     },
     entryApplied: () => {
       this.noteChecked();
-      this.timekeeper.entryApplied();
+      this.timers.entryApplied();
     },
   };
 
   /** Rights are checked against what has been announced. */
   private noteChecked(): void {
-    if (this.unannounced === 0) this.core.checkedId = this.core.world.meta.lastId;
+    if (this.unannounced === 0) this.core.checkedId = this.core.state.meta.lastId;
   }
 
   /** Nobody here takes this consumer's grants: it is on its way out, or its start was given up. */
@@ -224,7 +226,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
 
   private followLeadership(): void {
     const leading = this.core.replica.isLeader && !this.core.stopped;
-    this.timekeeper.restart(leading);
+    this.timers.restart(leading);
     this.carrier.restart(leading);
     this.pushers.restart(leading);
     if (leading && !this.core.isLevel1) void storeLiftedSettings(this.core);
@@ -246,8 +248,8 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
       'UNAVAILABLE',
       'This node was out of touch with the cluster, which has released what its clients held.',
     );
-    const replaced = this.core.world.observer === undefined;
-    this.core.world.observer = this.observer;
+    const replaced = this.core.state.observer === undefined;
+    this.core.state.observer = this.observer;
     this.core.abandonWork();
     this.pulls.wakeAll();
     for (const connection of this.connections.values())

@@ -1,13 +1,13 @@
 import type protobuf from 'protobufjs/minimal.js';
 import { Authority } from '#gen/state';
 import type { BodyOf, CommandName, ResultOf } from '../state/command.js';
-import type { Core } from './core.js';
+import type { BrokerCore } from './core.js';
 
 /** For a command that only lets go of something, and so needs no rights. */
 export const EXEMPT = null;
 
 /** One connection's commands, in the order of their calls. */
-export class Channel {
+export class CommandSequencer {
   /** Commands that have been called for and have not been applied. */
   pending = 0;
   private held = false;
@@ -16,7 +16,7 @@ export class Channel {
   private readonly waiting: (() => void)[] = [];
 
   constructor(
-    readonly core: Core,
+    readonly core: BrokerCore,
     /** Apply keeps its commands in order by this, and knows by it what it owns. */
     readonly connection: number,
     private readonly subjects: readonly string[] = [],

@@ -14,20 +14,20 @@ import type {
 } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import { CatalogCalls } from './calls/catalog-calls.js';
-import { Channel } from './command-sequencer.js';
-import type { Core } from './core.js';
+import { CommandSequencer } from './command-sequencer.js';
+import type { BrokerCore } from './core.js';
 import type { DiskGuard } from './disk-guard.js';
 import { LocalConsumer } from './local-consumer.js';
-import type { PullControl, Pulls } from './pull-scheduler.js';
+import type { PullControl, PullScheduler } from './pull-scheduler.js';
 import { settle } from './settling.js';
-import type { TermsOptions } from './consumer-config.js';
-import type { Writer } from './publish-writer.js';
+import type { ConfigOptions } from './consumer-config.js';
+import type { PublishWriter } from './publish-writer.js';
 
 /** What a node's connections share. */
 export interface Hub {
-  readonly core: Core;
-  readonly writer: Writer;
-  readonly pulls: Pulls;
+  readonly core: BrokerCore;
+  readonly writer: PublishWriter;
+  readonly pulls: PullScheduler;
   readonly disk: DiskGuard;
   /** By handle. */
   readonly consumers: Map<number, LocalConsumer>;
@@ -53,7 +53,7 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
     private readonly hub: Hub,
     readonly client: ClientInfo,
   ) {
-    super(new Channel(hub.core, hub.newConnectionNumber(), client.subjects), hub.disk);
+    super(new CommandSequencer(hub.core, hub.newConnectionNumber(), client.subjects), hub.disk);
     this.register();
   }
 
@@ -70,16 +70,16 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
   }
 
   publish(publish: Publish): Promise<PublishResult> {
-    return this.hub.writer.publish(this.channel, publish);
+    return this.hub.writer.publish(this.sequencer, publish);
   }
 
   commit(batch: AtomicBatch): Promise<PublishResult[]> {
-    return this.hub.writer.commit(this.channel, batch);
+    return this.hub.writer.commit(this.sequencer, batch);
   }
 
   settle(given: Settle): Promise<SettleResult> {
     for (const consumer of this.silent) consumer.revive();
-    return settle(this.channel, given);
+    return settle(this.sequencer, given);
   }
 
   async pull(subscription: Ref, options: PullOptions): Promise<Delivery[]> {
@@ -88,7 +88,7 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
     this.register();
     this.hub.countReceivers(1);
     try {
-      return await this.hub.pulls.pull(this.channel, this, subscription, options);
+      return await this.hub.pulls.pull(this.sequencer, this, subscription, options);
     } finally {
       this.pulling--;
       this.hub.countReceivers(-1);
@@ -96,14 +96,14 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
     }
   }
 
-  async consume(subscription: Ref, options: ConsumeOptions & TermsOptions): Promise<Consumer> {
+  async consume(subscription: Ref, options: ConsumeOptions & ConfigOptions): Promise<Consumer> {
     this.becomeOwner();
     const handle = this.hub.newHandle();
     const forget = (): void => {
       if (this.consumers.delete(consumer)) this.hub.countReceivers(-1);
       this.hub.consumers.delete(handle);
     };
-    const consumer = new LocalConsumer(this.channel, subscription, options, this.silent, forget);
+    const consumer = new LocalConsumer(this.sequencer, subscription, options, this.silent, forget);
     this.consumers.add(consumer);
     this.hub.countReceivers(1);
     this.hub.consumers.set(handle, consumer);
@@ -150,14 +150,14 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
 
   /** It is the node's own command, so it would overtake any of this connection's that are postponed. */
   private async disconnect(): Promise<void> {
-    const { channel } = this;
-    if (channel.pending > 0) await channel.drained();
-    await channel.hold(() => channel.core.disconnect(channel.connection));
+    const { sequencer } = this;
+    if (sequencer.pending > 0) await sequencer.drained();
+    await sequencer.hold(() => sequencer.core.disconnect(sequencer.connection));
   }
 
   private register(): void {
     const lasts = this.client.onDropped !== undefined || this.isOwner || this.pulling > 0;
-    if (lasts && !this.closed) this.hub.connections.set(this.channel.connection, this);
-    else this.hub.connections.delete(this.channel.connection);
+    if (lasts && !this.closed) this.hub.connections.set(this.sequencer.connection, this);
+    else this.hub.connections.delete(this.sequencer.connection);
   }
 }

@@ -4,7 +4,7 @@ import type { Publish } from '../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
 import { LEASED, only } from '../state/backlog/slot.js';
 import type { Queue } from '../state/queue/queue.js';
-import type { Core } from './core.js';
+import type { BrokerCore } from './core.js';
 
 /** A client that pulls counts as a consumer for this long between its pulls. */
 const BETWEEN_PULLS_MS = 10_000;
@@ -14,7 +14,7 @@ export class ConsumerCheck {
   /** Routing here is outside apply's budget, so each turn of the event loop has one of its own. */
   private stepsThisTurn = 0;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: BrokerCore) {}
 
   enforce(publish: Publish): void {
     if (!this.lacksConsumer(publish)) return;
@@ -24,7 +24,7 @@ export class ConsumerCheck {
 
   /** A destination that is missing, or leads nowhere, is for the publish itself to report. */
   private lacksConsumer({ to, destination, messages }: Publish): boolean {
-    const { catalog } = this.core.world;
+    const { catalog } = this.core.state;
     const ref = { namespace: destination.namespace || DEFAULT_NAMESPACE, name: destination.name };
     if (to === 'subscription') {
       const queue = catalog.findSubscription(ref);

@@ -1,15 +1,15 @@
-import { Terms } from '#gen/state';
+import { ConsumerConfig } from '#gen/state';
 import { checkWhole, invalid } from '../model/checks.js';
 import { LIMITS } from '../model/limits.js';
 import type { ConsumeOptions } from '../model/messaging.js';
 
 const NAME_CHARS = 200;
 
-export type TermsOptions = Omit<ConsumeOptions, 'onReadable' | 'onEnd' | 'onSilent' | 'resume'> & {
+export type ConfigOptions = Omit<ConsumeOptions, 'onReadable' | 'onEnd' | 'onSilent' | 'resume'> & {
   readonly pushes?: boolean;
 };
 
-export function termsOf(options: TermsOptions): Terms {
+export function configOf(options: ConfigOptions): ConsumerConfig {
   const {
     leaseMs,
     owned = false,
@@ -29,19 +29,19 @@ export function termsOf(options: TermsOptions): Terms {
   checkWhole('priority', priority, -(2 ** 31), 2 ** 31 - 1);
   checkWhole('shared.id', shared?.id, 1, 2 ** 32 - 1);
   checkWhole('shared.maxMessages', shared?.maxMessages, 0, 2 ** 32 - 1);
-  const terms = new Terms();
-  terms.maxMessages = Math.min(maxMessages || Infinity, LIMITS.inFlightMessages);
-  terms.maxBytes = maxBytes;
-  terms.leaseMs = untimed ? null : (leaseMs ?? null);
-  terms.untimed = untimed;
-  terms.owned = owned;
-  terms.maxPerKey = Math.min(maxPerKey, LIMITS.inFlightMessages);
-  terms.name = (options.name ?? '').slice(0, NAME_CHARS);
-  terms.priority = priority;
-  terms.exclusive = options.exclusive === true;
-  terms.pushes = options.pushes === true;
-  terms.alternates = options.alternates === true;
-  terms.pool = shared?.id ?? 0;
-  terms.poolMessages = shared?.maxMessages ?? 0;
-  return terms;
+  const config = new ConsumerConfig();
+  config.maxMessages = Math.min(maxMessages || Infinity, LIMITS.inFlightMessages);
+  config.maxBytes = maxBytes;
+  config.leaseMs = untimed ? null : (leaseMs ?? null);
+  config.untimed = untimed;
+  config.owned = owned;
+  config.maxPerKey = Math.min(maxPerKey, LIMITS.inFlightMessages);
+  config.name = (options.name ?? '').slice(0, NAME_CHARS);
+  config.priority = priority;
+  config.exclusive = options.exclusive === true;
+  config.pushes = options.pushes === true;
+  config.alternates = options.alternates === true;
+  config.pool = shared?.id ?? 0;
+  config.poolMessages = shared?.maxMessages ?? 0;
+  return config;
 }

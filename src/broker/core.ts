@@ -13,7 +13,7 @@ import type { QueueMachine } from '../state/index.js';
 import type { JobTicket } from '../state/jobs/job.js';
 import type { Queue } from '../state/queue/queue.js';
 import { Postponed } from '../state/waitlist/waitlist.js';
-import type { World } from '../state/state.js';
+import type { State } from '../state/state.js';
 import type { SettingsMigration } from './format-1/settings-migration.js';
 
 const RETRY_MS = 250;
@@ -21,7 +21,7 @@ const RETRY_MS = 250;
 export type QueueReplica = Replicated<unknown, QueueMachine>;
 
 /** This node's way to the replicated state: commands in, and its own copy to read. */
-export class Core {
+export class BrokerCore {
   stopped = false;
   /** The last id that had been issued when this node's rights were last brought up to date. */
   checkedId = 0;
@@ -35,8 +35,8 @@ export class Core {
     readonly migration: SettingsMigration,
   ) {}
 
-  get world(): World {
-    return this.replica.machine.world;
+  get state(): State {
+    return this.replica.machine.state;
   }
 
   /** Until every member is upgraded, commands must be those that release 0.1 knows. */
@@ -47,13 +47,13 @@ export class Core {
   /** From this node's copy, which may be behind. */
   localSettings({ namespace, name }: Ref): Subscription | undefined {
     const ref = { namespace: namespace || DEFAULT_NAMESPACE, name };
-    const queue = this.world.catalog.findSubscription(ref);
+    const queue = this.state.catalog.findSubscription(ref);
     return queue && this.migration.subscription(queue.settings);
   }
 
   /** Undefined if that lease has ended. */
   leasedSlot(queueId: number, lease: number, position: number): Slot | undefined {
-    const queue = this.world.queues.get(queueId);
+    const queue = this.state.queues.get(queueId);
     const slot =
       queue?.isSubscription && lease > queue.row.voidLease
         ? queue.backlog.get(position)
@@ -104,13 +104,13 @@ export class Core {
   }
 
   /** Reads state that holds everything confirmed so far. */
-  async read<Result>(query: (world: World) => Result): Promise<Result> {
+  async read<Result>(query: (state: State) => Result): Promise<Result> {
     await this.replica.readBarrier();
-    const { world } = this;
+    const { state } = this;
     try {
-      return query(world);
+      return query(state);
     } finally {
-      world.pager.trim();
+      state.pager.trim();
     }
   }
 
@@ -126,7 +126,7 @@ export class Core {
   }
 
   async jobEnded({ queueId, jobId }: JobTicket): Promise<void> {
-    if (this.world.queues.get(queueId)?.row.job?.id !== jobId) return;
+    if (this.state.queues.get(queueId)?.row.job?.id !== jobId) return;
     const waiter = this.jobWaiters.get(jobId) ?? { queueId, ended: deferred() };
     this.jobWaiters.set(jobId, waiter);
     await waiter.ended.promise;

@@ -1,5 +1,5 @@
 import { WherryError } from '../model/errors.js';
-import type { Core } from './core.js';
+import type { BrokerCore } from './core.js';
 
 /** On full disks, consumers can still declare what they need to drain them, and operators change settings. */
 const SMALL_BYTES = 8 * 1024;
@@ -17,7 +17,7 @@ export class DiskGuard {
   /** Since the disks became full. */
   private addedBytes = 0;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: BrokerCore) {}
 
   check(bytes: number, isNew: boolean): void {
     if (!this.core.replica.spaceLow) {

@@ -1,17 +1,17 @@
 import { randomInt } from 'node:crypto';
 import { Action } from '#gen/api';
-import { Adjust, Attach, Detach, type Terms } from '#gen/state';
+import { Adjust, Attach, Detach, type ConsumerConfig } from '#gen/state';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { ConsumeOptions, Consumer, Credit, Delivery } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import type { Slot } from '../state/backlog/slot.js';
 import type { Attached } from '../state/operations/consumers.js';
-import type { Grant } from '../state/state.js';
-import { type Channel, EXEMPT } from './command-sequencer.js';
-import { lowerTerms } from './format-1/commands.js';
+import type { LeaseBatch } from '../state/state.js';
+import { type CommandSequencer, EXEMPT } from './command-sequencer.js';
+import { lowerConfig } from './format-1/commands.js';
 import { loadIfIntact, MENDING_MS } from './stored-message.js';
-import { termsOf, type TermsOptions } from './consumer-config.js';
+import { configOf, type ConfigOptions } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
 const READ_BYTES = 1024 * 1024;
@@ -25,7 +25,7 @@ interface Unread {
 /** The end of a replicated consumer that is on this node. It holds positions, and loads bodies when read. */
 export class LocalConsumer implements Consumer {
   private attached: Attached = { queueId: 0, consumerId: 0 };
-  private terms: TermsOptions;
+  private config: ConfigOptions;
   /** Zero for one that began at level 1. */
   private readonly token: number;
   private unread: Unread[] = [];
@@ -37,16 +37,16 @@ export class LocalConsumer implements Consumer {
   private stopped = false;
 
   constructor(
-    private readonly channel: Channel,
+    private readonly sequencer: CommandSequencer,
     private readonly subscription: Ref,
-    private readonly options: ConsumeOptions & TermsOptions,
+    private readonly options: ConsumeOptions & ConfigOptions,
     /** Those of its connection that are leased nothing until they are revived. */
     private readonly silent: Set<LocalConsumer>,
     /** Called once it takes no more grants. */
     private readonly onStop: () => void,
   ) {
-    this.terms = options;
-    this.token = channel.core.isLevel1 ? 0 : randomInt(2 ** 32, 2 ** 48);
+    this.config = options;
+    this.token = sequencer.core.isLevel1 ? 0 : randomInt(2 ** 32, 2 ** 48);
   }
 
   get id(): number {
@@ -57,12 +57,12 @@ export class LocalConsumer implements Consumer {
     const { resume } = this.options;
     const command = new Attach({
       subscription: nameOf('subscription', this.subscription),
-      terms: this.encodeTerms(this.terms),
+      config: this.encodeConfig(this.config),
       handle,
       resumedConsumer: resume?.consumerId,
       lastLease: resume?.lastLease,
     });
-    this.attached = await this.channel.run('attach', command);
+    this.attached = await this.sequencer.run('attach', command);
     if (this.stopped) {
       void this.close();
       throw new WherryError('UNAVAILABLE', 'The consumer was ended as it started. Try again.');
@@ -72,7 +72,7 @@ export class LocalConsumer implements Consumer {
     setImmediate(() => this.signal());
   }
 
-  receive({ lease, slots }: Grant): void {
+  receive({ lease, slots }: LeaseBatch): void {
     let bytes = 0;
     for (const slot of slots) bytes += slot.length;
     this.unread.push({ lease, positions: slots.map((slot) => slot.position), bytes });
@@ -86,7 +86,7 @@ export class LocalConsumer implements Consumer {
   read(maxMessages = Infinity, maxBytes = READ_BYTES): Delivery[] {
     const deliveries: Delivery[] = [];
     if (this.stopped) return deliveries;
-    const { world, pace } = this.channel.core;
+    const { state, pace } = this.sequencer.core;
     const { room } = pace;
     let [bytes, whole] = [0, 0];
     try {
@@ -98,7 +98,7 @@ export class LocalConsumer implements Consumer {
           if (!slot) continue;
           if (bytes + slot.length > (deliveries.length > 0 ? Math.min(maxBytes, room) : room))
             break;
-          const message = loadIfIntact(world, slot, this.attached.queueId, grant.lease);
+          const message = loadIfIntact(state, slot, this.attached.queueId, grant.lease);
           if (!message) {
             this.mending = (this.mending ?? setTimeout(this.signal, MENDING_MS).unref()).refresh();
             break;
@@ -132,12 +132,12 @@ export class LocalConsumer implements Consumer {
 
   async adjust(changes: Partial<Credit> & { readonly leaseMs?: number }): Promise<void> {
     const given = Object.entries(changes).filter(([, value]) => value !== undefined);
-    const next = { ...this.terms, ...Object.fromEntries(given) };
-    const terms = this.encodeTerms(next);
+    const next = { ...this.config, ...Object.fromEntries(given) };
+    const config = this.encodeConfig(next);
     const { queueId: queue, consumerId: consumer } = this.attached;
-    this.terms = next;
+    this.config = next;
     this.silent.delete(this);
-    await this.channel.run('adjust', new Adjust({ queue, consumer, terms }), EXEMPT);
+    await this.sequencer.run('adjust', new Adjust({ queue, consumer, config }), EXEMPT);
   }
 
   /** This is called from apply, which must not be entered again. */
@@ -147,7 +147,7 @@ export class LocalConsumer implements Consumer {
   }
 
   revive(): void {
-    if (this.silent.has(this)) void this.channel.core.insist(() => this.adjust({}));
+    if (this.silent.has(this)) void this.sequencer.core.insist(() => this.adjust({}));
   }
 
   cancel(): Promise<void> {
@@ -171,7 +171,7 @@ export class LocalConsumer implements Consumer {
   }
 
   private async detach(failLeases: boolean): Promise<void> {
-    const { channel, subscription, lastLease } = this;
+    const { sequencer, subscription, lastLease } = this;
     const { queueId, consumerId } = this.attached;
     const half = this.unread[0]?.lease === lastLease ? this.unread[0].positions : [];
     const deliveries = half.map((position) => ({
@@ -182,19 +182,23 @@ export class LocalConsumer implements Consumer {
     this.stop();
     this.unread = [];
     const detach = new Detach({ queue: queueId, consumer: consumerId, lastLease, failLeases });
-    await channel.core.insist(async () => {
+    await sequencer.core.insist(async () => {
       const release = { subscription, action: Action.ACTION_RELEASE, deliveries };
       // Its subscription may be gone. If the cluster is, the detach fails too and both are tried again.
-      if (half.length > 0) channel.run('settle', encodeSettlement(release), EXEMPT).catch(() => {});
-      await channel.run('detach', detach, EXEMPT);
+      if (half.length > 0)
+        sequencer.run('settle', encodeSettlement(release), EXEMPT).catch(() => {});
+      await sequencer.run('detach', detach, EXEMPT);
     });
   }
 
-  private encodeTerms(options: TermsOptions): Terms {
-    const { core } = this.channel;
-    const terms = termsOf(options);
-    if (core.isLevel1) return lowerTerms(terms, core.localSettings(this.subscription));
-    return Object.assign(terms, { token: this.token, probed: this.options.onSilent !== undefined });
+  private encodeConfig(options: ConfigOptions): ConsumerConfig {
+    const { core } = this.sequencer;
+    const config = configOf(options);
+    if (core.isLevel1) return lowerConfig(config, core.localSettings(this.subscription));
+    return Object.assign(config, {
+      token: this.token,
+      probed: this.options.onSilent !== undefined,
+    });
   }
 
   private stop(): void {
@@ -219,6 +223,6 @@ export class LocalConsumer implements Consumer {
   }
 
   private slotOf({ lease }: Unread, position: number): Slot | undefined {
-    return this.channel.core.leasedSlot(this.attached.queueId, lease, position);
+    return this.sequencer.core.leasedSlot(this.attached.queueId, lease, position);
   }
 }

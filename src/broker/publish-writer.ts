@@ -10,9 +10,9 @@ import { DEFAULT_NAMESPACE } from '../model/names.js';
 import { reasonOf } from '../model/refusals.js';
 import type { SchemaCheck } from '../model/schema-check.js';
 import { refusalIn } from '../state/format-1/prose.js';
-import type { Channel } from './command-sequencer.js';
+import type { CommandSequencer } from './command-sequencer.js';
 import { ConsumerCheck } from './consumer-check.js';
-import type { Core } from './core.js';
+import type { BrokerCore } from './core.js';
 import { diskRefusal } from './disk-guard.js';
 import { lowerBatch } from './format-1/commands.js';
 import {
@@ -30,41 +30,45 @@ interface Prepared {
 }
 
 /** Checks publishes and atomic batches, and turns them into commands. */
-export class Writer {
+export class PublishWriter {
   private consumers: ConsumerCheck | undefined;
   private schemas: Promise<SchemaCheck> | undefined;
 
   constructor(
-    private readonly core: Core,
+    private readonly core: BrokerCore,
     private readonly loadSchemaCheck: (() => Promise<SchemaCheck>) | undefined,
   ) {}
 
-  async publish(channel: Channel, publish: Publish): Promise<PublishResult> {
+  async publish(sequencer: CommandSequencer, publish: Publish): Promise<PublishResult> {
     const batch = { settles: [], publishes: [publish], publisher: publish.publisher };
     const { core } = this;
     const { allOrNothing = false } = publish;
     const atomic = allOrNothing && (!core.isLevel1 || copiesOf(core, [publish]) <= ATOMIC_COPIES);
-    const result = worded((await this.write(channel, batch, atomic))[0]!);
+    const result = worded((await this.write(sequencer, batch, atomic))[0]!);
     const refused = allOrNothing && result.exceptions.find(({ refusal }) => refusal);
     if (refused) throw new WherryError('REFUSED', refused.reason);
     return result;
   }
 
-  async commit(channel: Channel, batch: AtomicBatch): Promise<PublishResult[]> {
-    return (await this.write(channel, batch, true)).map(worded);
+  async commit(sequencer: CommandSequencer, batch: AtomicBatch): Promise<PublishResult[]> {
+    return (await this.write(sequencer, batch, true)).map(worded);
   }
 
-  private write(channel: Channel, given: AtomicBatch, atomic: boolean): Promise<PublishResult[]> {
+  private write(
+    sequencer: CommandSequencer,
+    given: AtomicBatch,
+    atomic: boolean,
+  ): Promise<PublishResult[]> {
     const { core } = this;
-    const authority = channel.authority();
+    const authority = sequencer.authority();
     const batch = core.isLevel1 ? lowerBatch(core, given) : given;
     const mayHaveSchema = (each: Publish): boolean =>
       each.to === 'topic' && this.topicOf(each)?.schema !== null;
     if (!core.isLevel1 && !batch.publishes.some(mayHaveSchema)) {
       const { command, payload } = this.prepare(batch, atomic);
-      return channel.run('write', command, authority, payload);
+      return sequencer.run('write', command, authority, payload);
     }
-    return channel.hold(async (release) => {
+    return sequencer.hold(async (release) => {
       let checked = batch;
       let prepared: Prepared | undefined;
       try {
@@ -77,9 +81,9 @@ export class Writer {
       const [publish] = checked.publishes;
       if (core.isLevel1 && !atomic && !command.refusal) {
         const size = partSizeOf(core, publish!);
-        if (size < publish!.messages.length) return publishInParts(channel, publish!, size);
+        if (size < publish!.messages.length) return publishInParts(sequencer, publish!, size);
       }
-      const results = core.run('write', command, channel.connection, payload, authority);
+      const results = core.run('write', command, sequencer.connection, payload, authority);
       release();
       return results;
     });
@@ -141,8 +145,8 @@ export class Writer {
   }
 
   private topicOf({ destination: { namespace, name } }: Publish): Topic | undefined {
-    const { world, migration } = this.core;
-    const topic = world.catalog.findTopic({ namespace: namespace || DEFAULT_NAMESPACE, name });
+    const { state, migration } = this.core;
+    const topic = state.catalog.findTopic({ namespace: namespace || DEFAULT_NAMESPACE, name });
     return topic && migration.topic(topic.settings);
   }
 }

@@ -8,12 +8,12 @@ import type { Delivery, PullOptions } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import { checkPull } from '../state/operations/consumers.js';
 import type { Queue } from '../state/queue/queue.js';
-import { checkOwner, type Grant } from '../state/state.js';
-import { type Channel, EXEMPT } from './command-sequencer.js';
-import type { Core } from './core.js';
-import { lowerTerms } from './format-1/commands.js';
+import { checkOwner, type LeaseBatch } from '../state/state.js';
+import { type CommandSequencer, EXEMPT } from './command-sequencer.js';
+import type { BrokerCore } from './core.js';
+import { lowerConfig } from './format-1/commands.js';
 import { loadIfIntact, MENDING_MS } from './stored-message.js';
-import { termsOf } from './consumer-config.js';
+import { configOf } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
 /** A shorter wait could end before a follower has caught up, so it first asks the leader. */
@@ -43,38 +43,38 @@ export interface PullControl {
 }
 
 /** A pull waits here, at no cost, and goes through the log only when there is something to take. */
-export class Pulls {
+export class PullScheduler {
   private readonly lines = new Map<number, Line>();
   private waiting = 0;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: BrokerCore) {}
 
   async pull(
-    channel: Channel,
+    sequencer: CommandSequencer,
     control: PullControl,
     ref: Ref,
     options: PullOptions,
   ): Promise<Delivery[]> {
     const command = takeOf(this.core, ref, options);
-    const authority = channel.authority();
+    const authority = sequencer.authority();
     const name = command.subscription!;
     const endTime = performance.now() + command.waitMs;
-    const local = this.core.world.catalog.findSubscription(name);
+    const local = this.core.state.catalog.findSubscription(name);
     const isOver = (): boolean => control.closed || options.signal?.aborted === true;
     // Only the log puts it after the connection's earlier calls, and tells the cluster of its use.
     let mustLog =
-      channel.pending > 0 || command.requestId !== '' || (local?.settings.idleExpiryMs ?? 0) > 0;
+      sequencer.pending > 0 || command.requestId !== '' || (local?.settings.idleExpiryMs ?? 0) > 0;
     if (!mustLog && local && !local.canDeliver && command.waitMs < TRUSTED_WAIT_MS)
       await this.core.replica.readBarrier();
     while (!isOver()) {
       // This node may be behind, or rebuilding, so it refuses only once it has caught up.
-      if (!mustLog && !this.accepts(channel, command)) await this.core.replica.readBarrier();
+      if (!mustLog && !this.accepts(sequencer, command)) await this.core.replica.readBarrier();
       if (isOver()) break;
       const grant = mustLog
-        ? await channel.run('take', command, authority)
-        : await this.takeWhenReady(channel, control, command, authority, options, endTime);
+        ? await sequencer.run('take', command, authority)
+        : await this.takeWhenReady(sequencer, control, command, authority, options, endTime);
       mustLog = false;
-      if (grant) return this.handOver(channel, name, grant, isOver);
+      if (grant) return this.handOver(sequencer, name, grant, isOver);
       if (performance.now() >= endTime) break;
     }
     return [];
@@ -97,16 +97,16 @@ export class Pulls {
   }
 
   /** Throws if this node's copy says that the pull cannot be served. */
-  private queueFor({ connection }: Channel, command: Take): Queue {
-    const queue = this.core.world.catalog.subscription(command.subscription!);
+  private queueFor({ connection }: CommandSequencer, command: Take): Queue {
+    const queue = this.core.state.catalog.subscription(command.subscription!);
     checkOwner(queue, { session: this.core.replica.session, connection });
     checkPull(queue, command.besideExclusive);
     return queue;
   }
 
-  private accepts(channel: Channel, command: Take): boolean {
+  private accepts(sequencer: CommandSequencer, command: Take): boolean {
     try {
-      this.queueFor(channel, command);
+      this.queueFor(sequencer, command);
       return true;
     } catch {
       return false;
@@ -114,15 +114,15 @@ export class Pulls {
   }
 
   private async takeWhenReady(
-    channel: Channel,
+    sequencer: CommandSequencer,
     control: PullControl,
     command: Take,
     authority: Authority | null,
     { signal }: PullOptions,
     endTime: number,
-  ): Promise<Grant | undefined> {
-    const queue = this.queueFor(channel, command);
-    const wanted = command.terms!.maxMessages;
+  ): Promise<LeaseBatch | undefined> {
+    const queue = this.queueFor(sequencer, command);
+    const wanted = command.config!.maxMessages;
     const waitMs = endTime - performance.now();
     const line = this.lines.get(queue.id) ?? {
       waiters: new Set<Waiter>(),
@@ -137,11 +137,11 @@ export class Pulls {
     try {
       if (claimed) line.claimed += wanted;
       else if (waitMs > 0) claimed = await this.wait(line, wanted, waitMs, control, signal);
-      return claimed ? await channel.run('take', command, authority) : undefined;
+      return claimed ? await sequencer.run('take', command, authority) : undefined;
     } finally {
       if (claimed) line.claimed -= wanted;
       if (--line.users === 0) this.lines.delete(queue.id);
-      else this.queueChanged(this.core.world.queues.get(queue.id) ?? queue);
+      else this.queueChanged(this.core.state.queues.get(queue.id) ?? queue);
     }
   }
 
@@ -180,9 +180,9 @@ export class Pulls {
   }
 
   private async handOver(
-    channel: Channel,
+    sequencer: CommandSequencer,
     subscription: Ref,
-    { queue, lease, slots }: Grant,
+    { queue, lease, slots }: LeaseBatch,
     isOver: () => boolean,
   ): Promise<Delivery[]> {
     const { core } = this;
@@ -191,7 +191,7 @@ export class Pulls {
       if (bytes() > core.pace.room) {
         await new Promise<void>((resolve) => core.pace.whenRoom(resolve));
       } else {
-        const messages = slots.map((slot) => loadIfIntact(core.world, slot, queue.id, lease));
+        const messages = slots.map((slot) => loadIfIntact(core.state, slot, queue.id, lease));
         if (messages.every((message) => message !== undefined)) {
           core.pace.admit(bytes());
           return messages;
@@ -203,12 +203,12 @@ export class Pulls {
     }
     const deliveries = slots.map(({ position }) => ({ subscriptionId: queue.id, position, lease }));
     const release = encodeSettlement({ subscription, action: Action.ACTION_RELEASE, deliveries });
-    void this.core.insist(() => channel.run('settle', release, EXEMPT));
+    void this.core.insist(() => sequencer.run('settle', release, EXEMPT));
     return [];
   }
 }
 
-function takeOf(core: Core, ref: Ref, options: PullOptions): Take {
+function takeOf(core: BrokerCore, ref: Ref, options: PullOptions): Take {
   const settings = core.localSettings(ref);
   const { maxMessages, maxBytes, waitMs = settings?.pullWaitMs ?? 0, requestId = '' } = options;
   checkWhole('maxMessages', maxMessages, 1, LIMITS.pullMessages);
@@ -216,11 +216,11 @@ function takeOf(core: Core, ref: Ref, options: PullOptions): Take {
   checkText('requestId', requestId, LIMITS.keyBytes);
   const take = new Take();
   take.subscription = nameOf('subscription', ref);
-  take.terms = termsOf(options);
-  take.terms.maxBytes = Math.min(maxBytes || Infinity, LIMITS.messageBytes);
+  take.config = configOf(options);
+  take.config.maxBytes = Math.min(maxBytes || Infinity, LIMITS.messageBytes);
   take.requestId = requestId;
   take.waitMs = waitMs;
-  if (core.isLevel1) lowerTerms(take.terms, settings);
+  if (core.isLevel1) lowerConfig(take.config, settings);
   else take.besideExclusive = options.besideExclusive === true;
   return take;
 }

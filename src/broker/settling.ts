@@ -1,7 +1,7 @@
 import type { SettleOutcome } from '#gen/api';
 import type { Settle, SettleResult } from '../model/messaging.js';
 import { PAGE_SLOTS } from '../state/backlog/page-codec.js';
-import type { Channel } from './command-sequencer.js';
+import type { CommandSequencer } from './command-sequencer.js';
 import { lowerSettle } from './format-1/commands.js';
 import { encodeSettlement } from './write-encoding.js';
 
@@ -9,10 +9,10 @@ import { encodeSettlement } from './write-encoding.js';
 const PAGES_PER_COMMAND = 256;
 
 /** Deliveries that lie far apart go in several commands, so that other work can come between them. */
-export async function settle(channel: Channel, given: Settle): Promise<SettleResult> {
-  const whole = channel.core.isLevel1 ? lowerSettle(channel.core, given) : given;
+export async function settle(sequencer: CommandSequencer, given: Settle): Promise<SettleResult> {
+  const whole = sequencer.core.isLevel1 ? lowerSettle(sequencer.core, given) : given;
   const settlement = encodeSettlement(whole);
-  if (settlement.ranges.length <= 4 * PAGES_PER_COMMAND) return channel.run('settle', settlement);
+  if (settlement.ranges.length <= 4 * PAGES_PER_COMMAND) return sequencer.run('settle', settlement);
   const { deliveries } = whole;
   const parts: number[][] = [];
   let [page, pages] = [-1, PAGES_PER_COMMAND];
@@ -28,7 +28,7 @@ export async function settle(channel: Channel, given: Settle): Promise<SettleRes
   await Promise.all(
     parts.map(async (indexes) => {
       const part = encodeSettlement({ ...whole, deliveries: indexes.map((at) => deliveries[at]!) });
-      for (const [at, outcome] of await channel.run('settle', part))
+      for (const [at, outcome] of await sequencer.run('settle', part))
         exceptions.set(indexes[at]!, outcome);
     }),
   );

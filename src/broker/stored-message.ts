@@ -2,7 +2,7 @@ import { Death, LeaseEnd, Message, type MessageState } from '#gen/api';
 import { hasCode } from '../model/errors.js';
 import type { Delivery, PeekedMessage } from '../model/messaging.js';
 import { ACKED_EARLY, BLOCKED, type Slot } from '../state/backlog/slot.js';
-import type { World } from '../state/state.js';
+import type { State } from '../state/state.js';
 
 const NO_DEATHS: readonly Death[] = [];
 
@@ -37,7 +37,7 @@ export class LoadedMessage implements Delivery, PeekedMessage {
   private decoded: Message | undefined = undefined;
 
   constructor(
-    world: World,
+    state: State,
     slot: Slot,
     readonly subscriptionId: number,
     readonly lease: number,
@@ -54,8 +54,8 @@ export class LoadedMessage implements Delivery, PeekedMessage {
     this.deaths = slot.note?.deaths.map((death) => withWords(Death, death)) ?? NO_DEATHS;
     this.state = slot.state === ACKED_EARLY ? BLOCKED : slot.state;
     this.encoded = slot.note?.moved
-      ? Message.encode(world.decodeMessage(slot)).finish(true)
-      : world.readEncoded(slot);
+      ? Message.encode(state.decodeMessage(slot)).finish(true)
+      : state.readEncoded(slot);
   }
 
   get message(): Message {
@@ -68,10 +68,10 @@ export const MENDING_MS = 50;
 
 /** Undefined while this node's copy is damaged, and is being fetched from another. */
 export function loadIfIntact(
-  ...[world, slot, subscriptionId, lease]: ConstructorParameters<typeof LoadedMessage>
+  ...[state, slot, subscriptionId, lease]: ConstructorParameters<typeof LoadedMessage>
 ): LoadedMessage | undefined {
   try {
-    return new LoadedMessage(world, slot, subscriptionId, lease);
+    return new LoadedMessage(state, slot, subscriptionId, lease);
   } catch (error) {
     if (hasCode(error, 'UNAVAILABLE')) return undefined;
     throw error;

@@ -2,7 +2,7 @@ import { Advance } from '#gen/state';
 import { needsTidying } from '../state/operations/sessions.js';
 import type { Queue } from '../state/queue/queue.js';
 import { dueTimeOf } from '../state/queue/upkeep.js';
-import type { Core } from './core.js';
+import type { BrokerCore } from './core.js';
 
 const QUEUES_PER_COMMAND = 500;
 /** Cluster time can step forward, so a long wait is taken in pieces. */
@@ -10,7 +10,7 @@ const WAIT_MS_MAX = 1000;
 const RETRY_MS = 100;
 
 /** Apply has no clock. So the leader logs an entry whenever work has fallen due or is left over. */
-export class Timekeeper {
+export class TimerScheduler {
   /** By namespace and queue id. In each, the one that has waited longest for its turn is first. */
   private readonly dueTimes = new Map<string, Map<number, number>>();
   private leading = false;
@@ -18,7 +18,7 @@ export class Timekeeper {
   private armedFor = Infinity;
   private advancing = false;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: BrokerCore) {}
 
   /** Call this when leadership or the machine changes. */
   restart(leading: boolean): void {
@@ -27,14 +27,14 @@ export class Timekeeper {
     clearTimeout(this.timer);
     this.armedFor = Infinity;
     if (!leading) return;
-    for (const queue of this.core.world.queues.values()) this.queueChanged(queue);
+    for (const queue of this.core.state.queues.values()) this.queueChanged(queue);
     this.entryApplied();
   }
 
   queueChanged(queue: Queue): void {
     if (!this.leading) return;
     const { namespace } = queue.row;
-    const dueTime = this.core.world.queues.has(queue.id) ? dueTimeOf(queue) : Infinity;
+    const dueTime = this.core.state.queues.has(queue.id) ? dueTimeOf(queue) : Infinity;
     const queues = this.dueTimes.get(namespace);
     if (dueTime === Infinity) {
       if (queues?.delete(queue.id) && queues.size === 0) this.dueTimes.delete(namespace);
@@ -49,8 +49,8 @@ export class Timekeeper {
 
   /** Of the work that belongs to no queue. */
   private get ownDueTime(): number {
-    const { world } = this.core;
-    return world.waitlist.tenants.size > 0 || needsTidying(world) ? 0 : world.memos.dueTime;
+    const { state } = this.core;
+    return state.waitlist.tenants.size > 0 || needsTidying(state) ? 0 : state.memos.dueTime;
   }
 
   private arm(dueTime: number): void {

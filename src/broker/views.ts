@@ -25,7 +25,7 @@ import {
 import { singleActive } from '../state/queue/credit.js';
 import { lacksTarget } from '../state/queue/dead-letters.js';
 import type { Queue } from '../state/queue/queue.js';
-import type { World } from '../state/state.js';
+import type { State } from '../state/state.js';
 import { LoadedMessage, withWords } from './stored-message.js';
 
 const BLOCKED_STATES = only(BLOCKED) | only(ACKED_EARLY);
@@ -48,21 +48,21 @@ export function viewOf(queue: Queue, subscription = queue.settings): Subscriptio
     parked: backlog.count(only(PARKED)),
     backlogBytes: backlog.bytes(UNACKED),
     oldestTime: oldestTime === Infinity ? 0 : oldestTime,
-    consumers: queue.activeConsumers.filter(({ terms }) => !terms!.pushes).length,
+    consumers: queue.activeConsumers.filter(({ config }) => !config!.pushes).length,
     totals: new Totals({ ...totals, dropped: { ...totals.dropped } }),
   });
   return { subscription, stats };
 }
 
-export function diagnose(world: World, queue: Queue, now: number): Diagnosis {
+export function diagnose(state: State, queue: Queue, now: number): Diagnosis {
   const served = queue.settings.singleActiveConsumer ? singleActive(queue) : undefined;
   const consumers = [...queue.consumers.values()].slice(0, CONSUMERS_SHOWN).map(
     (consumer) =>
       new ConsumerInfo({
-        name: consumer.terms!.name,
-        node: world.meta.sessions.find(({ id }) => id === consumer.session)?.node,
+        name: consumer.config!.name,
+        node: state.meta.sessions.find(({ id }) => id === consumer.session)?.node,
         leased: consumer.messages,
-        maxMessages: consumer.terms!.maxMessages,
+        maxMessages: consumer.config!.maxMessages,
         active: served?.includes(consumer) ?? consumer.active,
         silent: consumer.silent,
       }),
@@ -85,32 +85,32 @@ export function diagnose(world: World, queue: Queue, now: number): Diagnosis {
     consumers,
     stuckKeys,
     errors: errors.map((each) => withWords(RecentError, each)),
-    deadLetterTargetMissing: lacksTarget(world.catalog, queue),
+    deadLetterTargetMissing: lacksTarget(state.catalog, queue),
     redrives: redrives.map((each) => new Redrive(each)),
   });
 }
 
 export function peek(
-  world: World,
+  state: State,
   queue: Queue,
   maxMessages: number,
-  state: MessageState,
+  wanted: MessageState,
   from: number,
 ): PeekedMessage[] {
-  let states = state === MessageState.MESSAGE_STATE_BLOCKED ? BLOCKED_STATES : only(state);
-  if (state === MessageState.MESSAGE_STATE_UNSPECIFIED) states = UNACKED;
+  let states = wanted === MessageState.MESSAGE_STATE_BLOCKED ? BLOCKED_STATES : only(wanted);
+  if (wanted === MessageState.MESSAGE_STATE_UNSPECIFIED) states = UNACKED;
   let bytes = 0;
   return queue.backlog
     .find(states, from, maxMessages)
     .filter((slot, index) => (bytes += slot.length) <= LIMITS.messageBytes || index === 0)
-    .map((slot) => new LoadedMessage(world, slot, queue.id, 0));
+    .map((slot) => new LoadedMessage(state, slot, queue.id, 0));
 }
 
-export function namespacesOf(world: World): Namespace[] {
-  return [...world.catalog.spaces.values()]
+export function namespacesOf(state: State): Namespace[] {
+  return [...state.catalog.namespaces.values()]
     .map((space) => {
       const { name, maxBytes, limits } = space;
-      return new Namespace({ name, maxBytes, limits, usedBytes: world.usedBytes(space) });
+      return new Namespace({ name, maxBytes, limits, usedBytes: state.usedBytes(space) });
     })
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }

@@ -8,7 +8,7 @@ import { note, print } from './output.js';
 
 const CLOSE_MS = 5000;
 
-export interface Session<Options> {
+export interface ActionContext<Options> {
   readonly client: Client;
   readonly options: Options & GlobalOptions;
   /** Prints the result as JSON for a script, or as the text for a person. */
@@ -17,7 +17,7 @@ export interface Session<Options> {
 
 /** Makes a commander action that runs with a connection, and closes it afterwards. */
 export function clientAction<Options = object, Args extends unknown[] = [string]>(
-  run: (session: Session<Options>, ...args: Args) => Promise<void>,
+  run: (context: ActionContext<Options>, ...args: Args) => Promise<void>,
 ): (this: Command) => Promise<void> {
   return async function action() {
     const options = this.optsWithGlobals<Options & GlobalOptions>();

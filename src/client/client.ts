@@ -61,7 +61,7 @@ export async function connect(
   }
   const caller = new Caller(connection, settings.timeoutMs);
   const publisher = new Publisher(connection, settings);
-  return new Session(connection, caller, publisher, options.onError ?? warn).view(
+  return new SharedClient(connection, caller, publisher, options.onError ?? warn).view(
     settings.namespace ?? '',
   );
 }
@@ -74,7 +74,7 @@ function warn(error: Error): void {
 }
 
 /** What the views of a connection's namespaces share. */
-class Session {
+class SharedClient {
   private readonly views = new Map<string, { client: Client; requester: Requester }>();
   private readonly consumers = new Set<Consumer>();
   private readonly unfinished = new Set<Promise<unknown>>();

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { type Call, createCall, hasCode } from './api/call.js';
 import { SignIn } from './pages/sign-in.js';
-import { SessionContext } from './login.js';
+import { LoginContext } from './login.js';
 import { Shell } from './shell.js';
 
 const TOKEN_KEY = 'wherry.token';
@@ -41,7 +41,7 @@ export function App(): VNode {
 function SignedIn({ call, onSignOut }: { call: Call; onSignOut?: () => void }): VNode {
   const [dialog, show] = useState<VNode | undefined>(undefined);
   const [{ revision, notice }, setChange] = useState({ revision: 0, notice: '' });
-  const session = useMemo(() => {
+  const login = useMemo(() => {
     const changed = (text: string): void =>
       setChange((old) => ({ revision: old.revision + 1, notice: text }));
     return { call, revision, show, changed };
@@ -51,12 +51,12 @@ function SignedIn({ call, onSignOut }: { call: Call; onSignOut?: () => void }): 
     return () => clearTimeout(timer);
   }, [revision]);
   return (
-    <SessionContext.Provider value={session}>
+    <LoginContext.Provider value={login}>
       <Shell onSignOut={onSignOut} />
       {dialog}
       <div class="toast" role="status">
         {notice && <p>{notice}</p>}
       </div>
-    </SessionContext.Provider>
+    </LoginContext.Provider>
   );
 }

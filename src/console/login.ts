@@ -2,7 +2,7 @@ import { createContext, type VNode } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Call } from './api/call.js';
 
-export interface Session {
+export interface Login {
   readonly call: Call;
   /** Rises with each change made here, so that what is on show is read again at once. */
   readonly revision: number;
@@ -12,8 +12,8 @@ export interface Session {
   readonly changed: (notice: string) => void;
 }
 
-export const SessionContext = createContext<Session | undefined>(undefined);
+export const LoginContext = createContext<Login | undefined>(undefined);
 
-export function useSession(): Session {
-  return useContext(SessionContext)!;
+export function useLogin(): Login {
+  return useContext(LoginContext)!;
 }

@@ -9,13 +9,13 @@ import { OverviewPage } from './pages/overview.js';
 import { SubscriptionsPage } from './pages/subscriptions.js';
 import { TopicPage } from './pages/topic.js';
 import { TopicsPage } from './pages/topics.js';
-import { useSession } from './login.js';
+import { useLogin } from './login.js';
 import { Sidebar } from './sidebar.js';
 import { SubscriptionPage } from './subscription/page.js';
 import { Loaded, Notice } from './ui/states.js';
 
 export function Shell({ onSignOut }: { onSignOut?: () => void }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const given = useRoute();
   const cluster = usePoll([], LIVE_MS, (signal) => call('ClusterService/GetStatus', {}, signal));
   const status = { value: cluster.value?.status ?? undefined, error: cluster.error };

@@ -5,16 +5,16 @@ import type { Server } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import type { Broker, Gateway } from '../model/broker.js';
 import type { PushFormat } from '../model/push.js';
-import type { Intake } from './limits/inbound-budget.js';
-import type { Outflow } from './limits/outbound-budget.js';
+import type { InboundBudget } from './limits/inbound-budget.js';
+import type { OutboundBudget } from './limits/outbound-budget.js';
 
 export interface DoorContext {
   readonly gateway: Gateway;
   /** For the door's own needs, such as its signing key. Nothing done for a client goes through it. */
   readonly system: Broker;
-  readonly intake: Intake;
+  readonly inbound: InboundBudget;
   /** The server counts what goes out by gRPC and HTTP. A door counts what it writes to a socket. */
-  readonly outflow: Outflow;
+  readonly outbound: OutboundBudget;
   readonly logger: Logger;
   /** Wherry's release. */
   readonly version: string;

@@ -10,8 +10,8 @@ import { majorityOf } from './configuration.js';
 export class Ballot {
   readonly #doubtfulByVoter = new Map<string, boolean>();
 
-  grant(voter: string, doubtful: boolean): void {
-    this.#doubtfulByVoter.set(voter, doubtful);
+  grant(voter: string, logTruncated: boolean): void {
+    this.#doubtfulByVoter.set(voter, logTruncated);
   }
 
   isWon(voters: readonly string[]): boolean {

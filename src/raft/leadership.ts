@@ -38,7 +38,7 @@ export class Leadership {
    * While this is set, followers that no commit is waiting for are sent nothing new, so that they
    * can later take many entries in one frame and one sync. `spared` then says if there are any.
    */
-  sparing = false;
+  thriftyReplication = false;
   spared = false;
   readonly #host: LeaderHost;
   #transferMs = 0;
@@ -132,7 +132,7 @@ export class Leadership {
     this.advanceCommit();
     if (this.#sinceHeartbeatMs >= this.#host.pacing.heartbeatMs) this.#heartbeat();
     if (this.#reads.length > 0 && this.established) this.#confirmReads();
-    const spare = this.sparing && !this.successor ? this.#spareFollowers() : [];
+    const spare = this.thriftyReplication && !this.successor ? this.#spareFollowers() : [];
     this.spared = spare.some(({ next }) => next <= this.#host.log.lastIndex);
     for (const [id, follower] of this.followers) {
       if (!spare.includes(follower)) this.#replicate(id, follower);
@@ -174,7 +174,7 @@ export class Leadership {
     const hint = Math.min(reply.hint, reply.index - 1);
     const match = Math.max(0, lastPossibleMatch(log, hint, reply.logTerm));
     follower.probe(match + 1);
-    if (reply.index <= log.floor.index) follower.state = 'snapshot';
+    if (reply.index <= log.compacted.index) follower.state = 'snapshot';
   }
 
   #onHeartbeatReply(follower: Progress, { round }: Message): void {
@@ -187,7 +187,7 @@ export class Leadership {
     const host = this.#host;
     const { log, pacing, commitIndex } = host;
     if (follower.state === 'snapshot') return;
-    if (follower.next <= log.floor.index) follower.probe(log.floor.index + 1);
+    if (follower.next <= log.compacted.index) follower.probe(log.compacted.index + 1);
     if (follower.probeDue) {
       follower.probeDue = false;
       follower.stalledMs = 0;

@@ -3,7 +3,7 @@ import type { Entry } from './messages.js';
 /** The log as Raft uses it. Writes take effect at once and reach the disk later. */
 export interface RaftLog {
   /** Entries up to here are committed, and gone. */
-  readonly floor: { readonly index: number };
+  readonly compacted: { readonly index: number };
   readonly lastIndex: number;
   readonly syncedIndex: number;
   /** Defined from the floor to the last index. */

@@ -44,7 +44,7 @@ export class Message {
   /** On a vote: the leader asked for this election. */
   readonly forced: boolean;
   /** On a granted vote: the voter's log may have lost entries that it had confirmed. */
-  readonly doubtful: boolean;
+  readonly logTruncated: boolean;
   /** On an append reply: someone here is waiting, so do not leave the commit to the next heartbeat. */
   readonly eager: boolean;
   readonly entries: readonly Entry[];
@@ -59,7 +59,7 @@ export class Message {
     this.round = fields.round ?? 0;
     this.rejected = fields.rejected ?? false;
     this.forced = fields.forced ?? false;
-    this.doubtful = fields.doubtful ?? false;
+    this.logTruncated = fields.logTruncated ?? false;
     this.eager = fields.eager ?? false;
     this.entries = fields.entries ?? NO_ENTRIES;
   }

@@ -19,7 +19,7 @@ export interface RaftOptions<C extends Configuration> {
   readonly configuration: C;
   readonly configurationIn: (entry: Entry) => C | undefined;
   /** The log may have lost entries that this node had confirmed. */
-  readonly doubtful: boolean;
+  readonly logTruncated: boolean;
   readonly pacing: Pacing;
   readonly random: () => number;
 }
@@ -48,7 +48,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
   leadership: Leadership | undefined;
   commitIndex: number;
   /** Until a leader has refilled the log. */
-  doubtful: boolean;
+  logTruncated: boolean;
   /** It last won an election that had no majority of whole logs. */
   wonInDoubt = false;
   /** The first committed entry that the leader lacks: so some disk has forgotten what it synced. */
@@ -84,7 +84,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.log = log;
     this.pacing = options.pacing;
     this.commitIndex = options.commitIndex;
-    this.doubtful = options.doubtful;
+    this.logTruncated = options.logTruncated;
     this.#savedVote = vote;
     // Entries are written without waiting for their term to be saved.
     this.#vote = lastTerm(log) > vote.term ? { term: lastTerm(log), votedFor: '' } : vote;
@@ -190,7 +190,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
   voteSaved(vote: Vote): void {
     this.#savedVote = vote;
     this.#savingVote = false;
-    if (this.role === 'candidate' && vote === this.#vote) this.#count(this.id, this.doubtful);
+    if (this.role === 'candidate' && vote === this.#vote) this.#count(this.id, this.logTruncated);
   }
 
   ready(): Ready {
@@ -281,7 +281,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.role = 'preCandidate';
     this.#wait((this.pacing.heartbeatMs / 3) * (1 + this.#options.random()));
     this.#canvass(MessageType.preVote, this.term + 1, false);
-    this.#count(this.id, this.doubtful);
+    this.#count(this.id, this.logTruncated);
   }
 
   /** Its own vote is counted in `voteSaved`. */
@@ -300,13 +300,13 @@ export class Raft<C extends Configuration> implements LeaderHost {
     for (const voter of this.voters) if (voter !== this.id) this.send(voter, type, fields, term);
   }
 
-  #count(voter: string, doubtful: boolean): void {
-    this.#ballot.grant(voter, doubtful);
+  #count(voter: string, logTruncated: boolean): void {
+    this.#ballot.grant(voter, logTruncated);
     if (!this.#ballot.isWon(this.voters)) return;
     if (this.role === 'preCandidate') return this.#campaign(false);
     this.role = 'leader';
     this.leader = this.id;
-    this.doubtful = false;
+    this.logTruncated = false;
     this.wonInDoubt = !this.#ballot.isSure(this.voters);
     this.#failedElections = 0;
     this.leadership = new Leadership(this, this.configuration);
@@ -334,15 +334,15 @@ export class Raft<C extends Configuration> implements LeaderHost {
       this.#gaveWay = true;
       this.role = 'follower';
     }
-    this.send(from, reply, { doubtful: this.doubtful }, request.term);
+    this.send(from, reply, { logTruncated: this.logTruncated }, request.term);
   }
 
-  #onVoteReply(from: string, { type, term, rejected, doubtful }: Message): void {
+  #onVoteReply(from: string, { type, term, rejected, logTruncated }: Message): void {
     const awaited =
       type === MessageType.preVoteReply
         ? this.role === 'preCandidate' && term === this.term + 1
         : this.role === 'candidate';
-    if (awaited && !rejected) this.#count(from, doubtful);
+    if (awaited && !rejected) this.#count(from, logTruncated);
   }
 
   #onLeaderMessage(from: string, message: Message): void {
@@ -373,7 +373,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     const { log } = this;
     // What is gone from the log was committed, and so is the same everywhere.
     const differs = (at: number, term: number): boolean =>
-      at >= log.floor.index && log.termAt(at) !== term;
+      at >= log.compacted.index && log.termAt(at) !== term;
     if (index > 0 && differs(index, logTerm)) {
       const hint = lastPossibleMatch(log, index, logTerm);
       const fields = { rejected: true, index, hint, logTerm: log.termAt(hint) ?? 0 };
@@ -399,7 +399,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
 
   #confirmSynced(): void {
     const index = Math.min(this.#matched, this.log.syncedIndex);
-    if (index >= this.#refillIndex) this.doubtful = false;
+    if (index >= this.#refillIndex) this.logTruncated = false;
     if (index <= this.#confirmed && !this.#replyOwed) return;
     this.#confirmed = index;
     this.#replyOwed = false;

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
 import type { ClusterTime } from './apply/cluster-time.js';
 import type { Environment } from './environment.js';
-import type { Errands } from './membership/admin-requests.js';
+import type { AdminRequests } from './membership/admin-requests.js';
 import type { ReplicaOptions, Tuning } from './options.js';
-import type { Switchboard } from '../transport/transport.js';
-import type { Reads } from './session/read-index-queue.js';
-import type { Submissions } from './session/pending-proposals.js';
+import type { Transport } from '../transport/transport.js';
+import type { ReadIndexQueue } from './session/read-index-queue.js';
+import type { PendingProposals } from './session/pending-proposals.js';
 
 export interface Counts {
   leaderChanges: number;
@@ -25,10 +25,10 @@ export interface Context<Result = unknown> {
   readonly environment: Environment;
   readonly logger: Logger;
   readonly featureLevelMax: number;
-  readonly switchboard: Switchboard;
-  readonly submissions: Submissions<Result>;
-  readonly reads: Reads;
-  readonly errands: Errands;
+  readonly transport: Transport;
+  readonly proposals: PendingProposals<Result>;
+  readonly reads: ReadIndexQueue;
+  readonly adminRequests: AdminRequests;
   readonly time: ClusterTime;
   readonly counts: Counts;
   /** How many files of lost commands wait for an operator. */

@@ -1,6 +1,6 @@
 import { majorityOf } from '../raft/configuration.js';
 import type { Entry } from '../raft/messages.js';
-import type { Gossip } from './membership/peer-statuses.js';
+import type { PeerStatuses } from './membership/peer-statuses.js';
 import type { Parts } from './parts.js';
 
 const RECORD_OVERHEAD_BYTES = 64;
@@ -16,17 +16,17 @@ const KEEP = {
 export const PAUSED_PROBLEM = 'its disk is full, so it takes no entries until it has room';
 
 /** Pauses a follower before its disk is quite full, while the others go on. */
-export class Room {
+export class DiskPressure {
   paused = false;
   readonly #parts: Parts;
-  readonly #gossip: Gossip;
+  readonly #peerStatuses: PeerStatuses;
   readonly #reserveBytes: number;
   /** What did not fit. */
   #wantedBytes = 0;
 
-  constructor(parts: Parts, gossip: Gossip) {
+  constructor(parts: Parts, peerStatuses: PeerStatuses) {
     this.#parts = parts;
-    this.#gossip = gossip;
+    this.#peerStatuses = peerStatuses;
     this.#reserveBytes = parts.storage.pinned.reserveBytes;
   }
 
@@ -43,24 +43,25 @@ export class Room {
     let bytes = 0;
     for (const { data } of entries) bytes += data.length + RECORD_OVERHEAD_BYTES;
     if (!storage.spaceLow && storage.unsyncedBytes + bytes <= this.#reserveBytes) return true;
-    if (bytes <= this.#spareBytes(this.#gossip.spaceLow ? KEEP.draining : KEEP.taking)) return true;
+    if (bytes <= this.#spareBytes(this.#peerStatuses.spaceLow ? KEEP.draining : KEEP.taking))
+      return true;
     this.paused = true;
     this.#wantedBytes = bytes;
     context.logger.warn('The disk is full: taking no entries until there is room');
-    context.submissions.reset("The node's disk is full");
-    this.#gossip.tellAll();
+    context.proposals.reset("The node's disk is full");
+    this.#peerStatuses.tellAll();
     return false;
   }
 
   tick(): void {
     if (!this.paused) return;
     const { raft, context } = this.#parts;
-    const others = raft.voters.filter((id) => this.#gossip.statusOf(id)?.paused === false);
+    const others = raft.voters.filter((id) => this.#peerStatuses.statusOf(id)?.paused === false);
     const keep = others.length < majorityOf(raft.voters.length) ? KEEP.needed : KEEP.resuming;
     if (!raft.leadership && this.#wantedBytes > this.#spareBytes(keep)) return;
     this.paused = false;
     context.logger.info('The disk has room again: catching up');
-    this.#gossip.tellAll();
+    this.#peerStatuses.tellAll();
   }
 
   #spareBytes(keptReserves: number): number {

@@ -8,16 +8,16 @@ import type { CommitMark } from './repair/commit-mark.js';
 import type { Context } from './context.js';
 import { foundersOf } from './membership/bootstrap.js';
 import { EntryKind, membershipIn } from '../raft/entries.js';
-import { Gossip } from './membership/peer-statuses.js';
-import { OutdatedError, type Ledger } from './apply/applier.js';
+import { PeerStatuses } from './membership/peer-statuses.js';
+import { OutdatedError, type Applier } from './apply/applier.js';
 import { ForkError } from './repair/lineage.js';
-import { Office } from './leader/leader-state.js';
+import { LeaderState } from './leader/leader-state.js';
 import type { Parts } from './parts.js';
 import { encodeFrame, encodeMessage, type Received } from '../transport/frames.js';
-import { Mesh, type MeshLane } from '../transport/peer-pool.js';
-import { Room } from './disk-pressure.js';
+import { PeerPool, type MeshLane } from '../transport/peer-pool.js';
+import { DiskPressure } from './disk-pressure.js';
 import { ApplyError, withSkips } from './apply/skips.js';
-import { Sparing } from './leader/thrifty-replication.js';
+import { ThriftyReplication } from './leader/thrifty-replication.js';
 
 const MIB = 1024 * 1024;
 const APPEND_BYTES = MIB;
@@ -29,7 +29,7 @@ const SESSION_REQUEST_MS = 200;
 /** A node's data directory, opened and loaded. */
 export interface Files<Result> {
   readonly storage: Storage;
-  readonly ledger: Ledger<Result>;
+  readonly applier: Applier<Result>;
   readonly commitMark: CommitMark;
   readonly skips: readonly EntryId[];
   identity: Identity;
@@ -44,19 +44,19 @@ export class Driver<Result> implements Parts {
   readonly storage: Storage;
   readonly founders: Membership;
   readonly mayHaveRelapsed: boolean;
-  readonly ledger: Ledger<Result>;
+  readonly applier: Applier<Result>;
   readonly raft: Raft<Membership>;
-  readonly mesh: Mesh;
-  readonly gossip: Gossip;
-  readonly room: Room;
+  readonly peerPool: PeerPool;
+  readonly peerStatuses: PeerStatuses;
+  readonly room: DiskPressure;
   /** It has applied nothing since the last tick, and waits for its disk. */
   stalled = false;
-  #office: Office | undefined;
+  #leaderState: LeaderState | undefined;
   #stopped = false;
   #turnDue = false;
   #awaitingSave = false;
   #trimmed: boolean;
-  readonly #sparing: Sparing;
+  readonly #thriftyReplication: ThriftyReplication;
   /** Whom commands and requests were last sent to. */
   #route = { term: 0, leader: '' };
   #sinceSessionRequestMs = Infinity;
@@ -68,14 +68,14 @@ export class Driver<Result> implements Parts {
   #checkpointIndex: number;
 
   constructor(context: Context<Result>, files: Files<Result>) {
-    const { storage, identity, ledger, commitMark, skips } = files;
+    const { storage, identity, applier, commitMark, skips } = files;
     const { clusterId, memberId } = identity;
     const { heartbeatMs, electionMs } = context.tuning;
-    const saved = ledger.membership;
+    const saved = applier.membership;
     this.context = context;
     this.storage = storage;
     this.founders = foundersOf(identity);
-    this.ledger = ledger;
+    this.applier = applier;
     this.#trimmed = storage.trimmed;
     this.raft = new Raft({
       id: memberId,
@@ -84,7 +84,7 @@ export class Driver<Result> implements Parts {
       commitIndex: storage.saved.index,
       configuration: saved?.clusterId === clusterId ? saved : this.founders,
       configurationIn: (entry) => membershipIn(entry, clusterId),
-      doubtful: storage.trimmed || commitMark.isBeyond(storage),
+      logTruncated: storage.trimmed || commitMark.isBeyond(storage),
       pacing: { heartbeatMs, electionMs, appendBytes: APPEND_BYTES, windowBytes: WINDOW_BYTES },
       random: context.environment.random,
     });
@@ -100,23 +100,25 @@ export class Driver<Result> implements Parts {
     this.#checkpointIndex = storage.saved.index;
     this.#replayIndex = commitMark.indexIn(storage);
     this.raft.commitTo(this.#replayIndex);
-    this.mesh = new Mesh(identity, context.options.peers, context.switchboard, {
+    this.peerPool = new PeerPool(identity, context.options.peers, context.transport, {
       onFrame: (from, received) => this.#react(() => this.#onFrame(from, received)),
       onOpen: (id, lane) => this.#react(() => this.#onOpen(id, lane)),
       onClose: (id, lane, reason) => this.#react(() => this.#onClose(id, lane, reason)),
-      onGone: () => this.#react(() => this.gossip.tellAll()),
+      onGone: () => this.#react(() => this.peerStatuses.tellAll()),
       onUnreachable: ({ name: peer }, reason) =>
         context.logger.info({ peer, reason }, 'Cannot reach a node'),
     });
-    context.time.reach(ledger.time);
-    this.gossip = new Gossip(this);
-    this.room = new Room(this, this.gossip);
-    this.#sparing = new Sparing(this.raft, context.environment.clock, () => this.wake());
+    context.time.reach(applier.time);
+    this.peerStatuses = new PeerStatuses(this);
+    this.room = new DiskPressure(this, this.peerStatuses);
+    this.#thriftyReplication = new ThriftyReplication(this.raft, context.environment.clock, () =>
+      this.wake(),
+    );
     this.wake();
   }
 
   get isLeader(): boolean {
-    return this.ledger.appliedIndex >= (this.raft.leadership?.start ?? Infinity);
+    return this.applier.appliedIndex >= (this.raft.leadership?.start ?? Infinity);
   }
 
   get isMember(): boolean {
@@ -142,8 +144,8 @@ export class Driver<Result> implements Parts {
   /** What a leader tells a node that would give up its files. */
   backing(): Hello.$Properties | undefined {
     if (!this.isLeader) return undefined;
-    const backers = this.gossip.runningVoters.map((id) => this.nameOf(id));
-    return { backers, voters: this.raft.voters.length, appliedIndex: this.ledger.appliedIndex };
+    const backers = this.peerStatuses.runningVoters.map((id) => this.nameOf(id));
+    return { backers, voters: this.raft.voters.length, appliedIndex: this.applier.appliedIndex };
   }
 
   /** If the log has the snapshot's last entry, it may also have later ones that were confirmed. */
@@ -159,16 +161,19 @@ export class Driver<Result> implements Parts {
 
   tick(elapsedMs: number): void {
     this.#react(() => {
-      const { appliedIndex } = this.ledger;
+      const { appliedIndex } = this.applier;
       const awaitsDisk = this.#awaitingSave || this.storage.unsyncedBytes > 0;
       this.stalled = awaitsDisk && appliedIndex === this.#appliedAtTick;
       this.#appliedAtTick = appliedIndex;
       this.#sinceSessionRequestMs += elapsedMs;
-      this.mesh.tick(elapsedMs, this.gossip.removed ? [] : this.raft.configuration.members);
+      this.peerPool.tick(
+        elapsedMs,
+        this.peerStatuses.removed ? [] : this.raft.configuration.members,
+      );
       this.raft.tick(elapsedMs);
       this.#commitMark.advance(this.storage, this.raft.commitIndex);
       this.room.tick();
-      this.gossip.tick(elapsedMs);
+      this.peerStatuses.tick(elapsedMs);
       this.#currentOffice()?.tick(elapsedMs);
     });
   }
@@ -187,14 +192,14 @@ export class Driver<Result> implements Parts {
   request(request: Request): void {
     const { id, leader } = this.raft;
     if (leader === id) this.#react(() => this.#onRequest(id, request));
-    else this.mesh.send(leader, Lane.LANE_CONTROL, encodeFrame({ request }));
+    else this.peerPool.send(leader, Lane.LANE_CONTROL, encodeFrame({ request }));
   }
 
   stop(): void {
     this.#stopped = true;
-    this.#office?.close();
-    this.#sparing.stop();
-    this.mesh.close();
+    this.#leaderState?.close();
+    this.#thriftyReplication.stop();
+    this.peerPool.close();
   }
 
   #react(handle: () => void): void {
@@ -220,48 +225,48 @@ export class Driver<Result> implements Parts {
       if (frame.forward.term !== this.raft.term) return;
       this.#currentOffice()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
     } else if (frame.status) {
-      this.gossip.hear(from, frame.status);
+      this.peerStatuses.hear(from, frame.status);
     } else if (frame.request) {
       this.#onRequest(from, frame.request);
     } else if (frame.refusal) {
-      this.context.errands.refused(frame.refusal);
+      this.context.adminRequests.refused(frame.refusal);
     }
   }
 
   /** A node with another history gets no vote and no place in this log. Heartbeats show who leads. */
   #admits(from: string, { type, entries }: Message): boolean {
     if (type === MessageType.heartbeat || type === MessageType.heartbeatReply) return true;
-    if (this.gossip.isEstranged(from)) return false;
+    if (this.peerStatuses.isEstranged(from)) return false;
     return type !== MessageType.append || (this.#replayIndex === 0 && this.room.admits(entries));
   }
 
   #onRequest(from: string, request: Request): void {
-    const reason = this.#currentOffice()?.governor.handle(request);
+    const reason = this.#currentOffice()?.membershipManager.handle(request);
     if (!reason) return;
     const refusal = new Refusal({ requestId: request.id, reason });
-    if (from === this.raft.id) this.context.errands.refused(refusal);
-    else this.mesh.send(from, Lane.LANE_CONTROL, encodeFrame({ refusal }));
+    if (from === this.raft.id) this.context.adminRequests.refused(refusal);
+    else this.peerPool.send(from, Lane.LANE_CONTROL, encodeFrame({ refusal }));
   }
 
   #onOpen(id: string, lane: MeshLane): void {
-    if (lane === Lane.LANE_CONTROL) return this.gossip.tell(id);
+    if (lane === Lane.LANE_CONTROL) return this.peerStatuses.tell(id);
     this.raft.leadership?.linkReset(id);
-    if (id === this.raft.leader) this.context.submissions.rewind();
+    if (id === this.raft.leader) this.context.proposals.rewind();
   }
 
   #onClose(id: string, lane: MeshLane, reason: string): void {
     if (lane === Lane.LANE_BULK) return this.raft.leadership?.linkReset(id);
     this.context.logger.info({ peer: this.nameOf(id), reason }, 'Lost the link to a node');
-    this.gossip.forget(id);
+    this.peerStatuses.forget(id);
     this.raft.linkClosed(id);
   }
 
-  #currentOffice(): Office | undefined {
+  #currentOffice(): LeaderState | undefined {
     const { leadership } = this.raft;
-    if (leadership === this.#office?.leadership) return this.#office;
-    this.#office?.close();
-    this.#office = leadership && new Office(this, leadership, this.gossip);
-    return this.#office;
+    if (leadership === this.#leaderState?.leadership) return this.#leaderState;
+    this.#leaderState?.close();
+    this.#leaderState = leadership && new LeaderState(this, leadership, this.peerStatuses);
+    return this.#leaderState;
   }
 
   readonly #runTurn = (): void => {
@@ -276,37 +281,37 @@ export class Driver<Result> implements Parts {
 
   #turn(): void {
     const { raft, context, storage } = this;
-    const office = this.#currentOffice();
+    const leaderState = this.#currentOffice();
     this.#followRoute();
-    if (raft.leader) this.#handToLeader(office);
-    office?.proposer.flush();
-    raft.retiring = context.retiring || this.gossip.removed;
-    if (raft.retiring) office?.governor.handOver();
-    raft.eager = context.delivering || !context.submissions.idle || !context.reads.idle;
-    raft.eager ||= context.submissions.session === 0 || !context.errands.idle;
+    if (raft.leader) this.#handToLeader(leaderState);
+    leaderState?.proposer.flush();
+    raft.retiring = context.retiring || this.peerStatuses.removed;
+    if (raft.retiring) leaderState?.membershipManager.handOver();
+    raft.eager = context.delivering || !context.proposals.idle || !context.reads.idle;
+    raft.eager ||= context.proposals.session === 0 || !context.adminRequests.idle;
 
-    if (office) office.leadership.sparing = !this.#sparing.isOver;
+    if (leaderState) leaderState.leadership.thriftyReplication = !this.#thriftyReplication.isOver;
     const { vote, messages, reads } = raft.ready();
     // Before any node can confirm these entries.
-    if (office) this.#commitMark.advance(storage, raft.commitIndex);
-    this.#sparing.watch();
+    if (leaderState) this.#commitMark.advance(storage, raft.commitIndex);
+    this.#thriftyReplication.watch();
     if (vote) this.#saveVote(vote);
     for (const { to, message } of messages) {
-      this.mesh.send(to, laneOf(message), encodeMessage(message));
+      this.peerPool.send(to, laneOf(message), encodeMessage(message));
     }
     if (storage.unsyncedBytes > 0) this.#unsyncedSince ??= context.environment.clock.monotonic();
-    if (this.#trimmed && !raft.doubtful) {
+    if (this.#trimmed && !raft.logTruncated) {
       this.#trimmed = false;
       storage.clearTrimmed().catch(this.#fail);
     }
-    office?.proposer.observeCommit();
+    leaderState?.proposer.observeCommit();
     for (const { id, index } of reads) context.reads.answered(id, index);
     this.#apply();
-    if (this.#replayIndex > 0 && this.ledger.appliedIndex >= this.#replayIndex) {
+    if (this.#replayIndex > 0 && this.applier.appliedIndex >= this.#replayIndex) {
       this.#replayIndex = 0;
-      this.gossip.compareHistories();
+      this.peerStatuses.compareHistories();
     }
-    context.reads.applied(this.ledger.appliedIndex);
+    context.reads.applied(this.applier.appliedIndex);
     context.changed();
   }
 
@@ -315,32 +320,32 @@ export class Driver<Result> implements Parts {
     if (term === this.#route.term && leader === this.#route.leader) return;
     this.#route = { term, leader };
     this.#sinceSessionRequestMs = Infinity;
-    this.context.submissions.rewind();
+    this.context.proposals.rewind();
     this.context.reads.rewind();
   }
 
-  #handToLeader(office: Office | undefined): void {
+  #handToLeader(leaderState: LeaderState | undefined): void {
     const { raft, context } = this;
-    const { submissions, reads, errands } = context;
-    for (let run = submissions.take(); run; run = submissions.take()) {
-      if (office) {
-        office.proposer.enqueue(run);
+    const { proposals, reads, adminRequests } = context;
+    for (let run = proposals.take(); run; run = proposals.take()) {
+      if (leaderState) {
+        leaderState.proposer.enqueue(run);
       } else {
         const forward = new Forward({ term: raft.term });
-        this.mesh.send(raft.leader, Lane.LANE_BULK, encodeFrame({ forward }, run.parts));
+        this.peerPool.send(raft.leader, Lane.LANE_BULK, encodeFrame({ forward }, run.parts));
       }
     }
     const read = reads.take();
     if (read !== undefined) raft.read(read);
-    if (!errands.idle) errands.ask((request) => this.request(request));
-    if (submissions.session === 0 && !context.closing && !this.room.paused) this.#requestSession();
+    if (!adminRequests.idle) adminRequests.ask((request) => this.request(request));
+    if (proposals.session === 0 && !context.closing && !this.room.paused) this.#requestSession();
   }
 
   #requestSession(): void {
     if (this.#sinceSessionRequestMs < SESSION_REQUEST_MS) return;
     this.#sinceSessionRequestMs = 0;
-    const { options, submissions } = this.context;
-    const { nonce, hasHadSession: continues } = submissions;
+    const { options, proposals } = this.context;
+    const { nonce, hasHadSession: continues } = proposals;
     const start = { memberId: this.raft.id, name: options.name, nonce, continues };
     this.request(new Request({ startSession: new SessionStart(start) }));
   }
@@ -351,8 +356,8 @@ export class Driver<Result> implements Parts {
   }
 
   #apply(): void {
-    const { ledger, raft } = this;
-    const first = ledger.appliedIndex + 1;
+    const { applier, raft } = this;
+    const first = applier.appliedIndex + 1;
     if (first > raft.commitIndex || this.#awaitingSave) return;
     const { clock } = this.context.environment;
     const deadline = clock.monotonic() + APPLY.ms;
@@ -362,26 +367,26 @@ export class Driver<Result> implements Parts {
       this.#applyEntry(entry);
       if (clock.monotonic() >= deadline) break;
     }
-    if (ledger.appliedIndex < raft.commitIndex || (raft.leadership && ledger.needsFlush))
+    if (applier.appliedIndex < raft.commitIndex || (raft.leadership && applier.needsFlush))
       this.wake();
   }
 
   #applyEntry(entry: Entry): void {
     try {
-      this.ledger.apply(entry);
+      this.applier.apply(entry);
       if (entry.data[0] === EntryKind.checkpoint) this.#checkpoint(entry);
     } catch (error) {
       if (error instanceof DamageError || error instanceof OutdatedError) throw error;
       if (isOutOfDescriptors(error)) throw error;
       throw new ApplyError(entry, this.#checkpointIndex, error);
     }
-    this.context.time.reach(this.ledger.time);
+    this.context.time.reach(this.applier.time);
   }
 
   #checkpoint({ index, term }: Position): void {
     const { digest, durable } = this.storage.checkpoint({ index, term });
     this.#checkpointIndex = index;
-    this.gossip.digests.add(index, digest);
+    this.peerStatuses.digests.add(index, digest);
     const pause = this.storage.savesBehind;
     this.#awaitingSave = pause;
     const saved = (): void => {

@@ -47,17 +47,17 @@ export function figuresOf<Result>(
     role: driver?.isMember ? roleOf(driver) : 'joining',
     term: driver?.raft.term ?? 0,
     commitIndex: driver?.raft.commitIndex ?? 0,
-    appliedIndex: driver?.ledger.appliedIndex ?? 0,
+    appliedIndex: driver?.applier.appliedIndex ?? 0,
     leader: driver?.nameOf(driver.raft.leader) ?? '',
     voters: driver?.raft.voters.length ?? 0,
     followers: followers.map((id) => ({
       name: driver?.nameOf(id) ?? '',
-      lag: driver?.gossip.lagOf(id) ?? 0,
-      reachable: driver?.mesh.isLinked(id) ?? false,
+      lag: driver?.peerStatuses.lagOf(id) ?? 0,
+      reachable: driver?.peerPool.isLinked(id) ?? false,
     })),
     diskBytes: stored?.diskBytes ?? 0,
     freeBytes: stored?.freeBytes ?? 0,
-    spaceLow: driver?.gossip.spaceLow ?? false,
+    spaceLow: driver?.peerStatuses.spaceLow ?? false,
     diskLow: driver?.storage.spaceLow ?? false,
     paused: driver?.room.paused ?? false,
     salvageFiles,
@@ -78,15 +78,15 @@ function roleOf<Result>({ raft }: Driver<Result>): ReplicaFigures['role'] {
 
 /** Why a node that is in a cluster cannot serve. Empty if it can. */
 export function problemOf<Result>(driver: Driver<Result>): string {
-  const { raft, mesh, gossip, context } = driver;
-  if (gossip.removed) {
+  const { raft, peerPool, peerStatuses, context } = driver;
+  if (peerStatuses.removed) {
     return 'it was removed from the cluster: stop it, or empty its data directory to join again';
   }
   if (driver.room.paused) return PAUSED_PROBLEM;
-  if (raft.leader) return context.submissions.session === 0 ? 'it is catching up' : '';
+  if (raft.leader) return context.proposals.session === 0 ? 'it is catching up' : '';
   if (!driver.isMember) return 'it is waiting for the leader to add it';
-  const reached = raft.voters.filter((id) => id === raft.id || mesh.isLinked(id)).length;
-  const doubt = raft.doubtful
+  const reached = raft.voters.filter((id) => id === raft.id || peerPool.isLinked(id)).length;
+  const doubt = raft.logTruncated
     ? ', and its own log was cut short or copied, so it needs every voter'
     : '';
   return `there is no leader: it reaches ${reached} of ${raft.voters.length} voters${doubt}`;

@@ -6,17 +6,17 @@ import type { Identity, Storage } from '../storage/index.js';
 import { CommitMark } from './repair/commit-mark.js';
 import type { Context } from './context.js';
 import { Driver, type Files } from './driver.js';
-import { chooseCluster, enrolled, foreignPeer, foundersOf } from './membership/bootstrap.js';
+import { chooseCluster, bootstrapped, foreignPeer, foundersOf } from './membership/bootstrap.js';
 import { randomId } from './environment.js';
-import { Ledger } from './apply/applier.js';
+import { Applier } from './apply/applier.js';
 import { ForkError } from './repair/lineage.js';
-import type { Channel } from '../transport/peer-link.js';
+import type { PeerLink } from '../transport/peer-link.js';
 import { formatAddress } from '../transport/network.js';
 import { Repair } from './repair/repair.js';
 import { keepSetAside, salvageEntries, salvageFiles } from './repair/salvage.js';
-import { Scout } from './membership/discovery.js';
+import { Discovery } from './membership/discovery.js';
 import { readSkips } from './apply/skips.js';
-import { NO_DATA, Vigil, type Standing } from './repair/rebuild-gate.js';
+import { NO_DATA, RebuildGate, type Standing } from './repair/rebuild-gate.js';
 
 const SCOUT_MS = { joining: 100, member: 1000 };
 const WILDCARD_HOSTS = ['0.0.0.0', '::'];
@@ -39,14 +39,14 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   machine!: M;
   readonly #host: LifecycleHost<Result>;
   readonly #loadMachine: LoadMachine<M>;
-  readonly #scout: Scout;
+  readonly #discovery: Discovery;
   readonly #repair: Repair;
   readonly #peerAddress: string;
   #run = '';
   /** Unset only during a vigil over files that could not be opened. */
   #files!: Files<Result>;
   #commitMark: CommitMark | undefined;
-  #vigil: Vigil | undefined;
+  #rebuildGate: RebuildGate | undefined;
   #storage: Storage | undefined;
   #changes: Promise<void> = Promise.resolve();
   #changing = 0;
@@ -60,7 +60,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#host = host;
     this.#loadMachine = loadMachine;
     const others = peers.filter((peer) => peer.name !== name);
-    this.#scout = new Scout(others, host.switchboard, () => this.#review());
+    this.#discovery = new Discovery(others, host.transport, () => this.#review());
     this.#repair = new Repair(host, {
       storage: () => (this.#broken || this.#stopped ? undefined : this.#files.storage),
       driver: () => this.driver,
@@ -81,7 +81,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   get featureLevel(): number {
-    return this.#files?.ledger.featureLevel ?? 1;
+    return this.#files?.applier.featureLevel ?? 1;
   }
 
   get storage(): Storage | undefined {
@@ -93,7 +93,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   async open(): Promise<void> {
-    const { options, switchboard } = this.#host;
+    const { options, transport } = this.#host;
     this.salvageFiles = (await salvageFiles(this.#place)).length;
     try {
       await this.#openFiles();
@@ -103,14 +103,14 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       this.machine = await this.#loadMachine(NO_DATA);
       this.#rebuild(error, { clusterId: '', index: 0 });
     }
-    await switchboard.listen();
+    await transport.listen();
     if (!this.#broken) this.#change(() => this.#start());
   }
 
   async close(): Promise<void> {
     this.#stopped = true;
     this.#halt('it has stopped');
-    this.#vigil?.end();
+    this.#rebuildGate?.end();
     this.#repair.cancel();
     await this.#changes;
     await this.#closeFiles();
@@ -123,27 +123,36 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     if (this.#repair.handles(error)) return;
     if (!(error instanceof DamageError)) return this.#host.fatal(error);
     if (this.#repair.isSoleVoter) return this.#host.fatal(this.#beyondRepair(error));
-    const index = Math.min(this.#files.ledger.appliedIndex + 1, this.driver?.raft.commitIndex ?? 0);
+    const index = Math.min(
+      this.#files.applier.appliedIndex + 1,
+      this.driver?.raft.commitIndex ?? 0,
+    );
     this.#rebuild(error, { clusterId, index });
   }
 
   tick(elapsedMs: number): void {
     const { driver } = this;
     driver?.tick(elapsedMs);
-    if (this.#vigil) this.#scout.tick(elapsedMs, SCOUT_MS.joining, () => false);
+    if (this.#rebuildGate) this.#discovery.tick(elapsedMs, SCOUT_MS.joining, () => false);
     if (this.#broken || this.#stopped) return;
     this.#repair.tick(elapsedMs);
     // One that is removed while it serves was meant to leave, so it does not rejoin.
-    const hasServed = this.#host.submissions.hasHadSession;
-    if (driver?.gossip.removed && this.#host.options.rejoin && !hasServed) {
+    const hasServed = this.#host.proposals.hasHadSession;
+    if (driver?.peerStatuses.removed && this.#host.options.rejoin && !hasServed) {
       const reason = 'it had been removed from the cluster';
       this.#host.logger.warn('These are the files of a removed member: joining as a new one');
       return this.#startOver(reason, () => this.#replaceFiles(reason));
     }
     const isLinked = (name: string): boolean =>
       !!driver?.isAdmitted &&
-      driver.raft.configuration.members.some((m) => m.name === name && driver.mesh.isLinked(m.id));
-    this.#scout.tick(elapsedMs, driver?.isAdmitted ? SCOUT_MS.member : SCOUT_MS.joining, isLinked);
+      driver.raft.configuration.members.some(
+        (m) => m.name === name && driver.peerPool.isLinked(m.id),
+      );
+    this.#discovery.tick(
+      elapsedMs,
+      driver?.isAdmitted ? SCOUT_MS.member : SCOUT_MS.joining,
+      isLinked,
+    );
     this.#sinceMaintainMs += elapsedMs;
     if (driver && this.#sinceMaintainMs >= this.#host.tuning.maintainMs && !this.#maintaining) {
       this.#maintain(driver.storage).catch((error: unknown) => this.fail(error));
@@ -152,7 +161,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
 
   describe(): Hello.$Properties {
     const { driver } = this;
-    if (this.#vigil) return { memberId: this.#vigil.alias, name: this.#host.options.name };
+    if (this.#rebuildGate)
+      return { memberId: this.#rebuildGate.alias, name: this.#host.options.name };
     const { identity, storage } = this.#files;
     const { clusterId, memberId, name } = identity;
     return {
@@ -165,28 +175,28 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       featureLevel: this.#host.featureLevelMax,
       empty: !clusterId && !this.#broken && !storage.damage,
       hasLeader: !!driver?.raft.leader,
-      joining: driver && !driver.isAdmitted && !driver.gossip.removed,
+      joining: driver && !driver.isAdmitted && !driver.peerStatuses.removed,
       founders: clusterId ? foundersOf(identity) : null,
     };
   }
 
-  onCall(channel: Channel, caller: Hello): void {
-    if (this.#vigil) {
-      if (caller.lane === Lane.LANE_CONTROL) this.#scout.learn(caller);
-      return channel.close();
+  onCall(peerLink: PeerLink, caller: Hello): void {
+    if (this.#rebuildGate) {
+      if (caller.lane === Lane.LANE_CONTROL) this.#discovery.learn(caller);
+      return peerLink.close();
     }
     const { driver } = this;
     const { identity, storage } = this.#files;
     const { lane, memberId: id, name, peerAddress } = caller;
     const ours = caller.clusterId === identity.clusterId && id !== identity.memberId;
     const forUs = caller.to === identity.memberId;
-    if (ours && this.#repair.accepts(channel, caller)) return;
+    if (ours && this.#repair.accepts(peerLink, caller)) return;
     if (driver && ours && forUs) {
       if (lane === Lane.LANE_CONTROL || lane === Lane.LANE_BULK) {
-        return driver.mesh.accept(channel, caller, lane);
+        return driver.peerPool.accept(peerLink, caller, lane);
       }
     }
-    channel.close();
+    peerLink.close();
     if (driver && ours && caller.joining) {
       driver.request(new Request({ add: new Member({ id, name, peerAddress }) }));
     }
@@ -194,7 +204,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     // Only a cluster that counts this node as a member knows its id.
     if (forUs && caller.founders) this.#enrol(caller.founders);
     // Its former fellows still dial this address, which leads it back even with no `--peers`.
-    if (storage.damage) this.#scout.learn(caller);
+    if (storage.damage) this.#discovery.learn(caller);
   }
 
   /** After damage, only the repair may run: all else would use the broken files. */
@@ -214,18 +224,19 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   /** With a standing, the files stay as they are until a majority runs without them. */
   #startOver(reason: string, replaceFiles: () => Promise<void>, standing?: Standing): void {
     const { options, environment } = this.#host;
-    const vigil = standing && new Vigil(options.name, randomId(environment.random), standing);
-    this.#vigil = vigil;
+    const rebuildGate =
+      standing && new RebuildGate(options.name, randomId(environment.random), standing);
+    this.#rebuildGate = rebuildGate;
     this.#broken = true;
-    this.#scout.answers.clear();
+    this.#discovery.answers.clear();
     this.#halt(`${reason}, and it keeps them while it is waiting for a leader to rebuild from`);
     this.#repair.cancel();
     this.#host.reset('The node is setting its files aside');
     this.#change(async () => {
-      if (vigil && !(await vigil.outcome)) return;
+      if (rebuildGate && !(await rebuildGate.outcome)) return;
       this.waiting = `${reason}, and it is rebuilding from its peers`;
       await replaceFiles();
-      this.#vigil = undefined;
+      this.#rebuildGate = undefined;
       this.#broken = false;
       this.#host.reset('The node is rebuilding its files');
       this.#start();
@@ -246,7 +257,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       onDamage: (reason) => this.#repair.noticed(reason),
       onSynced: () => this.driver?.synced(),
       onSpace: () => {
-        this.driver?.gossip.tellAll();
+        this.driver?.peerStatuses.tellAll();
         this.driver?.wake();
       },
     });
@@ -269,13 +280,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   async #load(storage: Storage, identity: Identity): Promise<void> {
-    const { submissions, featureLevelMax } = this.#host;
+    const { proposals, featureLevelMax } = this.#host;
     const readEntry = (index: number): Buffer => this.#repair.readEntry(storage, index);
     const machine = await this.#loadMachine({ rows: storage.rows, readEntry });
-    const ledger = new Ledger(storage, machine, submissions, featureLevelMax);
+    const applier = new Applier(storage, machine, proposals, featureLevelMax);
     const skips = await readSkips(this.#place);
     this.machine = machine;
-    this.#files = { storage, ledger, identity, skips, commitMark: this.#commitMark! };
+    this.#files = { storage, applier, identity, skips, commitMark: this.#commitMark! };
   }
 
   async #closeFiles(): Promise<void> {
@@ -303,7 +314,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       await salvageEntries(this.#place, storage, index, storage.lastIndex);
       this.salvageFiles = (await salvageFiles(this.#place)).length;
       // A message that was carried out of a freed entry is no longer in a command that names its queue.
-      const isPartial = index <= storage.floor.index;
+      const isPartial = index <= storage.compacted.index;
       await this.#replaceFiles(reason);
       if (isPartial) await keepSetAside(this.#place, identity.memberId);
     };
@@ -314,7 +325,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     await this.#closeFiles();
     await setAside(this.#place, reason);
     await this.#openFiles();
-    this.#scout.answers.clear();
+    this.#discovery.answers.clear();
   }
 
   #beyondRepair(cause: DamageError): Error {
@@ -343,13 +354,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   #review(): void {
-    this.#vigil?.review(this.#scout.answers);
+    this.#rebuildGate?.review(this.#discovery.answers);
     if (this.#stopped || this.#changing > 0) return;
     const { clusterId } = this.#files.identity;
     if (!clusterId) return this.#seekCluster();
     const { peers, dataDir } = this.#host.options;
     const soleVoter = !!this.driver?.isSoleVoter;
-    const peer = foreignPeer({ clusterId, soleVoter }, peers, this.#scout.answers);
+    const peer = foreignPeer({ clusterId, soleVoter }, peers, this.#discovery.answers);
     if (!peer) return;
     const facts = `${dataDir} belongs to cluster ${clusterId}, but the peer ${peer.name} is in cluster ${peer.clusterId}`;
     const advice =
@@ -366,7 +377,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const { peers } = options;
     const { random } = environment;
     const applicant = { self, damaged: !!storage.damage, peers, featureLevel, random };
-    const choice = chooseCluster(applicant, this.#scout.answers);
+    const choice = chooseCluster(applicant, this.#discovery.answers);
     if (typeof choice === 'string') this.waiting = choice;
     else this.#enrol(choice);
   }
@@ -375,7 +386,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const files = this.#files;
     this.#change(async () => {
       if (files !== this.#files || files.identity.clusterId || !founders.clusterId) return;
-      const identity = enrolled(files.identity, founders);
+      const identity = bootstrapped(files.identity, founders);
       await files.storage.saveIdentity(identity);
       files.identity = identity;
       this.#host.logger.info({ cluster: identity.clusterId }, 'Entered a cluster');
@@ -386,7 +397,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   async #maintain(storage: Storage): Promise<void> {
     this.#maintaining = true;
     try {
-      if (storage.damage && this.#host.submissions.session !== 0) {
+      if (storage.damage && this.#host.proposals.session !== 0) {
         await storage.markRebuilt();
         this.#host.logger.info('Rebuilt from peers');
       }

@@ -2,9 +2,9 @@ import type { Membership } from '#gen/peer';
 import type { Raft } from '../raft/raft.js';
 import type { Storage } from '../storage/index.js';
 import type { Context } from './context.js';
-import type { Ledger } from './apply/applier.js';
-import type { Mesh } from '../transport/peer-pool.js';
-import type { Room } from './disk-pressure.js';
+import type { Applier } from './apply/applier.js';
+import type { PeerPool } from '../transport/peer-pool.js';
+import type { DiskPressure } from './disk-pressure.js';
 
 /** What a `Driver` shares with its helpers. */
 export interface Parts {
@@ -14,8 +14,8 @@ export interface Parts {
   /** The files are a copy, or have lost committed entries. */
   readonly mayHaveRelapsed: boolean;
   readonly raft: Raft<Membership>;
-  readonly ledger: Pick<
-    Ledger<unknown>,
+  readonly applier: Pick<
+    Applier<unknown>,
     | 'appliedIndex'
     | 'sessions'
     | 'membership'
@@ -24,6 +24,6 @@ export interface Parts {
     | 'termStarts'
     | 'needsFlush'
   >;
-  readonly mesh: Mesh;
-  readonly room: Room;
+  readonly peerPool: PeerPool;
+  readonly room: DiskPressure;
 }

@@ -11,14 +11,14 @@ import type { Counts } from './context.js';
 import { Controls } from './membership/controls.js';
 import type { Driver } from './driver.js';
 import type { Environment } from './environment.js';
-import { Errands, type Errand } from './membership/admin-requests.js';
+import { AdminRequests, type AdminRequest } from './membership/admin-requests.js';
 import { figuresOf, problemOf, type ReplicaFigures } from './figures.js';
 import { Lifecycle } from './lifecycle.js';
 import { DEFAULT_TUNING, type ReplicaOptions, type Tuning } from './options.js';
-import { Switchboard } from '../transport/transport.js';
-import { Reads } from './session/read-index-queue.js';
+import { Transport } from '../transport/transport.js';
+import { ReadIndexQueue } from './session/read-index-queue.js';
 import type { Replicated, ReplicaEvents } from './replicated.js';
-import { Submissions } from './session/pending-proposals.js';
+import { PendingProposals } from './session/pending-proposals.js';
 
 export interface Replica<Result, M extends Machine<Result>> extends Replicated<Result, M> {
   /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */
@@ -49,10 +49,10 @@ export class LiveReplica<Result, M extends Machine<Result>>
   readonly tuning: Tuning;
   readonly logger: Logger;
   readonly featureLevelMax: number;
-  readonly switchboard: Switchboard;
-  readonly submissions: Submissions<Result>;
-  readonly reads: Reads;
-  readonly errands = new Errands();
+  readonly transport: Transport;
+  readonly proposals: PendingProposals<Result>;
+  readonly reads: ReadIndexQueue;
+  readonly adminRequests = new AdminRequests();
   readonly time: ClusterTime;
   readonly cluster: ClusterControl = new Controls(this);
   readonly counts: Counts = {
@@ -81,12 +81,12 @@ export class LiveReplica<Result, M extends Machine<Result>>
     this.tuning = { ...DEFAULT_TUNING, ...options.tuning };
     this.logger = options.logger;
     this.featureLevelMax = options.featureLevel ?? FEATURE_LEVEL;
-    this.submissions = new Submissions(this.tuning, environment.random);
-    this.reads = new Reads(environment.random);
+    this.proposals = new PendingProposals(this.tuning, environment.random);
+    this.reads = new ReadIndexQueue(environment.random);
     this.time = new ClusterTime(environment.clock);
-    this.switchboard = new Switchboard(environment.network, {
+    this.transport = new Transport(environment.network, {
       describe: () => this.#lifecycle.describe(),
-      onCall: (channel, caller) => this.#lifecycle.onCall(channel, caller),
+      onCall: (peerLink, caller) => this.#lifecycle.onCall(peerLink, caller),
     });
     this.#lifecycle = new Lifecycle(this, options.loadMachine);
   }
@@ -100,7 +100,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   get session(): number {
-    return this.submissions.session;
+    return this.proposals.session;
   }
 
   get isLeader(): boolean {
@@ -108,7 +108,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   get spaceLow(): boolean {
-    return this.driver?.gossip.spaceLow ?? false;
+    return this.driver?.peerStatuses.spaceLow ?? false;
   }
 
   get pinned(): Pinned | undefined {
@@ -116,7 +116,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   get congested(): boolean {
-    return this.submissions.congested;
+    return this.proposals.congested;
   }
 
   get featureLevel(): number {
@@ -153,7 +153,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   submit(command: Buffer): Promise<Result> {
     if (this.#stopped || this.driver?.room.paused) return Promise.reject(this.#unavailable());
     this.driver?.wake();
-    return this.submissions.submit(command);
+    return this.proposals.submit(command);
   }
 
   readBarrier(): Promise<void> {
@@ -172,11 +172,11 @@ export class LiveReplica<Result, M extends Machine<Result>>
 
   async handOver(): Promise<void> {
     this.retiring = true;
-    this.driver?.gossip.tellAll();
+    this.driver?.peerStatuses.tellAll();
     if (!this.driver?.raft.leadership) return;
     const done = (): boolean => {
       const { driver } = this;
-      if (driver?.raft.leadership) return driver.gossip.successor === undefined;
+      if (driver?.raft.leadership) return driver.peerStatuses.successor === undefined;
       return driver?.raft.leader !== '';
     };
     await this.#attempt({ goal: 'another node to lead', done });
@@ -185,7 +185,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   async close(): Promise<void> {
     this.closing = true;
     await this.handOver();
-    const done = (): boolean => this.submissions.idle;
+    const done = (): boolean => this.proposals.idle;
     await this.#attempt({ goal: 'commands to be applied', done });
     const request = { endSession: this.session };
     await this.#attempt({ goal: 'the session to end', request, done: () => this.session === 0 });
@@ -193,12 +193,12 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   changed(): void {
-    const { driver, submissions } = this;
+    const { driver, proposals } = this;
     const seen = this.#seen;
-    if (!this.errands.idle) this.errands.check();
-    if (driver?.gossip.removed && this.session !== 0) submissions.reset('The node was removed');
-    if (seen.resets !== submissions.resets) {
-      seen.resets = submissions.resets;
+    if (!this.adminRequests.idle) this.adminRequests.check();
+    if (driver?.peerStatuses.removed && this.session !== 0) proposals.reset('The node was removed');
+    if (seen.resets !== proposals.resets) {
+      seen.resets = proposals.resets;
       if (!this.closing) this.emit('reset');
     }
     const levelRose = this.featureLevel > this.#seenLevel;
@@ -219,7 +219,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   reset(reason: string): void {
-    this.submissions.reset(reason);
+    this.proposals.reset(reason);
     // Damage can come to light in the middle of the broker's own work.
     queueMicrotask(() => this.changed());
   }
@@ -242,12 +242,12 @@ export class LiveReplica<Result, M extends Machine<Result>>
 
   #tick(elapsedMs: number): void {
     const problem = (): string => this.problem;
-    this.switchboard.tick(elapsedMs);
+    this.transport.tick(elapsedMs);
     this.#lifecycle.tick(elapsedMs);
     const { raft, stalled = false } = this.driver ?? {};
-    this.submissions.tick(elapsedMs, { hasLeader: !!raft?.leader, stalled }, problem);
+    this.proposals.tick(elapsedMs, { hasLeader: !!raft?.leader, stalled }, problem);
     this.reads.tick(elapsedMs, this.tuning.leaderWaitMs, problem);
-    this.errands.tick(elapsedMs);
+    this.adminRequests.tick(elapsedMs);
     this.changed();
     if (this.#problem.text !== this.problem) this.#problem = { text: this.problem, ageMs: 0 };
     const { text, ageMs } = this.#problem;
@@ -257,28 +257,30 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   /** A courtesy on the way out: it is not worth a long wait, nor any without a quorum. */
-  async #attempt(errand: Omit<Errand, 'timeoutMs'>): Promise<void> {
+  async #attempt(adminRequest: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
     const hopeless = (): boolean => {
-      if (!this.driver || this.driver.gossip.removed) return true;
-      const { raft, mesh } = this.driver;
-      const reached = raft.voters.filter((id) => id === raft.id || mesh.isLinked(id));
+      if (!this.driver || this.driver.peerStatuses.removed) return true;
+      const { raft, peerPool } = this.driver;
+      const reached = raft.voters.filter((id) => id === raft.id || peerPool.isLinked(id));
       return reached.length < majorityOf(raft.voters.length);
     };
-    const done = (): boolean => errand.done() || hopeless();
+    const done = (): boolean => adminRequest.done() || hopeless();
     this.driver?.wake();
-    await this.errands
-      .run({ ...errand, done, timeoutMs: 2 * this.tuning.electionMs })
-      .catch(() => this.logger.warn(`Stopping without waiting for ${errand.goal}`));
+    await this.adminRequests
+      .run({ ...adminRequest, done, timeoutMs: 2 * this.tuning.electionMs })
+      .catch(() => this.logger.warn(`Stopping without waiting for ${adminRequest.goal}`));
   }
 
   #stop(): Promise<void> {
     if (this.#stopped) return this.#stopped;
     this.#stopTicking();
     this.#stopped = this.#lifecycle.close();
-    this.switchboard.close();
-    this.submissions.reset('The node has stopped');
+    this.transport.close();
+    this.proposals.reset('The node has stopped');
     this.reads.fail(stoppedError());
-    this.errands.fail(new WherryError('UNKNOWN', 'The node stopped before it saw the outcome'));
+    this.adminRequests.fail(
+      new WherryError('UNKNOWN', 'The node stopped before it saw the outcome'),
+    );
     return this.#stopped;
   }
 }

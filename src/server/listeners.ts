@@ -7,7 +7,7 @@ import type { SecretFiles } from './secret-files.js';
 import { withTls } from '../net/tls/acceptor.js';
 import { flagOf, type Settings } from './settings.js';
 import { LOOPBACK } from '../net/loopback.js';
-import type { Sockets } from '../net/limits/connection-limiter.js';
+import type { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 
 const KEEPALIVE_MS = 30_000;
 const BACKLOG = 4096;
@@ -20,9 +20,14 @@ export class Listeners {
   readonly #logger: Logger;
   readonly #tls: SecretFiles['tls'];
   readonly #servers: Server[] = [];
-  readonly #sockets: Sockets;
+  readonly #sockets: ConnectionLimiter;
 
-  constructor(settings: Settings, tls: SecretFiles['tls'], sockets: Sockets, logger: Logger) {
+  constructor(
+    settings: Settings,
+    tls: SecretFiles['tls'],
+    sockets: ConnectionLimiter,
+    logger: Logger,
+  ) {
     this.#sockets = sockets;
     this.#tls = tls;
     this.#settings = settings;

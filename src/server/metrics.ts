@@ -6,7 +6,7 @@ import type { ReplicaFigures, ReplicaObservers } from '../replica/index.js';
 import { expiryOf } from '../net/tls/certificates.js';
 import type { SecretFiles } from './secret-files.js';
 import type { Settings } from './settings.js';
-import type { Sockets } from '../net/limits/connection-limiter.js';
+import type { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { renderSubscriptions, type SubscriptionSource } from './subscription-metrics.js';
 import { VERSION } from './version.js';
 
@@ -27,7 +27,7 @@ export interface MetricSources {
 export interface AccessSources {
   readonly secrets: SecretFiles;
   readonly gateway: Pick<AccessGateway, 'refusals' | 'tenants' | 'refused'>;
-  readonly sockets: Sockets;
+  readonly sockets: ConnectionLimiter;
 }
 
 const ROLES = ['leader', 'follower', 'candidate', 'learner', 'joining'] as const;
@@ -89,7 +89,7 @@ export class Metrics {
       yield* renderSubscriptions(this.#sources.broker, this.#sources.replica.now());
   }
 
-  #addShares({ tenants, refused }: AccessSources['gateway'], sockets: Sockets): void {
+  #addShares({ tenants, refused }: AccessSources['gateway'], sockets: ConnectionLimiter): void {
     const add = (name: string, help: string, read: () => Reading): void =>
       this.#add(`wherry_${name}`, help, read);
     add('connections', 'Connections to the client ports.', () => sockets.size);

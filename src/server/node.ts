@@ -3,8 +3,8 @@ import type { Logger } from 'pino';
 import { AccessGateway } from '../access/index.js';
 import { BrokerNode } from '../broker/index.js';
 import { DOOR_MIGRATIONS } from '../doors/format-1/index.js';
-import { Intake } from '../net/limits/inbound-budget.js';
-import { Outflow } from '../net/limits/outbound-budget.js';
+import { InboundBudget } from '../net/limits/inbound-budget.js';
+import { OutboundBudget } from '../net/limits/outbound-budget.js';
 import type { Broker } from '../model/broker.js';
 import type { PushFormat } from '../model/push.js';
 import type { SchemaCheck } from '../model/schema-check.js';
@@ -24,7 +24,7 @@ import { checkExposure, hasPeerLink } from './exposure.js';
 import { OriginPolicy } from '../net/http/origins.js';
 import { openSecretFiles, type SecretFiles } from './secret-files.js';
 import { type Settings, tuningOf } from './settings.js';
-import { Sockets } from '../net/limits/connection-limiter.js';
+import { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { VERSION } from './version.js';
 
 export interface NodeHooks {
@@ -66,21 +66,26 @@ async function openParts(
   const { logger } = hooks;
   const secrets = await openSecretFiles(settings, logger);
   onStop(() => secrets.close());
-  const [intake, outflow] = [new Intake(), new Outflow(settings.unsentBytes)];
+  const [inbound, outbound] = [new InboundBudget(), new OutboundBudget(settings.unsentBytes)];
   const origins = new OriginPolicy(settings);
   const file = await readStartupFile(settings);
   const metrics = new Metrics();
   const bounds = connectionBounds(descriptorLimit());
-  const sockets = new Sockets(bounds.clients);
+  const sockets = new ConnectionLimiter(bounds.clients);
   let readiness: ReadinessFor = (): Readiness => notReady(name, 'it is starting');
 
   // First, so that probes are answered while a large data directory loads.
-  const monitorPort = new Listeners(settings, secrets.tls, new Sockets(bounds.probes), logger);
+  const monitorPort = new Listeners(
+    settings,
+    secrets.tls,
+    new ConnectionLimiter(bounds.probes),
+    logger,
+  );
   onStop(() => monitorPort.close());
   const monitor = new HttpServer(
     [new Monitor(metrics, (use) => readiness(use), secrets, logger)],
     origins,
-    { intake, outflow, logger },
+    { inbound, outbound, logger },
   );
   await monitorPort.listen('metrics', (socket) => monitor.accept(socket));
 
@@ -98,7 +103,7 @@ async function openParts(
     logger,
     pushFormat,
     refusesLoopback: !isLoopback(host),
-    pace: outflow,
+    pace: outbound,
     migrations: DOOR_MIGRATIONS,
     loadSchemaCheck: () => loadSchemaCheck(gateway.system),
   });
@@ -108,12 +113,12 @@ async function openParts(
   const gateway: AccessGateway = new AccessGateway({
     broker,
     logger,
-    commons: { sockets, intake, waitingPulls: settings.waitingPulls },
+    commons: { sockets, inbound, waitingPulls: settings.waitingPulls },
     adminTokens: secrets.adminTokens?.value,
   });
   if (secrets.adminTokens)
     secrets.adminTokens.onChange = (tokens) => gateway.setAdminTokens(tokens);
-  const context = { gateway, system: gateway.system, intake, outflow, logger, version: VERSION };
+  const context = { gateway, system: gateway.system, inbound, outbound, logger, version: VERSION };
   doors = await openDoors(settings.doors, context);
   const clientPorts = new Listeners(settings, secrets.tls, sockets, logger);
   onStop(() => clientPorts.close());

@@ -1,7 +1,7 @@
 import protobuf from 'protobufjs/minimal.js';
 import { Binding, Namespace, Snapshot, Subscription, Topic } from '#gen/api';
 import { Carry } from '#gen/carry';
-import * as state from '#gen/state';
+import * as proto from '#gen/state';
 import { carry } from './carry/carry.js';
 import { putDocument } from './catalog/documents.js';
 import { migrate } from './format-1/migrate.js';
@@ -28,7 +28,7 @@ import {
 } from './operations/topics.js';
 import { write } from './operations/write.js';
 import type { Unfinished } from './waitlist/waitlist.js';
-import type { Origin, World } from './state.js';
+import type { Origin, State } from './state.js';
 
 /**
  * A command is: any payload, its body, and a trailer of body length, connection and operation code.
@@ -45,9 +45,9 @@ interface Codec<Body> {
 interface Operation<Body, Result> {
   readonly code: number;
   readonly type: Codec<Body>;
-  run(world: World, body: Body, origin: Origin): Result;
+  run(state: State, body: Body, origin: Origin): Result;
   /** Who pays for it. Undefined for the leader's own commands, which never wait. */
-  namespaceOf(body: Body, world: World): string | undefined;
+  namespaceOf(body: Body, state: State): string | undefined;
   /** What is kept in memory must not be a view of the whole entry. */
   readonly keepsBytes: boolean;
 }
@@ -55,63 +55,63 @@ interface Operation<Body, Result> {
 function operation<Body, Result>(
   code: number,
   type: Codec<Body>,
-  run: (world: World, body: NoInfer<Body>, origin: Origin) => Result,
-  namespaceOf: (body: NoInfer<Body>, world: World) => string | undefined,
+  run: (state: State, body: NoInfer<Body>, origin: Origin) => Result,
+  namespaceOf: (body: NoInfer<Body>, state: State) => string | undefined,
   keepsBytes = true,
 ): Operation<Body, Result> {
   return { code, type, run, namespaceOf, keepsBytes };
 }
 
-function advance(world: World, { queues }: state.Advance): void {
-  world.meter.forgiveStep();
+function advance(state: State, { queues }: proto.Advance): void {
+  state.meter.forgiveStep();
   for (const id of queues) {
-    const queue = world.queues.get(id);
-    if (queue) world.schedule(queue);
+    const queue = state.queues.get(id);
+    if (queue) state.schedule(queue);
   }
-  world.memos.sweep(world.now);
+  state.memos.sweep(state.now);
 }
 
-type Named = Pick<state.Name, 'namespace'>;
+type Named = Pick<proto.Name, 'namespace'>;
 const own = ({ namespace }: Named): string => namespace;
-const ofName = ({ name }: state.Delete): string => name!.namespace;
+const ofName = ({ name }: proto.Delete): string => name!.namespace;
 const ofSubscription = (body: { subscription: Named | null }): string =>
   body.subscription!.namespace;
-const ofQueue = ({ queue }: { queue: number }, world: World): string =>
-  world.queues.get(queue)?.row.namespace ?? '';
-const ofWrite = ({ batches, settlements }: state.Write): string =>
+const ofQueue = ({ queue }: { queue: number }, state: State): string =>
+  state.queues.get(queue)?.row.namespace ?? '';
+const ofWrite = ({ batches, settlements }: proto.Write): string =>
   (batches[0]?.destination ?? settlements[0]?.subscription)?.namespace ?? '';
 const ofLeader = (): undefined => undefined;
 
 /** The codes are stored in the log. */
 const OPERATIONS = {
-  write: operation(1, state.Write, write, ofWrite, false),
-  settle: operation(2, state.Settlement, settle, ofSubscription, false),
-  take: operation(3, state.Take, take, ofSubscription, false),
-  attach: operation(4, state.Attach, attach, ofSubscription),
-  adjust: operation(5, state.Adjust, adjust, ofQueue),
-  detach: operation(6, state.Detach, detach, ofQueue),
-  disconnect: operation(7, state.Disconnect, disconnect, () => ''),
-  advance: operation(8, state.Advance, advance, ofLeader, false),
+  write: operation(1, proto.Write, write, ofWrite, false),
+  settle: operation(2, proto.Settlement, settle, ofSubscription, false),
+  take: operation(3, proto.Take, take, ofSubscription, false),
+  attach: operation(4, proto.Attach, attach, ofSubscription),
+  adjust: operation(5, proto.Adjust, adjust, ofQueue),
+  detach: operation(6, proto.Detach, detach, ofQueue),
+  disconnect: operation(7, proto.Disconnect, disconnect, () => ''),
+  advance: operation(8, proto.Advance, advance, ofLeader, false),
   createTopic: operation(9, Topic, createTopic, own),
   updateTopic: operation(10, Topic, updateTopic, own),
-  deleteTopic: operation(11, state.Delete, deleteTopic, ofName),
-  createSubscription: operation(12, state.CreateSubscription, createSubscription, ofSubscription),
+  deleteTopic: operation(11, proto.Delete, deleteTopic, ofName),
+  createSubscription: operation(12, proto.CreateSubscription, createSubscription, ofSubscription),
   updateSubscription: operation(13, Subscription, updateSubscription, own),
-  deleteSubscription: operation(14, state.Delete, deleteSubscription, ofName),
+  deleteSubscription: operation(14, proto.Delete, deleteSubscription, ofName),
   bind: operation(15, Binding, bind, own),
   unbind: operation(16, Binding, unbind, own),
-  purge: operation(17, state.Purge, purge, ofSubscription),
-  seek: operation(18, state.Seek, seek, ofSubscription),
-  startRedrive: operation(19, state.StartRedrive, startRedrive, ofSubscription),
-  cancelRedrive: operation(20, state.CancelRedrive, cancelRedrive, own),
+  purge: operation(17, proto.Purge, purge, ofSubscription),
+  seek: operation(18, proto.Seek, seek, ofSubscription),
+  startRedrive: operation(19, proto.StartRedrive, startRedrive, ofSubscription),
+  cancelRedrive: operation(20, proto.CancelRedrive, cancelRedrive, own),
   createSnapshot: operation(21, Snapshot, createSnapshot, own),
   updateSnapshot: operation(22, Snapshot, updateSnapshot, own),
-  deleteSnapshot: operation(23, state.Name, deleteSnapshot, own),
+  deleteSnapshot: operation(23, proto.Name, deleteSnapshot, own),
   setQuota: operation(24, Namespace, setQuota, () => ''),
-  putDocument: operation(25, state.Document, putDocument, own),
+  putDocument: operation(25, proto.Document, putDocument, own),
   // From level 2.
-  rebind: operation(26, state.Rebind, rebind, ({ binding }) => binding!.namespace),
-  migrate: operation(27, state.Migrate, migrate, ofLeader),
+  rebind: operation(26, proto.Rebind, rebind, ({ binding }) => binding!.namespace),
+  migrate: operation(27, proto.Migrate, migrate, ofLeader),
   carry: operation(40, Carry, carry, ofLeader, false),
 };
 
@@ -133,12 +133,12 @@ export function encodeCommand<Name extends CommandName>(
   body: BodyOf<Name>,
   connection = 0,
   writer: protobuf.Writer = protobuf.Writer.create(),
-  authority?: state.Authority,
+  authority?: proto.Authority,
 ): Buffer {
   const { code, type }: Operation<unknown, unknown> = OPERATIONS[name];
   const start = writer.pos;
   const end = type.encode(body, writer).pos;
-  if (authority) state.Authority.encode(authority, writer).fixed32(writer.pos - end);
+  if (authority) proto.Authority.encode(authority, writer).fixed32(writer.pos - end);
   const bytes = writer
     .fixed32(end - start)
     .fixed32(connection)
@@ -150,7 +150,7 @@ export function encodeCommand<Name extends CommandName>(
 /** A command from the log, decoded. */
 export class Command {
   readonly connection: number;
-  readonly authority: state.Authority | undefined;
+  readonly authority: proto.Authority | undefined;
   readonly bodyBytes: number;
   private readonly operation: Operation<unknown, unknown>;
   private readonly body: unknown;
@@ -167,26 +167,26 @@ export class Command {
     if (code & AUTHORIZED) {
       const length = bytes.readUInt32LE(end - 4);
       end -= 4 + length;
-      this.authority = state.Authority.decode(bytes.subarray(end, end + length));
+      this.authority = proto.Authority.decode(bytes.subarray(end, end + length));
     }
     const body = bytes.subarray(end - this.bodyBytes, end);
     this.body = chosen.type.decode(chosen.keepsBytes ? new Uint8Array(body) : body);
   }
 
-  get write(): state.Write | undefined {
-    return this.body instanceof state.Write ? this.body : undefined;
+  get write(): proto.Write | undefined {
+    return this.body instanceof proto.Write ? this.body : undefined;
   }
 
-  namespaceIn(world: World): string | undefined {
-    return this.operation.namespaceOf(this.body, world);
+  namespaceIn(state: State): string | undefined {
+    return this.operation.namespaceOf(this.body, state);
   }
 
-  run(world: World, origin: Origin): unknown {
-    return this.operation.run(world, this.body, origin);
+  run(state: State, origin: Origin): unknown {
+    return this.operation.run(state, this.body, origin);
   }
 }
 
 /** Undefined for any other command. */
-export function decodeWrite(command: Buffer): state.Write | undefined {
+export function decodeWrite(command: Buffer): proto.Write | undefined {
   return new Command(command).write;
 }

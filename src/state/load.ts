@@ -16,16 +16,16 @@ import { Queue } from './queue/queue.js';
 import type { Codec } from './row-cache.js';
 import { ROW } from './row-keys.js';
 import type { MachineTuning } from './tuning.js';
-import { World } from './state.js';
+import { State } from './state.js';
 
 /** Builds the state of the last checkpoint from its rows. */
-export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promise<World> {
+export async function loadState(host: MachineHost, tuning: MachineTuning): Promise<State> {
   const savedMeta = host.rows.get(ROW.meta);
   const meta = savedMeta
     ? Meta.decode(savedMeta)
     : new Meta({ memoJournal: new JournalRow(), idJournal: new JournalRow() });
-  const world = new World(host, meta, tuning);
-  const { catalog, queues } = world;
+  const state = new State(host, meta, tuning);
+  const { catalog, queues } = state;
 
   /** In order of id, which is the order of creation: maps must iterate as on a node that never stopped. */
   async function all<Row>(prefix: string, codec: Pick<Codec<Row>, 'decode'>): Promise<Row[]> {
@@ -44,10 +44,10 @@ export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promi
     catalog.space(key.slice(0, key.indexOf('/'))).documentBytes += key.length + bytes.length;
   }
   for (const row of await all(ROW.queue, QueueRow))
-    queues.set(row.id, new Queue(world.pager, world.pools, row));
+    queues.set(row.id, new Queue(state.pager, state.pools, row));
   for (const row of await all(ROW.topic, TopicRow)) {
     const topic = catalog.addTopic(row);
-    if (row.history !== 0) openHistory(world, topic);
+    if (row.history !== 0) openHistory(state, topic);
   }
   for (const settings of await all(ROW.subscription, Subscription)) {
     const queue = queues.get(settings.stamp!.id)!;
@@ -57,12 +57,12 @@ export async function loadWorld(host: MachineHost, tuning: MachineTuning): Promi
     space.subscriptions.set(settings.name, queue);
     if (queue.row.creator !== '') catalog.created.add(queue.row.creator, 1);
   }
-  for (const row of await all(ROW.snapshot, SnapshotRow)) openSnapshot(world, row);
+  for (const row of await all(ROW.snapshot, SnapshotRow)) openSnapshot(state, row);
   const dead = new Set(meta.deadBindings);
   for (const { id, binding } of await all(ROW.binding, BindingRow))
     if (!dead.has(id)) catalog.addLink(id, binding!);
-  for (const [tenant, row] of world.waitlist.load(host.rows)) world.fanOuts.load(tenant, row);
-  await world.memos.load();
-  await world.pager.keys.load();
-  return world;
+  for (const [tenant, row] of state.waitlist.load(host.rows)) state.fanOuts.load(tenant, row);
+  await state.memos.load();
+  await state.pager.keys.load();
+  return state;
 }

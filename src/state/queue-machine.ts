@@ -1,11 +1,11 @@
-import { loadWorld } from './load.js';
+import { loadState } from './load.js';
 import type { EntryStamp, Machine, MachineHost } from './machine.js';
 import { endSession, needsTidying, renumber, startSession, tidy } from './operations/sessions.js';
 import { shareFreedCredit } from './queue/dispatch.js';
 import { upkeep } from './queue/upkeep.js';
 import { DEFAULT_MACHINE_TUNING, type MachineTuning } from './tuning.js';
 import { applyCommand, takeTurns } from './waitlist/turns.js';
-import type { World } from './state.js';
+import type { State } from './state.js';
 
 const CHANGED_ROWS_MAX = 12_000;
 
@@ -14,64 +14,64 @@ const CHANGED_ROWS_MAX = 12_000;
  * one that has to wait for its turn returns a `Postponed`.
  */
 export class QueueMachine implements Machine<unknown> {
-  constructor(readonly world: World) {}
+  constructor(readonly state: State) {}
 
   get needsFlush(): boolean {
-    const { pager, memos, catalog, changes } = this.world;
+    const { pager, memos, catalog, changes } = this.state;
     return changes + pager.changes + memos.changes + catalog.changeWeight > CHANGED_ROWS_MAX;
   }
 
   beginEntry({ index, term, time, featureLevel }: EntryStamp): void {
-    const { world } = this;
-    if (featureLevel > 1 && world.isLevel1) world.enterLevel(featureLevel);
-    world.index = index;
-    world.term = term;
-    world.now = time;
-    world.paidEntry = 0;
-    world.meter.beginEntry(time);
+    const { state } = this;
+    if (featureLevel > 1 && state.isLevel1) state.enterLevel(featureLevel);
+    state.index = index;
+    state.term = term;
+    state.now = time;
+    state.paidEntry = 0;
+    state.meter.beginEntry(time);
   }
 
   apply(command: Buffer, offset: number, session: number): unknown {
-    return applyCommand(this.world, command, offset, session);
+    return applyCommand(this.state, command, offset, session);
   }
 
   startSession(session: number, node: string, continues: boolean): void {
-    startSession(this.world, session, node, continues);
+    startSession(this.state, session, node, continues);
   }
 
   endSession(session: number): void {
-    endSession(this.world, session);
+    endSession(this.state, session);
   }
 
   renumber(): void {
-    renumber(this.world);
+    renumber(this.state);
   }
 
   finishEntry(): void {
-    const { world } = this;
-    const { touched, pager, observer } = world;
-    takeTurns(world);
-    if (needsTidying(world)) tidy(world);
+    const { state } = this;
+    const { touched, pager, observer } = state;
+    takeTurns(state);
+    if (needsTidying(state)) tidy(state);
     // Upkeep can touch more queues, or the same ones again. Only work paid from the budget does.
     for (const queue of touched) {
       queue.touched = false;
-      if (!world.queues.has(queue.id)) continue;
-      upkeep(world, queue);
-      shareFreedCredit(world);
+      if (!state.queues.has(queue.id)) continue;
+      upkeep(state, queue);
+      shareFreedCredit(state);
       queue.recount();
       observer?.queueChanged(queue);
       pager.trim();
     }
-    world.touched = [];
-    world.fanOuts.finishEntry();
-    world.waitlist.forgetIdle();
-    world.meter.finishEntry();
+    state.touched = [];
+    state.fanOuts.finishEntry();
+    state.waitlist.forgetIdle();
+    state.meter.finishEntry();
     pager.settlePins();
     observer?.entryApplied();
   }
 
   flush(): void {
-    this.world.flush();
+    this.state.flush();
   }
 }
 
@@ -79,5 +79,5 @@ export async function loadQueueMachine(
   host: MachineHost,
   given: Partial<MachineTuning> = {},
 ): Promise<QueueMachine> {
-  return new QueueMachine(await loadWorld(host, { ...DEFAULT_MACHINE_TUNING, ...given }));
+  return new QueueMachine(await loadState(host, { ...DEFAULT_MACHINE_TUNING, ...given }));
 }

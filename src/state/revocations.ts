@@ -1,12 +1,12 @@
 import { type Authority, Revocation } from '#gen/state';
 import { WherryError } from '../model/errors.js';
-import type { World } from './state.js';
+import type { State } from './state.js';
 
 const SUBJECTS_KEPT = 1000;
 
-export function revoke(world: World, subjects: string[]): void {
-  const { meta } = world;
-  meta.revocations.push(new Revocation({ id: world.newId(), subjects }));
+export function revoke(state: State, subjects: string[]): void {
+  const { meta } = state;
+  meta.revocations.push(new Revocation({ id: state.newId(), subjects }));
   let count = meta.revocations.reduce((sum, each) => sum + each.subjects.length, 0);
   while (count > SUBJECTS_KEPT) {
     const oldest = meta.revocations.shift()!;
@@ -16,7 +16,7 @@ export function revoke(world: World, subjects: string[]): void {
 }
 
 /** A node checks rights against its own copy, which may be behind. So apply has the last word. */
-export function checkAuthority({ meta }: World, { checkedId, subjects }: Authority): void {
+export function checkAuthority({ meta }: State, { checkedId, subjects }: Authority): void {
   let revoked = checkedId < meta.revocationFloor;
   for (let at = meta.revocations.length - 1; !revoked && at >= 0; at--) {
     const revocation = meta.revocations[at]!;

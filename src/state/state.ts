@@ -13,11 +13,11 @@ import type { Ref } from '../model/names.js';
 import { Pager } from './backlog/pager.js';
 import type { Arrival, Slot } from './backlog/slot.js';
 import { Catalog } from './catalog/catalog.js';
-import type { Space } from './catalog/namespace-state.js';
+import type { NamespaceState } from './catalog/namespace-state.js';
 import type { TopicNode } from './catalog/topic-node.js';
 import { EntryBudget } from './format-1/entry-budget.js';
 import type { MachineHost } from './machine.js';
-import { Memos } from './memos/memo-table.js';
+import { MemoTable } from './memos/memo-table.js';
 import { AccountMeter, COST, type Meter, type Work } from './meter.js';
 import { problem } from './problems.js';
 import { CreditPools } from './queue/credit-pools.js';
@@ -29,7 +29,7 @@ import { FanOuts } from './waitlist/fan-outs.js';
 import { Waitlist } from './waitlist/waitlist.js';
 
 /** Messages leased together. */
-export interface Grant {
+export interface LeaseBatch {
   readonly queue: Queue;
   readonly lease: number;
   readonly slots: readonly Slot[];
@@ -37,7 +37,7 @@ export interface Grant {
 
 /** Told of what apply does, on every replica. It must not call back into the machine. */
 export interface Observer {
-  granted(consumer: ConsumerRow, grant: Grant): void;
+  granted(consumer: ConsumerRow, grant: LeaseBatch): void;
   /** The state machine, not its own node, has ended a consumer. */
   consumerEnded(consumer: ConsumerRow, reason: WherryError): void;
   /** A lease of its has run out, and it gets no more until it is adjusted. */
@@ -62,10 +62,10 @@ export interface Origin {
 }
 
 /** The whole replicated state, and the entry being applied to it. */
-export class World {
+export class State {
   readonly catalog: Catalog;
   readonly pager: Pager;
-  readonly memos: Memos;
+  readonly memos: MemoTable;
   readonly pools = new CreditPools();
   readonly waitlist: Waitlist;
   readonly fanOuts = new FanOuts(this);
@@ -91,7 +91,7 @@ export class World {
   ) {
     this.catalog = new Catalog(host.rows);
     this.pager = new Pager(host.rows, tuning.cacheSlots);
-    this.memos = new Memos(host.rows, meta, tuning.indexedIds);
+    this.memos = new MemoTable(host.rows, meta, tuning.indexedIds);
     this.waitlist = new Waitlist(this.pager);
     this.meter = new EntryBudget(tuning.stepBudget);
     if (!this.isLevel1) this.enterLevel(meta.featureLevel);
@@ -120,7 +120,7 @@ export class World {
   }
 
   /** All that counts against its quota. */
-  usedBytes({ name, messageBytes, settingsBytes, documentBytes }: Space): number {
+  usedBytes({ name, messageBytes, settingsBytes, documentBytes }: NamespaceState): number {
     if (this.isLevel1) return messageBytes;
     return messageBytes + settingsBytes + documentBytes + this.memos.idBytes.of(name);
   }

@@ -3,7 +3,7 @@ import { Manifest } from '#gen/storage';
 import type { Disk, WithRoom } from './disk/disk.js';
 import { DamageError } from './disk/errors.js';
 import { frame, unframe } from './disk/frame.js';
-import type { Fuse } from './disk/fail-stop.js';
+import type { FailStop } from './disk/fail-stop.js';
 
 export const FORMAT = 1;
 export const MANIFEST = 'manifest';
@@ -58,10 +58,16 @@ export class ManifestFile {
   #last: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
 
-  constructor(state: Manifest, disk: Disk, directory: string, fuse: Fuse, withRoom: WithRoom) {
+  constructor(
+    state: Manifest,
+    disk: Disk,
+    directory: string,
+    failStop: FailStop,
+    withRoom: WithRoom,
+  ) {
     this.state = state;
     this.#write = () =>
-      fuse.guard(() => withRoom(() => replaceManifest(disk, directory, encodeManifest(state))));
+      failStop.guard(() => withRoom(() => replaceManifest(disk, directory, encodeManifest(state))));
   }
 
   update(changes: Partial<Manifest>): Promise<void> {

@@ -10,13 +10,13 @@ import { Backfill } from './snapshot/backfill.js';
 import { backupOf } from './snapshot/backup.js';
 import { removeSetAside, rowsPath } from './directory.js';
 import { install } from './snapshot/install.js';
-import { Mender } from './segment-repair.js';
+import { SegmentRepair } from './segment-repair.js';
 import type { StorageOptions } from './options.js';
 import type { Parts } from './parts.js';
 import { Reclaimer } from './reclaimer.js';
 import { Scrubber } from './scrubber.js';
-import { SnapshotReceiver, type StagedSnapshot } from './snapshot/writer.js';
-import { SnapshotSender } from './snapshot/reader.js';
+import { SnapshotWriter, type StagedSnapshot } from './snapshot/writer.js';
+import { SnapshotReader } from './snapshot/reader.js';
 import type {
   Checkpoint,
   FetchEntries,
@@ -47,7 +47,7 @@ export class NodeStorage implements Storage {
   readonly #log: Log;
   readonly #reclaimer: Reclaimer;
   readonly #scrubber: Scrubber;
-  readonly #mender: Mender;
+  readonly #segmentRepair: SegmentRepair;
   /** Neither of these rejects: their failures have gone to `onFailure`. */
   #saves = Promise.resolve();
   /** Upkeep and mending both swap segments, so they take turns. */
@@ -56,7 +56,7 @@ export class NodeStorage implements Storage {
   #backfill: Backfill | undefined;
   /** Where `intactEntries` last met damage. */
   #blocked: { first: number; segment: Segment } | undefined;
-  #receiver: SnapshotReceiver | undefined;
+  #receiver: SnapshotWriter | undefined;
   #lastRowsId: number;
   #installing = false;
   #closing: Promise<void> | undefined;
@@ -70,12 +70,12 @@ export class NodeStorage implements Storage {
     this.checkpointBytesMax = parts.disk.space(parts.directory).totalBytes / CHECKPOINTS_PER_DISK;
     this.#parts = parts;
     this.#closeParts = closeParts;
-    this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.fuse, {
+    this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.failStop, {
       onSynced: () => options.onSynced?.(),
       isPinned: (index) => parts.store.pinnedSizes()(index) > 0,
     });
     this.#reclaimer = new Reclaimer(parts);
-    this.#mender = new Mender(parts, this.#reclaimer, {
+    this.#segmentRepair = new SegmentRepair(parts, this.#reclaimer, {
       seal: () => this.#log.seal(),
       savesDone: () => this.#saves,
       stopped: () => this.#interrupted,
@@ -110,7 +110,7 @@ export class NodeStorage implements Storage {
 
   async markRebuilt(): Promise<void> {
     await this.#parts.manifest.update({ damage: null });
-    await this.#parts.fuse.guard(() => removeSetAside(this.#parts));
+    await this.#parts.failStop.guard(() => removeSetAside(this.#parts));
   }
 
   /** Lets a directory that was opened for a restore be served. */
@@ -130,8 +130,8 @@ export class NodeStorage implements Storage {
     return this.#parts.manifest.update({ trimmed: false });
   }
 
-  get floor(): Position {
-    return this.#parts.chain.floor;
+  get compacted(): Position {
+    return this.#parts.chain.compacted;
   }
 
   get lastIndex(): number {
@@ -201,27 +201,27 @@ export class NodeStorage implements Storage {
   }
 
   checkpoint({ index, term }: Position): { digest: number; durable: Promise<void> } {
-    const { store, fuse } = this.#parts;
+    const { store, failStop } = this.#parts;
     assert(this.termAt(index) === term, 'a checkpoint must be at an entry of the log');
     const save = store.cut(index, term, (pinned) => this.#log.sizeOf(pinned));
-    const durable = this.#saves.then(() => fuse.guard(() => this.#save(save)));
-    this.#saves = durable.then(() => fuse.guard(() => this.#reclaimer.free())).catch(ignore);
+    const durable = this.#saves.then(() => failStop.guard(() => this.#save(save)));
+    this.#saves = durable.then(() => failStop.guard(() => this.#reclaimer.free())).catch(ignore);
     return { digest: save.checkpoint.digest, durable };
   }
 
   openSnapshot(): OutgoingSnapshot {
-    this.#parts.fuse.check();
+    this.#parts.failStop.check();
     assert(!this.incomplete && !this.#installing, 'the node is catching up');
     try {
-      return new SnapshotSender(this.#parts, this.#reclaimer.senders);
+      return new SnapshotReader(this.#parts, this.#reclaimer.senders);
     } catch (error) {
-      throw this.#parts.fuse.blow(error);
+      throw this.#parts.failStop.trip(error);
     }
   }
 
   async receiveSnapshot(): Promise<IncomingSnapshot> {
     const earlier = this.#receiver;
-    const receiver = new SnapshotReceiver(this.#parts, ++this.#lastRowsId, (staged) =>
+    const receiver = new SnapshotWriter(this.#parts, ++this.#lastRowsId, (staged) =>
       this.#install(staged),
     );
     this.#receiver = receiver;
@@ -250,7 +250,7 @@ export class NodeStorage implements Storage {
   }
 
   mend(fetch: FetchEntries): Promise<void> {
-    return this.#inTurn(() => this.#mender.mendAll(fetch));
+    return this.#inTurn(() => this.#segmentRepair.mendAll(fetch));
   }
 
   copyOf(index: number): Entry | 'freed' | 'lost' {
@@ -258,8 +258,8 @@ export class NodeStorage implements Storage {
     if (this.#interrupted) return 'lost';
     if (index > this.lastIndex) return 'freed';
     const isPinned = store.pinnedSizes()(index) > 0;
-    if (index <= chain.floor.index && !isPinned) return 'freed';
-    if (index <= chain.floor.index && !segmentHolding(chain.segments, index)) return 'lost';
+    if (index <= chain.compacted.index && !isPinned) return 'freed';
+    if (index <= chain.compacted.index && !segmentHolding(chain.segments, index)) return 'lost';
     try {
       return this.#log.entryAt(index);
     } catch (error) {
@@ -297,7 +297,7 @@ export class NodeStorage implements Storage {
 
   /** Reads back all that is stored. Rejects with the first damage. */
   verify(): Promise<void> {
-    return this.#parts.fuse.guard(() => this.#scrubber.step(Infinity));
+    return this.#parts.failStop.guard(() => this.#scrubber.step(Infinity));
   }
 
   figures(): StorageFigures {
@@ -310,8 +310,8 @@ export class NodeStorage implements Storage {
       scrubbedBytes: this.#scrubber.checkedBytes,
       syncs: this.#log.syncs,
       damagedSegments: this.#parts.chain.files.damaged.size,
-      segmentsMended: this.#mender.segmentsMended,
-      entriesRepaired: this.#mender.entriesFetched,
+      segmentsMended: this.#segmentRepair.segmentsMended,
+      entriesRepaired: this.#segmentRepair.entriesFetched,
       missingBytes: this.#parts.missing.bytes,
     };
   }
@@ -321,12 +321,12 @@ export class NodeStorage implements Storage {
   }
 
   get #interrupted(): boolean {
-    return this.#installing || this.#closing !== undefined || this.#parts.fuse.blown;
+    return this.#installing || this.#closing !== undefined || this.#parts.failStop.blown;
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {
     const done = this.#upkeep.then(async () => {
-      if (!this.#interrupted) await this.#parts.fuse.guard(work);
+      if (!this.#interrupted) await this.#parts.failStop.guard(work);
     });
     this.#upkeep = done.catch(ignore);
     return done;
@@ -337,7 +337,7 @@ export class NodeStorage implements Storage {
     try {
       this.#parts.reserve.check();
     } catch (error) {
-      this.#parts.fuse.blow(error);
+      this.#parts.failStop.trip(error);
     }
   }
 
@@ -397,7 +397,7 @@ export class NodeStorage implements Storage {
     try {
       await install(this.#parts, this.#log, staged);
     } catch (error) {
-      throw this.#parts.fuse.blow(error);
+      throw this.#parts.failStop.trip(error);
     } finally {
       this.#installing = false;
     }
@@ -412,13 +412,13 @@ export class NodeStorage implements Storage {
   }
 
   async #close(): Promise<void> {
-    const { manifest, fuse } = this.#parts;
+    const { manifest, failStop } = this.#parts;
     await this.#receiver?.abort();
     await this.#quiesce();
     for (const sender of this.#reclaimer.senders) sender.close();
     await this.#log.stop().catch(ignore);
     await manifest.idle();
-    fuse.disconnect();
+    failStop.disconnect();
     await manifest.idle();
     await this.#closeParts();
   }

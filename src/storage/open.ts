@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { CheckpointRecord, Manifest, Phase } from '#gen/storage';
 import { DamageError } from './disk/errors.js';
-import { Fuse } from './disk/fail-stop.js';
+import { FailStop } from './disk/fail-stop.js';
 import { SegmentChain } from './log/segment-chain.js';
 import { SegmentFiles } from './log/segment-files.js';
 import { Fingerprints } from './rows/fingerprints.js';
@@ -33,9 +33,9 @@ export async function openStorage(
     for (const close of closers.splice(0).reverse()) await close();
   };
   let opened = false;
-  const fuse = new Fuse((error) => opened && options.onFailure(error));
+  const failStop = new FailStop((error) => opened && options.onFailure(error));
   try {
-    const parts = await openParts(options, purpose, fuse, closers);
+    const parts = await openParts(options, purpose, failStop, closers);
     await recover(parts, options);
     opened = true;
     return new NodeStorage(parts, options, closeAll);
@@ -48,7 +48,7 @@ export async function openStorage(
 async function openParts(
   options: StorageOptions,
   purpose: Purpose,
-  fuse: Fuse,
+  failStop: FailStop,
   closers: (() => unknown)[],
 ): Promise<Parts> {
   const { disk, directory, random, onDamage } = options;
@@ -67,7 +67,7 @@ async function openParts(
 
   const { withRoom } = reserve;
   const state = await loadManifest(options, purpose);
-  const manifest = new ManifestFile(state, disk, directory, fuse, withRoom);
+  const manifest = new ManifestFile(state, disk, directory, failStop, withRoom);
   const { segmentBytes } = tuning;
   const data = join(directory, DATA);
   const files = new SegmentFiles({
@@ -76,7 +76,7 @@ async function openParts(
     segmentBytes,
     random,
     withRoom,
-    fuse,
+    failStop,
     onDamage,
   });
   closers.push(() => files.close());
@@ -90,14 +90,14 @@ async function openParts(
   closers.push(() => scratch.close());
   await disk.remove(join(data, SCRATCH));
   const fingerprints = new Fingerprints(scratch, FINGERPRINT_CACHES * tuning.cacheBytes, random);
-  const store = new RowStore(database, fingerprints, fuse);
+  const store = new RowStore(database, fingerprints, failStop);
   closers.push(() => store.database.close());
   const chain = new SegmentChain(files, state.log!, (log) =>
     manifest.update({ log, savedIndex: store.saved.index }),
   );
   closers.push(() => chain.writer.close());
   const { missing } = new Holdings([]);
-  return { disk, directory, tuning, fuse, reserve, manifest, store, chain, copied, missing };
+  return { disk, directory, tuning, failStop, reserve, manifest, store, chain, copied, missing };
 }
 
 function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {

@@ -1,4 +1,4 @@
-import type { Fuse } from './disk/fail-stop.js';
+import type { FailStop } from './disk/fail-stop.js';
 import type { SegmentChain } from './log/segment-chain.js';
 import type { RowStore } from './rows/row-store.js';
 import type { Place } from './directory.js';
@@ -10,7 +10,7 @@ import type { Reserve } from './reserve.js';
 /** The pieces of an open data directory. */
 export interface Parts extends Place {
   readonly tuning: StorageTuning;
-  readonly fuse: Fuse;
+  readonly failStop: FailStop;
   readonly reserve: Reserve;
   readonly manifest: ManifestFile;
   readonly store: RowStore;

@@ -4,7 +4,7 @@ import { SegmentCopier } from './log/segment-copier.js';
 import type { Segment } from './log/segment.js';
 import { IndexSet, type LiveChange } from './rows/ref-counts.js';
 import type { Parts } from './parts.js';
-import type { SnapshotSender } from './snapshot/reader.js';
+import type { SnapshotReader } from './snapshot/reader.js';
 
 /** This many small neighbours are merged even if little in them is dead. */
 const MERGE_COUNT = 4;
@@ -26,7 +26,7 @@ export class Reclaimer {
   freed = 0;
   rewritten = 0;
   /** Open snapshots, each of which keeps the log after it. */
-  readonly senders = new Set<SnapshotSender>();
+  readonly senders = new Set<SnapshotReader>();
   readonly #parts: Parts;
   #sparseBefore = new Set<Segment>();
   #round = 0;
@@ -69,7 +69,7 @@ export class Reclaimer {
   /** Gives up the trail as far as the end of this segment. False if that is not the floor's to pass. */
   async sinkThrough(segment: Segment): Promise<boolean> {
     const { chain, store } = this.#parts;
-    if (segment.first <= chain.floor.index || segment.last > store.saved.index) return false;
+    if (segment.first <= chain.compacted.index || segment.last > store.saved.index) return false;
     for (const sender of this.senders) if (sender.index < segment.last) sender.close();
     await this.#freeThrough(segment);
     return true;
@@ -101,13 +101,13 @@ export class Reclaimer {
 
   async #freeThrough(last: Segment | undefined): Promise<void> {
     const { chain } = this.#parts;
-    const floor = last ? endOf(last) : chain.floor;
+    const compacted = last ? endOf(last) : chain.compacted;
     const dead = chain.segments.filter(
-      (segment) => segment.first <= floor.index && segment.liveBytes === 0,
+      (segment) => segment.first <= compacted.index && segment.liveBytes === 0,
     );
     if (!last && dead.length === 0) return;
     this.freed += dead.length;
-    await chain.reclaim(floor, dead, []);
+    await chain.reclaim(compacted, dead, []);
   }
 
   /**
@@ -119,7 +119,7 @@ export class Reclaimer {
     const { trailBytes, segmentBytes } = tuning;
     const candidates = chain.segments.filter(
       ({ first, last, unsealedSlots }) =>
-        first > chain.floor.index && last <= store.saved.index && !unsealedSlots,
+        first > chain.compacted.index && last <= store.saved.index && !unsealedSlots,
     );
     const dead = deadBytes(candidates);
     // Once settled, the trail is to cover all else that is dead too.
@@ -148,7 +148,7 @@ export class Reclaimer {
     const sparse = new Set<Segment>();
     let live = 0;
     for (const segment of chain.segments) {
-      if (segment.first > chain.floor.index) break;
+      if (segment.first > chain.compacted.index) break;
       const share = segment.liveBytes / Math.max(segment.bytes, tuning.segmentBytes / 4);
       if (share < SPARSE.soon) sparse.add(segment);
       const due = share < this.#shareToKeep(segment) && !chain.files.damaged.has(segment);
@@ -174,7 +174,7 @@ export class Reclaimer {
   }
 
   async #rewrite(candidates: Segment[], savesDone: () => Promise<void>): Promise<void> {
-    const { chain, store, tuning, fuse } = this.#parts;
+    const { chain, store, tuning, failStop } = this.#parts;
     const group = this.#stillInLog(candidates);
     const release = chain.files.hold(group);
     const copier = new SegmentCopier(chain.files);
@@ -191,7 +191,7 @@ export class Reclaimer {
       copies = await copier.finish();
       await savesDone();
     } catch (error) {
-      if (!isDiskFull(error)) fuse.blow(error);
+      if (!isDiskFull(error)) failStop.trip(error);
       return await copier.discard();
     } finally {
       this.#changesDuringRewrite = undefined;
@@ -209,7 +209,7 @@ export class Reclaimer {
       return;
     }
     this.rewritten += group.length;
-    await chain.reclaim(chain.floor, this.#stillInLog(group), copies);
+    await chain.reclaim(chain.compacted, this.#stillInLog(group), copies);
   }
 
   #stillInLog(segments: Segment[]): Segment[] {

@@ -9,7 +9,7 @@ import type { Parts } from './parts.js';
 import type { Reclaimer } from './reclaimer.js';
 import type { FetchEntries } from './storage.js';
 
-export interface MenderHost {
+export interface SegmentRepairHost {
   /** Ends the segment that is being written. */
   seal(): Promise<void>;
   /** Resolves once all checkpoints so far are on disk and counted. */
@@ -21,16 +21,16 @@ export interface MenderHost {
  * Swaps a damaged segment for a copy, made of its intact records and of entries from elsewhere. A new
  * file also does away with a bad table, a bad sector, and a file that is cut short or missing.
  */
-export class Mender {
+export class SegmentRepair {
   entriesFetched = 0;
   segmentsMended = 0;
   readonly #parts: Parts;
   readonly #reclaimer: Reclaimer;
-  readonly #host: MenderHost;
+  readonly #host: SegmentRepairHost;
   /** What the last try could not get. Until that changes, the file is not worth reading again. */
   readonly #lacking = new WeakMap<Segment, number>();
 
-  constructor(parts: Parts, reclaimer: Reclaimer, host: MenderHost) {
+  constructor(parts: Parts, reclaimer: Reclaimer, host: SegmentRepairHost) {
     this.#parts = parts;
     this.#reclaimer = reclaimer;
     this.#host = host;
@@ -61,7 +61,7 @@ export class Mender {
     await this.#host.savesDone();
     if (segment.retired || segment.last !== last) return chain.files.retire(copies);
     for (const copy of copies) copy.liveBytes = segment.liveBytes;
-    await chain.reclaim(chain.floor, [segment], copies);
+    await chain.reclaim(chain.compacted, [segment], copies);
     this.entriesFetched += wanted.filter((index) => found.has(index)).length;
     this.segmentsMended++;
   }
@@ -78,7 +78,7 @@ export class Mender {
       if (segment.retired || this.#host.stopped()) return false;
       const sizeOf = store.pinnedSizes();
       const isNeeded = (index: number): boolean =>
-        index <= segment.last && (index > chain.floor.index || sizeOf(index) > 0);
+        index <= segment.last && (index > chain.compacted.index || sizeOf(index) > 0);
       wanted = wanted.filter((index) => !found.has(index) && isNeeded(index));
       if (wanted.length === 0) return true;
       const entries = await fetch(wanted.map((index): Position => segment.positionOf(index)));
@@ -94,7 +94,7 @@ export class Mender {
 
   #needed({ first, last }: Segment): number[] {
     const { chain, store } = this.#parts;
-    if (first <= chain.floor.index) return pinnedBetween(store, first, last);
+    if (first <= chain.compacted.index) return pinnedBetween(store, first, last);
     return Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
   }
 

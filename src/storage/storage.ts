@@ -116,11 +116,11 @@ export interface Storage {
   clearTrimmed(): Promise<void>;
 
   /** Every entry after this one is in the log. It is never past `saved`. Storage moves it. */
-  readonly floor: Position;
+  readonly compacted: Position;
   readonly lastIndex: number;
   /** The log as it now stands is durable up to here. `truncateAfter` lowers it at once. */
   readonly syncedIndex: number;
-  /** Defined from `floor.index` to `lastIndex`. */
+  /** Defined from `compacted.index` to `lastIndex`. */
   termAt(index: number): number | undefined;
   /** Entries from `first` (above the floor) to at most `last`: at least one, then up to `maxBytes`. */
   entries(first: number, last: number, maxBytes: number): Entry[];

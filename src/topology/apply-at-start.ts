@@ -4,9 +4,9 @@ import type { Broker } from '../model/broker.js';
 import { hasCode, messageOf } from '../model/errors.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
 import { brokerCatalog } from './broker-catalog.js';
-import type { Manifest } from './topology.js';
+import type { Topology } from './topology.js';
 import { planChanges, runChanges } from './plan.js';
-import { readManifest } from './read-topology.js';
+import { readTopology } from './read-topology.js';
 
 const RETRY_MS = 250;
 
@@ -18,21 +18,21 @@ export class StartupFile {
 
   private constructor(
     private readonly path: string,
-    private readonly manifest: Manifest,
+    private readonly topology: Topology,
   ) {}
 
   /** A file that cannot be read stops the node before it joins anything. */
   static async read(path: string): Promise<StartupFile> {
-    return new StartupFile(path, await readManifest(path, DEFAULT_NAMESPACE));
+    return new StartupFile(path, await readTopology(path, DEFAULT_NAMESPACE));
   }
 
   /** Waits for a leader. A file that the cluster refuses is logged, and must not take the node down. */
   async apply(broker: Broker, logger: Logger): Promise<void> {
     const file = this.path;
-    for (const note of this.manifest.notes) logger.warn({ file }, note);
+    for (const note of this.topology.notes) logger.warn({ file }, note);
     while (!this.#stopped.signal.aborted) {
       try {
-        const changes = await planChanges(this.manifest, (name) => brokerCatalog(broker, name));
+        const changes = await planChanges(this.topology, (name) => brokerCatalog(broker, name));
         await runChanges(changes, ({ action, namespace, name }) => {
           logger.debug({ namespace, resource: name }, action);
         });

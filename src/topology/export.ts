@@ -7,7 +7,7 @@ import { looksLikeFormat1 } from './format-1.js';
 import { isTemporary, markedAsAmqp } from './topology.js';
 import { bindingIdentity } from './plan.js';
 
-/** What `readManifest` would read back as the client's namespace now is, with no defaults. */
+/** What `readTopology` would read back as the client's namespace now is, with no defaults. */
 export async function exportNamespace(client: Client): Promise<object> {
   const topics = new Map((await client.listTopics()).map(({ name, settings }) => [name, settings]));
   const all = await client.listSubscriptions();

@@ -19,7 +19,7 @@ import {
   type Declared,
   ignoresKeys,
   type Listed,
-  type Manifest,
+  type Topology,
   markedAsAmqp,
   STAGES,
 } from './topology.js';
@@ -30,15 +30,15 @@ const PARALLEL_CHANGES = 100;
 
 /** The creations and updates that make a cluster match a file. A problem that can be seen throws. */
 export async function planChanges(
-  manifest: Manifest,
+  topology: Topology,
   catalogOf: (namespace: string) => Catalog,
 ): Promise<Change[]> {
   const changes: Change[][] = [];
-  for (const [namespace, declared] of manifest.namespaces) {
+  for (const [namespace, declared] of topology.namespaces) {
     const planner = new Planner(namespace, declared, catalogOf(namespace));
     changes.push(await planner.plan());
   }
-  changes.push(await planUsers(manifest.users, catalogOf(DEFAULT_NAMESPACE).users));
+  changes.push(await planUsers(topology.users, catalogOf(DEFAULT_NAMESPACE).users));
   return inOrder(changes.flat());
 }
 

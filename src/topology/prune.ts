@@ -1,6 +1,6 @@
 import type { Client } from '../client/types/client.js';
 import { WherryError } from '../model/errors.js';
-import { type Change, type Declared, isTemporary, type Manifest } from './topology.js';
+import { type Change, type Declared, isTemporary, type Topology } from './topology.js';
 import { bindingIdentity, bindingLabel } from './plan.js';
 
 /**
@@ -8,12 +8,12 @@ import { bindingIdentity, bindingLabel } from './plan.js';
  * a subscription that holds messages stops the whole plan.
  */
 export async function planPruning(
-  manifest: Manifest,
+  topology: Topology,
   client: Client,
   force: boolean,
 ): Promise<Change[]> {
   const changes: Change[][] = [];
-  for (const [namespace, declared] of manifest.namespaces) {
+  for (const [namespace, declared] of topology.namespaces) {
     // A namespace that is only the far end of a binding is not the file's to prune.
     if (declared.topics.size + declared.subscriptions.size === 0) continue;
     changes.push(await pruneNamespace(namespace, declared, client.inNamespace(namespace), force));

@@ -13,7 +13,7 @@ import { readTextFile } from '../input/text-file.js';
 import { parseYaml, type YamlValue } from '../input/yaml-file.js';
 import { SUBSCRIPTION_FIELDS, TOPIC_FIELDS } from './fields.js';
 import { liftSubscription, liftTopic } from './format-1.js';
-import { Manifest, markedAsAmqp } from './topology.js';
+import { Topology, markedAsAmqp } from './topology.js';
 import {
   BINDING_KEYS,
   type Given,
@@ -45,11 +45,11 @@ const SUBSCRIPTION_KEYS = [
 ];
 
 /** Reads our YAML, or RabbitMQ's export of definitions. `namespace` is for what names none. */
-export async function readManifest(path: string, namespace: string): Promise<Manifest> {
+export async function readTopology(path: string, namespace: string): Promise<Topology> {
   const text = await readTextFile(path);
   const json = asJson(path, text);
   if (isRabbitDefinitions(json)) return fromRabbit(json, namespace);
-  const manifest = new Manifest();
+  const topology = new Topology();
   for (const document of parseYaml(path, text)) {
     // JSON has no way to write several documents but a list.
     const parts = document.kind === 'map' ? [document] : document.items();
@@ -57,14 +57,14 @@ export async function readManifest(path: string, namespace: string): Promise<Man
       const given = part.fields(DOCUMENT_KEYS);
       // A document of users alone must not have --prune empty its namespace.
       const { users, namespace: own, ...rest } = given;
-      if (!users || Object.keys(rest).length > 0) readDocument(manifest, part, namespace);
-      for (const [name, at] of resources('user', users, manifest.users))
-        manifest.users.set(name, await readUser(at, own?.text() ?? namespace, path));
+      if (!users || Object.keys(rest).length > 0) readDocument(topology, part, namespace);
+      for (const [name, at] of resources('user', users, topology.users))
+        topology.users.set(name, await readUser(at, own?.text() ?? namespace, path));
     }
   }
-  if (manifest.namespaces.size + manifest.users.size === 0)
+  if (topology.namespaces.size + topology.users.size === 0)
     throw new WherryError('INVALID', `${path} is empty.`);
-  return manifest;
+  return topology;
 }
 
 /** Text that is not JSON is YAML, unless it is RabbitMQ's. */
@@ -81,28 +81,28 @@ function asJson(path: string, text: string): unknown {
   }
 }
 
-function fromRabbit(document: unknown, namespace: string): Manifest {
+function fromRabbit(document: unknown, namespace: string): Topology {
   const { topics, subscriptions, bindings, notes } = fromRabbitDefinitions(document, namespace);
-  const manifest = new Manifest();
+  const topology = new Topology();
   for (const each of topics)
-    manifest.in(each.namespace).topics.set(each.name, topicSettingsOf(each));
+    topology.in(each.namespace).topics.set(each.name, topicSettingsOf(each));
   for (const each of subscriptions) {
-    manifest.in(each.namespace).subscriptions.set(each.name, subscriptionSettingsOf(each));
+    topology.in(each.namespace).subscriptions.set(each.name, subscriptionSettingsOf(each));
   }
   for (const each of bindings) {
-    const declared = manifest.in(each.namespace);
+    const declared = topology.in(each.namespace);
     const binding = bindingSettingsOf(each, each.namespace);
     declared.bindings.push(markedAsAmqp(binding, declared.topics.get(each.topic)));
   }
-  for (const note of notes) manifest.notes.push(note);
-  return manifest;
+  for (const note of notes) topology.notes.push(note);
+  return topology;
 }
 
-function readDocument(manifest: Manifest, document: YamlValue, fallback: string): void {
+function readDocument(topology: Topology, document: YamlValue, fallback: string): void {
   const given = document.fields(DOCUMENT_KEYS, ['topics', 'subscriptions', 'bindings']);
   const namespace = given.namespace?.text() ?? fallback;
   given.namespace?.parse(checkNamespace);
-  const declared = manifest.in(namespace);
+  const declared = topology.in(namespace);
   if (given.quota) declared.quota = given.quota.parse(byteSize);
   if (given.limits) declared.limits = readLimits(given.limits);
 
@@ -112,7 +112,7 @@ function readDocument(manifest: Manifest, document: YamlValue, fallback: string)
       throw at.error('a binding needs either a subscription or a targetTopic.');
     }
     if (binding.targetNamespace === from) delete binding.targetNamespace;
-    manifest.in(from).bindings.push(binding);
+    topology.in(from).bindings.push(binding);
   };
 
   for (const [name, at] of resources('topic', given.topics, declared.topics)) {

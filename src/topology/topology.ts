@@ -22,7 +22,7 @@ export interface Declared {
   readonly bindings: BindingSettings[];
 }
 
-export class Manifest {
+export class Topology {
   readonly namespaces = new Map<string, Declared>();
   readonly users = new Map<string, DeclaredUser>();
   /** What the file held that was not carried over. */

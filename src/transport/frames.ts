@@ -58,7 +58,7 @@ function decodeMessage(raft: RaftFrame, payload: Buffer): Message {
     return { index: index + 1 + position, term: entryTerm, data };
   });
   if (offset !== payload.length) throw new Error('the entries do not fill the frame');
-  const { rejected, forced, doubtful, eager } = raft;
+  const { rejected, forced, logTruncated, eager } = raft;
   const fields = {
     index,
     logTerm,
@@ -67,7 +67,7 @@ function decodeMessage(raft: RaftFrame, payload: Buffer): Message {
     round,
     rejected,
     forced,
-    doubtful,
+    logTruncated,
     eager,
     entries,
   };

@@ -10,7 +10,7 @@ const PING_MS = 500;
 const SILENCE_MS = 3000;
 
 /** A connection that starts with a hello, checks each frame, and closes when it falls silent. */
-export class Channel {
+export class PeerLink {
   onHello: (hello: Hello) => void = () => {};
   onFrame: (received: Received) => void = () => {};
   /** Called once, whoever closes it. */

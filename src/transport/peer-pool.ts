@@ -1,9 +1,9 @@
 import { Lane, type Hello, type Member } from '#gen/peer';
 import type { Peer } from './network.js';
-import type { Channel } from './peer-link.js';
+import type { PeerLink } from './peer-link.js';
 import type { Received } from './frames.js';
 import { CloseReason } from './network.js';
-import type { Switchboard } from './transport.js';
+import type { Transport } from './transport.js';
 
 interface Identity {
   readonly clusterId: string;
@@ -13,7 +13,7 @@ interface Identity {
 
 export type MeshLane = Lane.LANE_CONTROL | Lane.LANE_BULK;
 
-export interface MeshHost {
+export interface PeerPoolHost {
   onFrame(from: string, received: Received): void;
   onOpen(id: string, lane: MeshLane): void;
   onClose(id: string, lane: MeshLane, reason: string): void;
@@ -23,8 +23,8 @@ export interface MeshHost {
   onUnreachable(member: Member, reason: string): void;
 }
 
-interface Link {
-  readonly channel: Channel;
+interface PeerLinks {
+  readonly peerLink: PeerLink;
   readonly peer: Hello;
   readonly dialler: string;
 }
@@ -39,18 +39,18 @@ const HANG_UPS: readonly string[] = [CloseReason.ended, CloseReason.reset, Close
  * Keeps two channels open to every other member, so that heartbeats and votes never wait behind
  * entries. Either end may dial, so it is enough that one knows the other's address.
  */
-export class Mesh {
+export class PeerPool {
   /** Members whose host closed the link and then refused a call, as it does once a process has died. */
   readonly gone = new Set<string>();
   readonly #identity: Identity;
   readonly #seeds: readonly Peer[];
-  readonly #switchboard: Switchboard;
-  readonly #host: MeshHost;
+  readonly #transport: Transport;
+  readonly #host: PeerPoolHost;
   readonly #links = {
-    [Lane.LANE_CONTROL]: new Map<string, Link>(),
-    [Lane.LANE_BULK]: new Map<string, Link>(),
+    [Lane.LANE_CONTROL]: new Map<string, PeerLinks>(),
+    [Lane.LANE_BULK]: new Map<string, PeerLinks>(),
   };
-  readonly #dialling = new Map<string, Channel>();
+  readonly #dialling = new Map<string, PeerLink>();
   /** Members that have moved since they joined. */
   readonly #announced = new Map<string, string>();
   readonly #failures = new WeakMap<Member, string>();
@@ -58,10 +58,10 @@ export class Mesh {
   readonly #suspects = new Map<string, number>();
   #sinceDialMs = Infinity;
 
-  constructor(identity: Identity, seeds: readonly Peer[], board: Switchboard, host: MeshHost) {
+  constructor(identity: Identity, seeds: readonly Peer[], board: Transport, host: PeerPoolHost) {
     this.#identity = identity;
     this.#seeds = seeds;
-    this.#switchboard = board;
+    this.#transport = board;
     this.#host = host;
   }
 
@@ -82,7 +82,7 @@ export class Mesh {
 
   /** Drops the frame if there is no channel. `onOpen` is the cue to send again. */
   send(to: string, lane: MeshLane, parts: readonly Buffer[]): void {
-    this.#links[lane].get(to)?.channel.send(parts);
+    this.#links[lane].get(to)?.peerLink.send(parts);
   }
 
   tick(elapsedMs: number, members: readonly Member[]): void {
@@ -103,25 +103,25 @@ export class Mesh {
     }
   }
 
-  accept(channel: Channel, peer: Hello, lane: MeshLane, dialler = peer.memberId): void {
+  accept(peerLink: PeerLink, peer: Hello, lane: MeshLane, dialler = peer.memberId): void {
     const id = peer.memberId;
     const links = this.#links[lane];
     const existing = links.get(id);
     // When both dial at once, both keep the channel that the lower id dialled.
-    if (existing?.peer.run === peer.run && existing.dialler < dialler) return channel.close();
-    links.set(id, { channel, peer, dialler });
-    existing?.channel.close();
+    if (existing?.peer.run === peer.run && existing.dialler < dialler) return peerLink.close();
+    links.set(id, { peerLink, peer, dialler });
+    existing?.peerLink.close();
     this.gone.delete(id);
     this.#suspects.delete(id);
     if (peer.peerAddress) this.#announced.set(id, peer.peerAddress);
-    channel.onFrame = (received) => this.#host.onFrame(id, received);
-    channel.onClose = (reason) => {
-      if (links.get(id)?.channel !== channel) return;
+    peerLink.onFrame = (received) => this.#host.onFrame(id, received);
+    peerLink.onClose = (reason) => {
+      if (links.get(id)?.peerLink !== peerLink) return;
       links.delete(id);
       this.#sinceDialMs = Infinity;
       if (lane === Lane.LANE_CONTROL && HANG_UPS.includes(reason)) this.#suspects.set(id, 0);
       // Entries still on their way from a dead leader would make it seem alive.
-      if (lane === Lane.LANE_CONTROL) this.#links[Lane.LANE_BULK].get(id)?.channel.close(reason);
+      if (lane === Lane.LANE_CONTROL) this.#links[Lane.LANE_BULK].get(id)?.peerLink.close(reason);
       this.#host.onClose(id, lane, reason);
     };
     this.#host.onOpen(id, lane);
@@ -130,11 +130,11 @@ export class Mesh {
   close(): void {
     const dialling = [...this.#dialling.values()];
     this.#dialling.clear();
-    for (const channel of dialling) channel.close();
+    for (const peerLink of dialling) peerLink.close();
     for (const lane of LANES) {
       const links = [...this.#links[lane].values()];
       this.#links[lane].clear();
-      for (const { channel } of links) channel.close();
+      for (const { peerLink } of links) peerLink.close();
     }
   }
 
@@ -142,9 +142,9 @@ export class Mesh {
     const key = `${member.id}/${lane}`;
     if (this.#dialling.has(key)) return;
     const { clusterId, memberId } = this.#identity;
-    const channel = this.#switchboard.dial(this.addressOf(member), lane, member.id);
-    this.#dialling.set(key, channel);
-    channel.onClose = (reason) => {
+    const peerLink = this.#transport.dial(this.addressOf(member), lane, member.id);
+    this.#dialling.set(key, peerLink);
+    peerLink.onClose = (reason) => {
       if (!this.#dialling.delete(key) || lane !== Lane.LANE_CONTROL) return;
       if (this.#failures.get(member) !== reason) this.#host.onUnreachable(member, reason);
       this.#failures.set(member, reason);
@@ -152,12 +152,12 @@ export class Mesh {
       this.gone.add(member.id);
       this.#host.onGone();
     };
-    channel.onHello = (peer) => {
-      if (peer.clusterId !== clusterId) return channel.close('it is not in this cluster');
-      if (peer.memberId !== member.id) return channel.close('another member answers there');
-      if (!peer.run) return channel.close('it is starting or catching up');
+    peerLink.onHello = (peer) => {
+      if (peer.clusterId !== clusterId) return peerLink.close('it is not in this cluster');
+      if (peer.memberId !== member.id) return peerLink.close('another member answers there');
+      if (!peer.run) return peerLink.close('it is starting or catching up');
       this.#dialling.delete(key);
-      this.accept(channel, peer, lane, memberId);
+      this.accept(peerLink, peer, lane, memberId);
     };
   }
 }

@@ -1,85 +1,85 @@
 import { Hello, Lane } from '#gen/peer';
-import { Channel, PROTOCOL } from './peer-link.js';
+import { PeerLink, PROTOCOL } from './peer-link.js';
 import { encodeFrame } from './frames.js';
 import type { Connection, Network } from './network.js';
 
 const STRANGERS_MAX = 24;
 
-export interface SwitchboardHost {
+export interface TransportHost {
   /** Who this node is just now. */
   describe(): Hello.$Properties;
   /** The caller has had our hello. Take the channel over, or close it. */
-  onCall(channel: Channel, caller: Hello): void;
+  onCall(peerLink: PeerLink, caller: Hello): void;
 }
 
 /** Opens and answers channels. It outlasts a node's files, and so its identities. */
-export class Switchboard {
+export class Transport {
   readonly #network: Network;
-  readonly #host: SwitchboardHost;
-  readonly #channels = new Set<Channel>();
+  readonly #host: TransportHost;
+  readonly #peerLinks = new Set<PeerLink>();
   /** Callers that have yet to say hello, oldest first. */
-  readonly #strangers = new Set<Channel>();
+  readonly #strangers = new Set<PeerLink>();
   #listener: { close(): void } | undefined;
 
-  constructor(network: Network, host: SwitchboardHost) {
+  constructor(network: Network, host: TransportHost) {
     this.#network = network;
     this.#host = host;
   }
 
   async listen(): Promise<void> {
     this.#listener = await this.#network.listen((connection) => {
-      const channel = this.#adopt(connection);
-      if (!this.#listener) return channel.close();
-      const [oldest] = this.#strangers.add(channel);
+      const peerLink = this.#adopt(connection);
+      if (!this.#listener) return peerLink.close();
+      const [oldest] = this.#strangers.add(peerLink);
       if (this.#strangers.size > STRANGERS_MAX) oldest?.close();
-      channel.onClose = () => this.#strangers.delete(channel);
-      channel.onHello = (caller) => {
-        this.#strangers.delete(channel);
-        this.#greet(channel, caller.lane, caller.memberId);
-        this.#host.onCall(channel, caller);
+      peerLink.onClose = () => this.#strangers.delete(peerLink);
+      peerLink.onHello = (caller) => {
+        this.#strangers.delete(peerLink);
+        this.#greet(peerLink, caller.lane, caller.memberId);
+        this.#host.onCall(peerLink, caller);
       };
     });
   }
 
-  dial(address: string, lane: Lane, to = ''): Channel {
-    const channel = this.#adopt(this.#network.dial(address));
-    this.#greet(channel, lane, to);
-    return channel;
+  dial(address: string, lane: Lane, to = ''): PeerLink {
+    const peerLink = this.#adopt(this.#network.dial(address));
+    this.#greet(peerLink, lane, to);
+    return peerLink;
   }
 
   /** Who is at an address, or why there was no answer. */
   probe(address: string): Promise<Hello | string> {
     return new Promise((resolve) => {
-      const channel = this.dial(address, Lane.LANE_PROBE);
-      channel.onClose = resolve;
-      channel.onHello = (hello) => {
+      const peerLink = this.dial(address, Lane.LANE_PROBE);
+      peerLink.onClose = resolve;
+      peerLink.onHello = (hello) => {
         resolve(hello);
-        channel.close();
+        peerLink.close();
       };
     });
   }
 
   tick(elapsedMs: number): void {
-    for (const channel of this.#channels) {
-      if (channel.closed) this.#channels.delete(channel);
-      else channel.tick(elapsedMs);
+    for (const peerLink of this.#peerLinks) {
+      if (peerLink.closed) this.#peerLinks.delete(peerLink);
+      else peerLink.tick(elapsedMs);
     }
   }
 
   close(): void {
     this.#listener?.close();
     this.#listener = undefined;
-    for (const channel of this.#channels) channel.close();
+    for (const peerLink of this.#peerLinks) peerLink.close();
   }
 
-  #adopt(connection: Connection): Channel {
-    const channel = new Channel(connection);
-    this.#channels.add(channel);
-    return channel;
+  #adopt(connection: Connection): PeerLink {
+    const peerLink = new PeerLink(connection);
+    this.#peerLinks.add(peerLink);
+    return peerLink;
   }
 
-  #greet(channel: Channel, lane: Lane, to: string): void {
+  #greet(peerLink: PeerLink, lane: Lane, to: string): void {
     const hello = new Hello({ ...this.#host.describe(), protocol: PROTOCOL, lane, to });
-    channel.send(encodeFrame({ hello }));
+    peerLink.send(encodeFrame({ hello }));
   }
 }

@@ -4,8 +4,8 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CredentialKind } from '#gen/api';
 import { Secrets } from '../../src/access/secrets.js';
-import { Intake } from '../../src/net/limits/inbound-budget.js';
-import { Outflow } from '../../src/net/limits/outbound-budget.js';
+import { InboundBudget } from '../../src/net/limits/inbound-budget.js';
+import { OutboundBudget } from '../../src/net/limits/outbound-budget.js';
 import { LIMITS } from '../../src/model/limits.js';
 import { HttpServer } from '../../src/net/http/server.js';
 import { OriginPolicy } from '../../src/net/http/origins.js';
@@ -47,22 +47,22 @@ test('guesses from one address neither refuse nor hold up the same user from ano
 test('deliveries wait at the bound on output, and only clients that have stalled are cut off', async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const outflow = new Outflow(1000, () => Date.now());
+  const outbound = new OutboundBudget(1000, () => Date.now());
   const events: string[] = [];
-  const hold = (name: string, bytes: number) => outflow.open(() => events.push(name)).set(bytes);
+  const hold = (name: string, bytes: number) => outbound.open(() => events.push(name)).set(bytes);
   hold('small', 50);
   hold('large', 600);
   await vi.advanceTimersByTimeAsync(2 * LIMITS.stalledMs);
-  outflow.admit(400);
-  expect([events, outflow.room]).toEqual([[], 16 * 1024]);
-  outflow.whenRoom(() => events.push('room'));
+  outbound.admit(400);
+  expect([events, outbound.room]).toEqual([[], 16 * 1024]);
+  outbound.whenRoom(() => events.push('room'));
   hold('busy', 400);
   await vi.advanceTimersByTimeAsync(LIMITS.stalledMs / 2);
-  expect([events, outflow.room]).toEqual([['large', 'room'], Infinity]);
+  expect([events, outbound.room]).toEqual([['large', 'room'], Infinity]);
 });
 
 test('pipelined requests are let go when their connection closes', async () => {
-  const context = { intake: new Intake(), outflow: new Outflow(), logger: pino() };
+  const context = { inbound: new InboundBudget(), outbound: new OutboundBudget(), logger: pino() };
   const origins = new OriginPolicy({ host: 'localhost', peers: [], allowOrigins: [] } as never);
   let requests = 0;
   const http = new HttpServer([{ handleHttp: () => ++requests > 0 }], origins, context);
@@ -73,6 +73,6 @@ test('pipelined requests are let go when their connection closes', async () => {
   socket.write('POST / HTTP/1.1\r\nhost: localhost\r\ncontent-length: 1\r\n\r\nx'.repeat(20));
   await expect.poll(() => requests, WAIT).toBe(20);
   socket.destroy();
-  await expect.poll(() => context.intake.bytes, WAIT).toBe(0);
+  await expect.poll(() => context.inbound.bytes, WAIT).toBe(0);
   await http.drain();
 });

@@ -26,24 +26,24 @@ describe('one entry reads a bounded amount of the log', () => {
   const deadLetter = new DeadLetterPolicy({ subscription: 'dead' });
 
   async function withLargeBacklog(settings) {
-    const world = await memoryBroker();
-    const { state, broker, subscribe, publish } = world;
+    const state = await memoryBroker();
+    const { machine, broker, subscribe, publish } = state;
     await broker.createSubscription(new Subscription({ name: 'dead' }));
     await subscribe('s', settings);
     for (let count = 0; count < COUNT; count++) await publish([large]);
     const readsByEntry = new Map();
-    const { readEntry } = state.world.host;
-    state.world.host.readEntry = (index) => {
-      const reads = readsByEntry.get(state.world.index) ?? new Set();
-      readsByEntry.set(state.world.index, reads.add(index));
+    const { readEntry } = machine.state.host;
+    machine.state.host.readEntry = (index) => {
+      const reads = readsByEntry.get(machine.state.index) ?? new Set();
+      readsByEntry.set(machine.state.index, reads.add(index));
       return readEntry(index);
     };
     const expectSteps = async (name) => {
-      state.tick(0);
+      machine.tick(0);
       expect((await broker.describeSubscription(ref(name))).stats.ready).toBe(COUNT);
       expect(Math.max(...[...readsByEntry.values()].map(({ size }) => size))).toBeLessThan(40);
     };
-    return { ...world, expectSteps };
+    return { ...state, expectSteps };
   }
 
   test('in a seek', async () => {
@@ -53,8 +53,11 @@ describe('one entry reads a bounded amount of the log', () => {
   });
 
   test('in an expiry, with a consumer waiting', async () => {
-    const { state, broker, expectSteps } = await withLargeBacklog({ deadLetter, messageTtlMs: 5 });
-    state.time += 10;
+    const { machine, broker, expectSteps } = await withLargeBacklog({
+      deadLetter,
+      messageTtlMs: 5,
+    });
+    machine.time += 10;
     await broker.consume(ref('s'), { maxMessages: 1, onReadable: ignore, onEnd: ignore });
     await expectSteps('dead');
   });
@@ -81,7 +84,7 @@ describe('at level 1, a batch goes in parts though its first message reaches not
     ['an extra routing key', { key: 'wide' }, { extraRoutingKeys: ['wide'] }],
     ['a filter', { filter }, { attributes: { wide: '' } }],
   ])('and the rest reach many by %s', async (_, rule, fields) => {
-    const { state, broker } = await memoryBroker({ featureLevel: 1 });
+    const { machine, broker } = await memoryBroker({ featureLevel: 1 });
     await broker.createTopic(new Topic({ name: 'd', kind: TopicKind.TOPIC_KIND_DIRECT }));
     const bindings = [new Binding({ topic: 'd', ...rule })];
     await Promise.all(
@@ -89,20 +92,20 @@ describe('at level 1, a batch goes in parts though its first message reaches not
         broker.createSubscription(new Subscription({ name: `s${index}` }), { bindings }),
       ),
     );
-    const entries = state.log.length;
+    const entries = machine.log.length;
     const messages = [message('narrow'), ...Array(300).fill(message('wide', fields))];
     await broker.publish({ to: 'topic', destination: ref('d'), messages });
-    expect(state.log.length - entries).toBe(2);
+    expect(machine.log.length - entries).toBe(2);
     expect((await broker.describeSubscription(ref('s7'))).stats.ready).toBe(300);
   });
 });
 
 test('messages scattered over a backlog are leased and acked within the cache', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s');
   const page = [message('urgent', { priority: 1 }), ...Array(127).fill(message('m'))];
   for (let batch = 0; batch < 20; batch++) await publish(Array(50).fill(page).flat());
-  const { pager } = state.world;
+  const { pager } = machine.state;
   const charge = pager.charge.bind(pager);
   let most = 0;
   pager.charge = (part, weight) => {
@@ -118,16 +121,16 @@ test('messages scattered over a backlog are leased and acked within the cache', 
 });
 
 test('connections that close together share one search of the subscriptions', async () => {
-  const { state, broker, connect } = await memoryBroker();
+  const { machine, broker, connect } = await memoryBroker();
   const owners = await Promise.all(Array.from({ length: 50 }, () => connect()));
   await Promise.all(
     owners.map((owner, index) =>
       owner.createSubscription(new Subscription({ name: `s${index}`, exclusive: true })),
     ),
   );
-  const entries = state.log.length;
+  const entries = machine.log.length;
   await Promise.all(owners.slice(1).map((owner) => owner.close()));
-  expect(state.log.length - entries).toBe(1);
+  expect(machine.log.length - entries).toBe(1);
   const { items } = await broker.listSubscriptions('default');
   expect(items.map(({ subscription }) => subscription.name)).toEqual(['s0']);
 });

@@ -42,20 +42,20 @@ describe('numbered batches', () => {
   });
 
   test('a forgotten publisher is told that the outcome is unknown', async () => {
-    const { state, publish } = await memoryBroker({ featureLevel: 1 });
+    const { machine, publish } = await memoryBroker({ featureLevel: 1 });
     await publish(messages(1), numbered(1));
-    state.tick(2 * 3_600_000);
+    machine.tick(2 * 3_600_000);
     await expect(publish(messages(1), numbered(2, 1))).rejects.toMatchObject({ code: 'UNKNOWN' });
   });
 
   test.each([true, false])(
     'at level 1, a wide fan-out goes in parts, in order, with the right ids (numbered: %s)',
     async (isNumbered) => {
-      const { state, broker, subscribe, publish } = await memoryBroker({ featureLevel: 1 });
+      const { machine, broker, subscribe, publish } = await memoryBroker({ featureLevel: 1 });
       const [subscription] = await Promise.all(
         Array.from({ length: 200 }, (_, index) => subscribe(`s${index}`)),
       );
-      const entries = state.log.length;
+      const entries = machine.log.length;
       const direct = () =>
         broker.publish({
           to: 'subscription',
@@ -66,7 +66,7 @@ describe('numbered batches', () => {
         publish(messages(600), isNumbered ? numbered(1) : {}),
         direct(),
       ]);
-      expect(state.log.length - entries).toBe(4);
+      expect(machine.log.length - entries).toBe(4);
       const got = await broker.pull(subscription, { maxMessages: 1000 });
       expect(textsOf(got)).toEqual([
         ...textsOf(messages(600).map((each) => ({ message: each }))),
@@ -79,10 +79,10 @@ describe('numbered batches', () => {
   );
 
   test('a batch that was cut off between parts is completed, not repeated', async () => {
-    const { state, broker, subscribe, publish } = await memoryBroker();
+    const { machine, broker, subscribe, publish } = await memoryBroker();
     const subscription = await subscribe('s');
     const part = { to: 'topic', destination: ref('t'), messages: messages(2) };
-    state.append([
+    machine.append([
       {
         command: writeCommand([part], { publisher: 'p', sequence: 1, moreParts: true }),
         session: 1,
@@ -102,7 +102,7 @@ describe('numbered batches', () => {
 });
 
 test('a poison message takes none of its batch to the dead letters', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const dead = (await broker.createSubscription(new Subscription({ name: 'dead' }))).resource;
   const subscription = await subscribe('s', {
     retry: atOnce,
@@ -112,7 +112,7 @@ test('a poison message takes none of its batch to the dead letters', async () =>
   for (
     let batch;
     (batch = await broker.pull(subscription, { maxMessages: 10 })).length > 0;
-    state.tick(30_000)
+    machine.tick(30_000)
   ) {
     if (!textsOf(batch).includes('m2'))
       await broker.settle({ subscription, action: Action.ACTION_ACK, deliveries: batch });
@@ -125,7 +125,7 @@ test('a poison message takes none of its batch to the dead letters', async () =>
 });
 
 test('exactly-once confirms a repeated ack and refuses a stale one', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s', {
     retry: atOnce,
     guarantee: Guarantee.GUARANTEE_EXACTLY_ONCE,
@@ -134,7 +134,7 @@ test('exactly-once confirms a repeated ack and refuses a stale one', async () =>
     (await broker.settle({ subscription, action: Action.ACTION_ACK, deliveries })).get(0);
   await publish(messages(1));
   const first = await broker.pull(subscription, { maxMessages: 1 });
-  state.tick(30_000);
+  machine.tick(30_000);
   const second = await broker.pull(subscription, { maxMessages: 1 });
   expect([await ack(first), await ack(second), await ack(second), await ack(first)]).toEqual([
     SettleOutcome.SETTLE_OUTCOME_STALE,
@@ -183,13 +183,13 @@ test('a lease that is released, renewed and released again never counts below ze
 });
 
 test('a delay of two years holds to the millisecond', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s');
   const delayMs = 2 * 365 * 86_400_000;
   await publish(messages(1, { delayMs }));
-  state.tick(delayMs - 1);
+  machine.tick(delayMs - 1);
   expect(await broker.pull(subscription, { maxMessages: 1 })).toEqual([]);
-  state.tick(1);
+  machine.tick(1);
   expect(await broker.pull(subscription, { maxMessages: 1 })).toHaveLength(1);
 });
 
@@ -213,7 +213,7 @@ test('a closed connection fails what it had read, and hands back the rest at no 
 });
 
 test('one message wakes one waiting pull, and a cancelled pull takes none', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s');
   const cancel = new AbortController();
   setMaxListeners(50, cancel.signal);
@@ -223,24 +223,24 @@ test('one message wakes one waiting pull, and a cancelled pull takes none', asyn
       .pull(subscription, { maxMessages: 1, waitMs: 60_000, signal: cancel.signal })
       .then((got) => results.push(got)),
   );
-  const entries = state.log.length;
+  const entries = machine.log.length;
   await publish(messages(1));
   await vi.waitFor(() => expect(results).toHaveLength(1));
   cancel.abort();
   await Promise.all(pulls);
-  expect([results.flat().length, state.log.length - entries]).toEqual([1, 2]);
+  expect([results.flat().length, machine.log.length - entries]).toEqual([1, 2]);
 });
 
 test('transient resources outlive a rolling restart, but not a restart of every node', async () => {
-  const { state, broker } = await memoryBroker();
-  const restart = (end, start) => state.append([{ start }, { end }]);
-  state.append([{ start: 2 }]);
+  const { machine, broker } = await memoryBroker();
+  const restart = (end, start) => machine.append([{ start }, { end }]);
+  machine.append([{ start: 2 }]);
   await broker.createTopic(new Topic({ name: 'passing', transient: true }));
   restart(2, 3);
-  state.term++;
+  machine.term++;
   restart(1, 4);
   await broker.getTopic(ref('passing'));
-  state.term++;
+  machine.term++;
   restart(3, 5);
   restart(4, 6);
   await expect(broker.getTopic(ref('passing'))).rejects.toMatchObject({ code: 'NOT_FOUND' });
@@ -274,56 +274,56 @@ test('half a surrogate pair in a key does not stop apply', async () => {
 });
 
 test('a waiting pull is not told that its subscription is gone while the node rebuilds', async () => {
-  const { state, replica, broker, subscribe, publish } = await memoryBroker();
+  const { machine, replica, broker, subscribe, publish } = await memoryBroker();
   const pulled = broker.pull(await subscribe('s'), { maxMessages: 1, waitMs: 60_000 });
   const [empty, caughtUp] = [await TestMachine.start(), deferred()];
   replica.readBarrier = () => caughtUp.promise;
-  replica.state = empty;
+  replica.machine = empty;
   replica.emit('reset');
   await new Promise(setImmediate);
-  replica.state = state;
+  replica.machine = machine;
   caughtUp.resolve();
   await publish(messages(1));
   expect(textsOf(await pulled)).toEqual(['m0']);
 });
 
 test('transient resources outlive a loss of quorum in which no node restarts', async () => {
-  const { state, broker } = await memoryBroker();
-  state.append([{ start: 2 }]);
+  const { machine, broker } = await memoryBroker();
+  machine.append([{ start: 2 }]);
   await broker.createTopic(new Topic({ name: 'passing', transient: true }));
-  state.term++;
-  state.append([{ start: 3, continues: true }, { end: 1 }]);
-  state.append([{ start: 4, continues: true }, { end: 2 }]);
+  machine.term++;
+  machine.append([{ start: 3, continues: true }, { end: 1 }]);
+  machine.append([{ start: 4, continues: true }, { end: 2 }]);
   expect(await broker.getTopic(ref('passing'))).toMatchObject({ name: 'passing' });
 });
 
 test('a snapshot that would expire at once is refused with the reason', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   await subscribe('s');
   await publish(messages(1));
-  state.tick(8 * 86_400_000);
+  machine.tick(8 * 86_400_000);
   await expect(
     broker.createSnapshot(new Snapshot({ name: 'old', subscription: 's' })),
   ).rejects.toMatchObject({ code: 'PRECONDITION', field: 'lifetimeMs' });
 });
 
 test('a lease that ran out can be renewed during its back-off', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s');
   await publish(messages(1));
   const deliveries = await broker.pull(subscription, { maxMessages: 1 });
-  state.tick(30_000);
+  machine.tick(30_000);
   await broker.settle({ subscription, action: Action.ACTION_RENEW, deliveries });
   expect(await statsOf(broker, subscription)).toMatchObject({ leased: 1, delayed: 0 });
 });
 
 test('a redrive keeps to its rate after an outage', async () => {
-  const { state, broker, subscribe, publish } = await memoryBroker();
+  const { machine, broker, subscribe, publish } = await memoryBroker();
   const subscription = await subscribe('s');
   await publish(messages(100));
   const deliveries = await broker.pull(subscription, { maxMessages: 100 });
   await broker.settle({ subscription, action: Action.ACTION_REJECT, deliveries });
   await broker.redrive(subscription, { maxPerSecond: 10 });
-  state.tick(60_000);
+  machine.tick(60_000);
   expect(await statsOf(broker, subscription)).toMatchObject({ ready: 3, parked: 97 });
 });

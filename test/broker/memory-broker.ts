@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
 import { Binding, Subscription, Topic } from '#gen/api';
-import { Outflow } from '../../src/net/limits/outbound-budget.js';
+import { OutboundBudget } from '../../src/net/limits/outbound-budget.js';
 import { BrokerNode } from '../../src/broker/index.js';
 import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { TestMachine } from '../state/harness.js';
@@ -14,28 +14,28 @@ class MemoryReplica extends EventEmitter {
   spaceLow = false;
   congested = false;
 
-  constructor(state) {
+  constructor(machine) {
     super();
-    this.state = state;
+    this.machine = machine;
   }
 
   get featureLevel() {
-    return this.state.featureLevel;
+    return this.machine.featureLevel;
   }
 
   get machine() {
-    return this.state.machine;
+    return this.machine.machine;
   }
 
   async submit(command) {
     await new Promise(setImmediate);
-    return this.state.append([{ command, session: this.session }])[0];
+    return this.machine.append([{ command, session: this.session }])[0];
   }
 
   async readBarrier() {}
 
   now() {
-    return this.state.time;
+    return this.machine.time;
   }
 }
 
@@ -45,16 +45,16 @@ export async function memoryBroker({
   migrations = [],
   tuning = {},
 } = {}) {
-  const state = await TestMachine.start(tuning);
-  state.featureLevel = featureLevel;
-  state.append([{ start: 1 }]);
-  const replica = new MemoryReplica(state);
+  const machine = await TestMachine.start(tuning);
+  machine.featureLevel = featureLevel;
+  machine.append([{ start: 1 }]);
+  const replica = new MemoryReplica(machine);
   const node = new BrokerNode({
     replica,
     logger: pino({ level: 'silent' }),
     pushFormat: () => undefined,
     refusesLoopback: false,
-    pace: new Outflow(),
+    pace: new OutboundBudget(),
     migrations,
   });
   const connect = (more) =>
@@ -75,7 +75,7 @@ export async function memoryBroker({
       messages,
       ...more,
     });
-  return { state, replica, broker, connect, subscribe, publish };
+  return { machine, replica, broker, connect, subscribe, publish };
 }
 
 export const textsOf = (deliveries) =>

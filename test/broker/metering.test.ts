@@ -28,16 +28,16 @@ const count = (length, make) => Array.from({ length }, (_, at) => make(at));
 /** A broker that notes the work of each entry, both as it is charged and as it is really done. */
 async function watched(tuning) {
   const scene = await memoryBroker({ tuning });
-  const { state, broker } = scene;
+  const { machine, broker } = scene;
   const most = { charged: 0, slots: 0 };
   const slotCount = () =>
-    [...state.world.queues.values()].reduce((sum, { backlog }) => sum + backlog.nextPosition, 0);
-  const append = state.append.bind(state);
+    [...machine.state.queues.values()].reduce((sum, { backlog }) => sum + backlog.nextPosition, 0);
+  const append = machine.append.bind(machine);
   const watch = () => {
-    state.append = (steps) => {
+    machine.append = (steps) => {
       const before = slotCount();
       const results = append(steps);
-      most.charged = Math.max(most.charged, state.world.meter.spent);
+      most.charged = Math.max(most.charged, machine.state.meter.spent);
       most.slots = Math.max(most.slots, slotCount() - before);
       return results;
     };
@@ -69,7 +69,7 @@ const addresses = (length, last = '9.9.9.9') =>
   message(JSON.stringify({ ip: [...count(length, (at) => `9.0.${at >> 8}.${at & 255}`), last] }));
 
 test('rejects into a wide topic are copied in steps, in order, while a neighbour is served at once', async () => {
-  const { state, broker, connect, subscribe, subscribeTo, publish, most, watch, stats } =
+  const { machine, broker, connect, subscribe, subscribeTo, publish, most, watch, stats } =
     await watched();
   await broker.createTopic(new Topic({ name: 'dead' }));
   await Promise.all(count(300, (at) => subscribeTo(`d${at}`, 'dead')));
@@ -83,11 +83,11 @@ test('rejects into a wide topic are copied in steps, in order, while a neighbour
   const deliveries = await broker.pull(subscription, { maxMessages: 1500 });
   watch();
   await broker.settle({ subscription, action: Action.ACTION_REJECT, deliveries });
-  expect(state.isBusy).toBe(true);
+  expect(machine.isBusy).toBe(true);
   await neighbour.publish({ to: 'subscription', destination, messages: [message('mine')] });
-  expect(state.world.waitlist.tenants.has('other')).toBe(false);
+  expect(machine.state.waitlist.tenants.has('other')).toBe(false);
   expect(textsOf(await neighbour.pull(destination, { maxMessages: 1 }))).toEqual(['mine']);
-  state.tick(0);
+  machine.tick(0);
   expect(most.slots).toBeLessThan(6 * STEP);
   expect(textsOf(await broker.pull(ref('d299'), { maxMessages: 2000 }))).toEqual(
     textsOf(deliveries),
@@ -145,23 +145,23 @@ test.each([
   ['a length limit', { maxMessages: 10, overflow: Overflow.OVERFLOW_DROP_OLDEST }],
   ['a time to live of zero', { messageTtlMs: 0 }],
 ])('%s takes nothing that only the budget keeps from an idle consumer', async (_, settings) => {
-  const { state, broker, subscribe, publish, stats } = await watched({ stepBudget: 400 });
+  const { machine, broker, subscribe, publish, stats } = await watched({ stepBudget: 400 });
   const idle = { maxMessages: 0, onReadable() {}, onEnd() {} };
   for (let at = 0; at < 20; at++) await broker.consume(await subscribe(`s${at}`, settings), idle);
-  const append = state.append.bind(state);
-  state.append = (steps) => ((state.time += 1), append(steps));
+  const append = machine.append.bind(machine);
+  machine.append = (steps) => ((machine.time += 1), append(steps));
   await publish(count(500, () => message('m')));
-  state.tick(0);
+  machine.tick(0);
   for (let at = 0; at < 20; at++) expect((await stats(`s${at}`)).leased).toBe(500);
 });
 
 describe('while a wide publish is still being copied', () => {
   async function copying(binding = {}) {
     const scene = await watched({ stepBudget: 400 });
-    const { broker, subscribeTo, publish, connect, state, watch } = scene;
+    const { broker, subscribeTo, publish, connect, machine, watch } = scene;
     await Promise.all(count(100, (at) => subscribeTo(`s${at}`, 't', {}, binding)));
     await broker.updateTopic(ref('t'), (now) => new Topic({ ...now, retentionMs: 1e6 }));
-    state.time += 1000;
+    machine.time += 1000;
     watch();
     const other = await connect();
     const published = publish(count(500, () => message('m')));
@@ -220,11 +220,11 @@ describe('routing one message', () => {
 });
 
 test('twelve subscriptions that expire into their own topic come to rest, with nothing dropped', async () => {
-  const { state, subscribe, publish, stats } = await watched();
+  const { machine, subscribe, publish, stats } = await watched();
   const deadLetter = new DeadLetterPolicy({ topic: 't' });
   await Promise.all(count(12, (at) => subscribe(`s${at}`, { messageTtlMs: 5, deadLetter })));
   await publish([message('once')]);
-  for (let round = 0; round < 20; round++) state.tick(10);
+  for (let round = 0; round < 20; round++) machine.tick(10);
   const all = await Promise.all(count(12, (at) => stats(`s${at}`)));
   expect(all.map(({ parked, backlogMessages }) => [parked, backlogMessages])).toEqual(
     count(12, () => [11, 11]),
@@ -232,21 +232,21 @@ test('twelve subscriptions that expire into their own topic come to rest, with n
 });
 
 test('deleting a topic of many bindings deletes their rows in steps, through a restart', async () => {
-  const { state, broker, subscribe } = await watched({ stepBudget: 200 });
+  const { machine, broker, subscribe } = await watched({ stepBudget: 200 });
   await subscribe('s');
   await Promise.all(
     count(500, (at) => broker.bind(new Binding({ topic: 't', subscription: 's', name: `b${at}` }))),
   );
-  const rows = () => [...state.rows.keys()].filter((key) => key.startsWith('q/b')).length;
-  state.checkpoint();
+  const rows = () => [...machine.rows.keys()].filter((key) => key.startsWith('q/b')).length;
+  machine.checkpoint();
   await broker.deleteTopic(ref('t'));
   await broker.createTopic(new Topic({ name: 't' }));
-  state.checkpoint();
+  machine.checkpoint();
   expect(rows()).toBeGreaterThan(100);
-  await state.restart();
-  expect(state.world.catalog.topic(ref('t')).links.size).toBe(0);
-  state.tick(0);
-  state.checkpoint();
+  await machine.restart();
+  expect(machine.state.catalog.topic(ref('t')).links.size).toBe(0);
+  machine.tick(0);
+  machine.checkpoint();
   expect(rows()).toBe(0);
 });
 
@@ -254,7 +254,7 @@ test.each(count(Number(process.env.METER_SEEDS ?? 4), (seed) => seed))(
   'seed %i: no entry does more than its bound, whatever the settings and traffic',
   async (seed) => {
     const { pick, below, chance } = seededRandom(seed);
-    const { state, broker, connect, subscribeTo, most, watch } = await watched();
+    const { machine, broker, connect, subscribeTo, most, watch } = await watched();
     const topics = ['t', 'u', 'v'];
     const words = (length, ...choices) => count(length, () => pick(choices)).join('.');
     await broker.createTopic(
@@ -333,11 +333,11 @@ test.each(count(Number(process.env.METER_SEEDS ?? 4), (seed) => seed))(
         );
       });
       await Promise.all(calls);
-      state.time += 5;
+      machine.time += 5;
     }
     expect(most.charged).toBeGreaterThan(STEP);
     expect(most.charged).toBeLessThan(ENTRY_WORK_MAX);
     expect(most.slots).toBeLessThan(8 * STEP);
-    expect(discrepancies(state)).toEqual([]);
+    expect(discrepancies(machine)).toEqual([]);
   },
 );

@@ -40,7 +40,7 @@ async function scene(options) {
 
 describe('a quota', () => {
   test('counts attributes, deduplication ids and settings, and gets them all back', async () => {
-    const { state, broker, subscribe, publish, fail, used } = await scene();
+    const { machine, broker, subscribe, publish, fail, used } = await scene();
     const empty = await used();
     await subscribe('s', { extras: { door: Buffer.alloc(5000) } });
     const withSettings = await used();
@@ -53,7 +53,7 @@ describe('a quota', () => {
     ]);
     await fail('s', Action.ACTION_ACK);
     expect((await used()) - withSettings).toBeGreaterThan(900);
-    state.tick(600_000);
+    machine.tick(600_000);
     await broker.deleteSubscription(ref('s'));
     expect(await used()).toBe(empty);
   });
@@ -150,7 +150,7 @@ describe('a failed message', () => {
 });
 
 test('no row holds the words of an error', async () => {
-  const { state, broker, subscribe, publish } = await scene();
+  const { machine, broker, subscribe, publish } = await scene();
   await subscribe('s', {
     maxMessages: 1,
     ackDeadlineMs: 10,
@@ -163,24 +163,24 @@ test('no row holds the words of an error', async () => {
       /no topic "none"/,
     );
   await broker.pull(ref('s'), { maxMessages: 1 });
-  state.tick(10);
+  machine.tick(10);
   expect((await broker.peek(ref('s'), { maxMessages: 1 }))[0].deaths[0].error).toBe(
     'Its lease ran out.',
   );
-  state.checkpoint();
-  expect(Buffer.concat([...state.rows.values()]).toString('latin1')).not.toMatch(
+  machine.checkpoint();
+  expect(Buffer.concat([...machine.rows.values()]).toString('latin1')).not.toMatch(
     /[a-z]+ [a-z]+ [a-z]+/,
   );
 });
 
 describe('a consumer', () => {
   test('whose lease ran out gets nothing more until it is revived', async () => {
-    const { state, broker, subscribe, publish, stats } = await scene();
+    const { machine, broker, subscribe, publish, stats } = await scene();
     await subscribe('s', { ackDeadlineMs: 100, retry: AT_ONCE });
     const onSilent = vi.fn();
     const consumer = await broker.consume(ref('s'), { maxMessages: 1, onSilent, ...IDLE });
     await publish(texts('a', 'b'));
-    for (let round = 0; round < 5; round++) state.tick(100);
+    for (let round = 0; round < 5; round++) machine.tick(100);
     expect(await stats('s')).toMatchObject({ leased: 0, totals: { delivered: 1 } });
     expect(onSilent).toHaveBeenCalledTimes(1);
     consumer.revive();
@@ -188,13 +188,13 @@ describe('a consumer', () => {
   });
 
   test('is resumed only by its own secret', async () => {
-    const { state, broker, connect, subscribe } = await scene();
+    const { machine, broker, connect, subscribe } = await scene();
     await subscribe('s');
     const options = { maxMessages: 1, exclusive: true, ...IDLE };
     const { id } = await broker.consume(ref('s'), options);
     const resume = async (consumerId) =>
       (await connect()).consume(ref('s'), { ...options, resume: { consumerId, lastLease: 0 } });
-    await expect(resume(state.world.meta.lastId)).rejects.toMatchObject({ code: 'LOCKED' });
+    await expect(resume(machine.state.meta.lastId)).rejects.toMatchObject({ code: 'LOCKED' });
     expect((await resume(id)).id).not.toBe(id);
   });
 
@@ -231,15 +231,15 @@ describe('a consumer', () => {
 });
 
 test('a new delay reaches the messages that wait, if the subscription says so', async () => {
-  const { state, subscribe, publish, update, stats } = await scene();
+  const { machine, subscribe, publish, update, stats } = await scene();
   await subscribe('s', { delayMs: 1000, retroactiveDelay: true });
   await publish([message('a'), message('b', { delayMs: 5000 })]);
   await update('s', { delayMs: 0 });
   expect(await stats('s')).toMatchObject({ ready: 1, delayed: 1 });
   await update('s', { delayMs: 2000 });
-  state.tick(1999);
+  machine.tick(1999);
   expect((await stats('s')).ready).toBe(0);
-  state.tick(1);
+  machine.tick(1);
   expect((await stats('s')).ready).toBe(1);
 });
 
@@ -260,11 +260,11 @@ test('a command that was checked before its rights were revoked is not applied',
 });
 
 test('after renumbering, an earlier lease settles nothing and no id comes again', async () => {
-  const { state, broker, subscribe, publish } = await scene();
+  const { machine, broker, subscribe, publish } = await scene();
   await subscribe('s');
   const { firstId } = await publish(texts('a'));
   const [{ subscriptionId, lease }] = await broker.pull(ref('s'), { maxMessages: 1 });
-  state.append([{ renumber: true }]);
+  machine.append([{ renumber: true }]);
   expect((await publish(texts('b'))).firstId).toBeGreaterThan(firstId + 1e9);
   await broker.pull(ref('s'), { maxMessages: 1 });
   const deliveries = [{ subscriptionId, lease: lease + 5, position: 1 }];
@@ -287,17 +287,17 @@ test('on full disks, large settings are refused and a small queue is not', async
 test("a door's extras are shown as fields at level 1, and stored as fields at level 2", async () => {
   const lift = (stored) =>
     stored.extras.door ? new Subscription({ ...stored, maxMessageBytes: 3 }) : stored;
-  const { state, replica, subscribe, publish } = await scene({
+  const { machine, replica, subscribe, publish } = await scene({
     featureLevel: 1,
     migrations: [{ subscription: { lift } }],
   });
-  const stored = () => state.world.catalog.subscription(ref('s')).settings.maxMessageBytes;
+  const stored = () => machine.state.catalog.subscription(ref('s')).settings.maxMessageBytes;
   expect((await subscribe('s', { extras: { door: Buffer.from('3') } })).maxMessageBytes).toBe(3);
   await expect(subscribe('other', { maxMessageBytes: 3 })).rejects.toMatchObject({
     code: 'PRECONDITION',
   });
   expect(stored()).toBe(0);
-  state.featureLevel = 2;
+  machine.featureLevel = 2;
   replica.emit('level');
   await vi.waitFor(() => expect(stored()).toBe(3));
   expect((await publish(texts('long'))).exceptions[0].outcome).toBe(

@@ -1,23 +1,23 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { check, type History } from '../../chaos/checker.js';
-import { KEYS, Ledger } from '../../chaos/tracker.js';
+import { KEYS, Tracker } from '../../chaos/tracker.js';
 import { renderReport } from '../../chaos/report.js';
 
 const STRIKE = { fault: 'kill', detail: '', startMs: 0, healedMs: 5, recoveredMs: 9, fired: true };
 const replica = (node, index = 7, digest = 'abc') => ({ node, index, digest });
 
-function confirm(ledger: Ledger) {
-  const message = ledger.attempt();
-  ledger.settle(message.sequence, 'confirmed');
+function confirm(tracker: Tracker) {
+  const message = tracker.attempt();
+  tracker.settle(message.sequence, 'confirmed');
   return message;
 }
 
 /** A sound run of 100 messages, and then whatever `act` adds. */
-function historyOf(act?: (ledger: Ledger) => unknown, promises = {}, changes = {}): History {
-  const ledger = new Ledger('load');
-  for (let i = 0; i < 100; i++) ledger.acked(ledger.received(confirm(ledger).body, i));
-  act?.(ledger);
+function historyOf(act?: (tracker: Tracker) => unknown, promises = {}, changes = {}): History {
+  const tracker = new Tracker('load');
+  for (let i = 0; i < 100; i++) tracker.acked(tracker.received(confirm(tracker).body, i));
+  act?.(tracker);
   const load = { name: 'load', rate: 100, window: 10, ...promises };
   return {
     seed: 1,
@@ -25,7 +25,7 @@ function historyOf(act?: (ledger: Ledger) => unknown, promises = {}, changes = {
     faults: [{ name: 'kill' }],
     skipped: {},
     strikes: [STRIKE],
-    loads: [{ load, findings: ledger.findings(), violations: [], longestStallMs: 0 }],
+    loads: [{ load, findings: tracker.findings(), violations: [], longestStallMs: 0 }],
     samples: [],
     replicas: [replica('n1'), replica('n2'), replica('n3')],
     returned: 0,
@@ -39,15 +39,15 @@ function historyOf(act?: (ledger: Ledger) => unknown, promises = {}, changes = {
 const verdict = (...args: Parameters<typeof historyOf>) =>
   check(historyOf(...args)).map(({ kind, text }) => `${kind}: ${text}`);
 
-function swapWithinKey(ledger: Ledger) {
-  const messages = Array.from({ length: KEYS + 1 }, () => confirm(ledger));
-  for (const { body } of messages.reverse()) ledger.received(body);
+function swapWithinKey(tracker: Tracker) {
+  const messages = Array.from({ length: KEYS + 1 }, () => confirm(tracker));
+  for (const { body } of messages.reverse()) tracker.received(body);
 }
 
-function redeliverAfterAck(ledger: Ledger) {
-  const { body } = confirm(ledger);
-  ledger.acked(ledger.received(body));
-  ledger.received(body);
+function redeliverAfterAck(tracker: Tracker) {
+  const { body } = confirm(tracker);
+  tracker.acked(tracker.received(body));
+  tracker.received(body);
 }
 
 describe('messages', () => {
@@ -60,27 +60,27 @@ describe('messages', () => {
   });
 
   test('a message of unknown outcome may arrive or not', () => {
-    const history = historyOf((ledger) => {
-      ledger.attempt();
-      ledger.received(ledger.attempt().body);
+    const history = historyOf((tracker) => {
+      tracker.attempt();
+      tracker.received(tracker.attempt().body);
     });
     expect(check(history)).toEqual([]);
     expect(history.loads[0].findings).toMatchObject({ unknown: 2, recovered: 1 });
   });
 
   test.each(['', 'load', 'load 100 x', 'load -1 x', 'other 3 x'])('%j is unexpected', (text) => {
-    expect(verdict((ledger) => ledger.received(Buffer.from(text)))).toEqual([
+    expect(verdict((tracker) => tracker.received(Buffer.from(text)))).toEqual([
       expect.stringContaining('safety: load: 1 unexpected'),
     ]);
   });
 
   test('any flipped bit or cut is caught, and does not count as a delivery', () => {
     const property = fc.property(fc.nat(), fc.nat(8), (place, bit) => {
-      const failures = verdict((ledger) => {
-        const { body } = confirm(ledger);
+      const failures = verdict((tracker) => {
+        const { body } = confirm(tracker);
         const at = place % body.length;
         body[at] ^= 1 << bit;
-        ledger.received(bit === 8 ? body.subarray(0, at) : body);
+        tracker.received(bit === 8 ? body.subarray(0, at) : body);
       });
       expect(failures).toEqual([
         expect.stringContaining('1 lost'),
@@ -91,19 +91,19 @@ describe('messages', () => {
   });
 
   test('a refused message must not arrive, even before the refusal does', () => {
-    const act = (ledger: Ledger) => {
-      const { sequence, body } = ledger.attempt();
-      ledger.received(body);
-      ledger.settle(sequence, 'refused');
+    const act = (tracker: Tracker) => {
+      const { sequence, body } = tracker.attempt();
+      tracker.received(body);
+      tracker.settle(sequence, 'refused');
     };
     expect(verdict(act)).toEqual(['safety: load: 1 delivered though refused (such as 100)']);
   });
 
   test('a redelivery is allowed, and a second copy under another id is not', () => {
-    const twice = (secondId) => (ledger: Ledger) => {
-      const { body } = confirm(ledger);
-      ledger.received(body, 500);
-      ledger.received(body, secondId);
+    const twice = (secondId) => (tracker: Tracker) => {
+      const { body } = confirm(tracker);
+      tracker.received(body, 500);
+      tracker.received(body, secondId);
     };
     expect(verdict(twice(500), { exactlyOnce: true })).toEqual([]);
     expect(verdict(twice(501))).toEqual(['safety: load: 1 stored twice (such as 100)']);
@@ -117,8 +117,8 @@ describe('messages', () => {
   });
 
   test('different keys may overtake each other', () => {
-    const act = (ledger: Ledger) => {
-      for (const { body } of [confirm(ledger), confirm(ledger)].reverse()) ledger.received(body);
+    const act = (tracker: Tracker) => {
+      for (const { body } of [confirm(tracker), confirm(tracker)].reverse()) tracker.received(body);
     };
     expect(verdict(act, { order: 'pipelined' })).toEqual([]);
   });
@@ -137,7 +137,7 @@ describe('messages', () => {
     expect(verdict(redeliverAfterAck, { seamless: true }, changes)).toEqual([
       expect.stringContaining('0 errors and 1 duplicates'),
     ]);
-    expect(verdict((ledger) => ledger.attempt(), { seamless: true }, changes)).toEqual([
+    expect(verdict((tracker) => tracker.attempt(), { seamless: true }, changes)).toEqual([
       expect.stringContaining('1 errors and 0 duplicates'),
     ]);
   });

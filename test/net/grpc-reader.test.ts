@@ -6,13 +6,13 @@ import { Server, status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { TRANSPORTS } from '../../src/net/grpc/answering-stream.js';
-import { Intake } from '../../src/net/limits/inbound-budget.js';
-import { Outflow } from '../../src/net/limits/outbound-budget.js';
+import { InboundBudget } from '../../src/net/limits/inbound-budget.js';
+import { OutboundBudget } from '../../src/net/limits/outbound-budget.js';
 import { deferred } from '../../src/model/deferred.js';
 import { GrpcFrames } from '../../src/net/grpc/frames.js';
 import { createInjector } from '../../src/net/grpc/internals.js';
 import { GrpcServer } from '../../src/net/grpc/server.js';
-import { Turnstile } from '../../src/net/limits/admission-queue.js';
+import { AdmissionQueue } from '../../src/net/limits/admission-queue.js';
 import { framed, MIB } from './pressure.js';
 import { WAIT } from '../access/support.js';
 
@@ -38,12 +38,12 @@ test('frames come out whole however they are cut, and an announced length reserv
 test('requests that waited go in a few at a time, and stop when the node is congested again', async () => {
   const relief = deferred();
   const node = { congestion: relief.promise as Promise<void> | undefined };
-  const turnstile = new Turnstile(node);
+  const admissionQueue = new AdmissionQueue(node);
   const entered: number[] = [];
   const holders = Array.from({ length: 10 }, () => ({}));
   for (const [index, holder] of holders.entries())
-    turnstile.pass(holder, 2 * MIB, () => entered.push(index));
-  turnstile.leave(holders[1]);
+    admissionQueue.pass(holder, 2 * MIB, () => entered.push(index));
+  admissionQueue.leave(holders[1]);
   const again = deferred();
   relief.resolve();
   node.congestion = again.promise;
@@ -60,7 +60,7 @@ test('a release of grpc-js that has moved its HTTP/2 server is noticed at start'
 
 describe('the gRPC server', () => {
   async function serve(headers = {}, callsMax?: number) {
-    const [intake, outflow] = [new Intake(), new Outflow()];
+    const [inbound, outbound] = [new InboundBudget(), new OutboundBudget()];
     const system = { congestion: undefined as Promise<void> | undefined };
     const received: Buffer[] = [];
     const calls = [];
@@ -69,7 +69,7 @@ describe('the gRPC server', () => {
     const door = {
       registerGrpc: (server) => server.register('/test/Stream', handler, asIs, asIs, 'bidi'),
     };
-    const grpc = new GrpcServer([door as never], { intake, outflow, system } as never, callsMax);
+    const grpc = new GrpcServer([door as never], { inbound, outbound, system } as never, callsMax);
     const server = createServer((socket) => grpc.accept(socket, () => {}));
     onTestFinished(() => void server.close());
     await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -92,46 +92,46 @@ describe('the gRPC server', () => {
     const session = dial();
     const stream = open(session, headers);
     await expect.poll(() => calls.length, WAIT).toBe(1);
-    return { intake, outflow, system, received, calls, dial, open, session, stream };
+    return { inbound, outbound, system, received, calls, dial, open, session, stream };
   }
   const transportOf = (call) => TRANSPORTS.get(call.metadata)!;
 
   test('half a request counts until it is taken, and our decoder reads it', async () => {
-    const { intake, received, stream } = await serve();
+    const { inbound, received, stream } = await serve();
     const frame = framed(Buffer.alloc(MIB, 'x'));
     stream.write(frame.subarray(0, MIB / 2));
-    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(MIB / 2);
+    await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(MIB / 2);
     stream.write(frame.subarray(MIB / 2));
     await expect.poll(() => received.map(({ length }) => length), WAIT).toEqual([MIB]);
-    await expect.poll(() => intake.bytes, WAIT).toBe(0);
+    await expect.poll(() => inbound.bytes, WAIT).toBe(0);
   });
 
   test('a request that waits counts as inflated, with what is behind it, until the call ends', async () => {
-    const { intake, system, received, stream } = await serve();
+    const { inbound, system, received, stream } = await serve();
     system.congestion = deferred().promise;
     const zipped = gzipSync(Buffer.alloc(MIB));
     stream.write(framed(zipped, zipped.length, 1));
-    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(MIB);
-    const before = intake.bytes;
+    await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(MIB);
+    const before = inbound.bytes;
     stream.write(framed(Buffer.alloc(10_000)));
-    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(before + 10_000);
+    await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(before + 10_000);
     stream.close(http2.constants.NGHTTP2_CANCEL);
-    await expect.poll(() => intake.bytes, WAIT).toBe(0);
+    await expect.poll(() => inbound.bytes, WAIT).toBe(0);
     expect(received).toEqual([]);
   });
 
   test('a call that is held is not read ahead, and all that it has sent counts', async () => {
-    const { intake, received, calls, stream } = await serve();
+    const { inbound, received, calls, stream } = await serve();
     const transport = transportOf(calls[0]);
     calls[0].once('data', () => transport.hold(true));
     const bodies = Array.from({ length: 20 }, (_, index) => Buffer.alloc(50_000, index));
     stream.end(Buffer.concat(bodies.map((body) => framed(body))));
-    await expect.poll(() => intake.bytes, WAIT).toBeGreaterThan(20 * 50_000);
+    await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(20 * 50_000);
     expect(received).toHaveLength(1);
     transport.hold(false);
     await once(calls[0], 'end');
     expect(Buffer.concat(received).equals(Buffer.concat(bodies))).toBe(true);
-    expect(intake.bytes).toBe(0);
+    expect(inbound.bytes).toBe(0);
   });
 
   test('a request in an unknown encoding gets UNIMPLEMENTED, and the known ones', async () => {
@@ -146,16 +146,16 @@ describe('the gRPC server', () => {
   });
 
   test('unread responses count, and their client is not taken for alive until it reads', async () => {
-    const { outflow, calls, session, stream } = await serve();
+    const { outbound, calls, session, stream } = await serve();
     let alive = false;
     calls[0].write(Buffer.alloc(MIB));
     calls[0].write(Buffer.alloc(MIB));
     transportOf(calls[0]).whenAlive(() => (alive = true));
     await expect.poll(() => stream.answer, WAIT).toBeDefined();
     for (const _ of [1, 2]) await new Promise((resolve) => session.ping(resolve));
-    expect([outflow.bytes, alive]).toEqual([2 * MIB, false]);
+    expect([outbound.bytes, alive]).toEqual([2 * MIB, false]);
     stream.resume();
-    await expect.poll(() => [outflow.bytes, alive], WAIT).toEqual([0, true]);
+    await expect.poll(() => [outbound.bytes, alive], WAIT).toEqual([0, true]);
   });
 
   test('more calls of a connection than Node allows pings can ask for a sign of life', async () => {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { PublishRequest, SetUserRequest } from '#gen/api';
 import { checkJsonSize, decodeRequest } from '../../src/net/limits/decoding.js';
-import { Intake } from '../../src/net/limits/inbound-budget.js';
+import { InboundBudget } from '../../src/net/limits/inbound-budget.js';
 import { LIMITS } from '../../src/model/limits.js';
 import { encodeRequest } from '../access/support.js';
 
@@ -10,13 +10,15 @@ test('the intake is the sum of its claims, and never over its bound', () => {
   const steps = fc.array(fc.tuple(fc.nat(7), fc.nat(700), fc.nat(3000)));
   const property = fc.property(steps, (all) => {
     let now = 0;
-    const intake = new Intake(1000, () => now);
-    const claims = Array.from({ length: 8 }, () => intake.open(() => {}));
+    const inbound = new InboundBudget(1000, () => now);
+    const reservations = Array.from({ length: 8 }, () => inbound.open(() => {}));
     for (const [index, bytes, waitMs] of all) {
       now += waitMs;
-      claims[index].set(bytes);
-      expect(intake.bytes).toBe(claims.reduce((sum, claim) => sum + claim.bytes, 0));
-      expect(intake.bytes).toBeLessThanOrEqual(1000);
+      reservations[index].set(bytes);
+      expect(inbound.bytes).toBe(
+        reservations.reduce((sum, reservation) => sum + reservation.bytes, 0),
+      );
+      expect(inbound.bytes).toBeLessThanOrEqual(1000);
     }
   });
   fc.assert(property, { seed: 1 });
@@ -28,8 +30,8 @@ test.each([
 ])('after %i ms, the %s large holder goes and the small ones stay', (waitMs, expected) => {
   let now = 0;
   const refused: string[] = [];
-  const intake = new Intake(1000, () => now);
-  const hold = (name: string, bytes: number) => intake.open(() => refused.push(name)).set(bytes);
+  const inbound = new InboundBudget(1000, () => now);
+  const hold = (name: string, bytes: number) => inbound.open(() => refused.push(name)).set(bytes);
   hold('small and old', 10);
   hold('old', 500);
   now += waitMs;
@@ -42,10 +44,10 @@ test.each([2, 10, 100])(
   'stalled holders of %i bytes each make way for a larger request',
   (bytes) => {
     let now = 0;
-    const intake = new Intake(1000, () => now);
-    for (let held = 0; held < 1000; held += bytes) intake.open(() => {}).set(bytes);
+    const inbound = new InboundBudget(1000, () => now);
+    for (let held = 0; held < 1000; held += bytes) inbound.open(() => {}).set(bytes);
     now += 60_000;
-    const request = intake.open(() => {});
+    const request = inbound.open(() => {});
     request.set(250);
     expect(request).toMatchObject({ closed: false, bytes: 250 });
   },

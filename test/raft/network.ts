@@ -5,7 +5,7 @@ const TICK_MS = 25;
 
 class MemoryLog {
   all = [];
-  floor = { index: 0 };
+  compacted = { index: 0 };
   syncedIndex = 0;
 
   get lastIndex() {
@@ -13,12 +13,12 @@ class MemoryLog {
   }
 
   termAt(index) {
-    if (index < this.floor.index) return undefined;
+    if (index < this.compacted.index) return undefined;
     return index === 0 ? 0 : this.all[index - 1]?.term;
   }
 
   entries(first, last, maxBytes) {
-    if (first <= this.floor.index) throw new Error(`entry ${first} is gone`);
+    if (first <= this.compacted.index) throw new Error(`entry ${first} is gone`);
     let bytes = 0;
     const fits = ({ data }, position) => (bytes += data.length) <= maxBytes || position === 0;
     return this.all.slice(first - 1, last).filter(fits);
@@ -59,7 +59,11 @@ export class Network {
     this.#seed = seed;
     this.#founders = configurationOf(voters);
     for (const id of voters + others) {
-      this.nodes[id] = { log: new MemoryLog(), vote: { term: 0, votedFor: '' }, doubtful: false };
+      this.nodes[id] = {
+        log: new MemoryLog(),
+        vote: { term: 0, votedFor: '' },
+        logTruncated: false,
+      };
       this.restart(id);
     }
   }
@@ -84,13 +88,13 @@ export class Network {
   restart(id, trim = 0) {
     const node = this.nodes[id];
     node.log.truncateAfter(Math.max(0, node.log.syncedIndex - trim));
-    node.doubtful ||= trim > 0;
+    node.logTruncated ||= trim > 0;
     node.saving = undefined;
     node.reads = [];
     node.raft = new Raft({
       ...node,
       id,
-      commitIndex: node.log.floor.index,
+      commitIndex: node.log.compacted.index,
       configuration: this.#founders,
       configurationIn: ({ data }) => (data[0] === 0x7b ? JSON.parse(data.toString()) : undefined),
       pacing: PACING,
@@ -115,7 +119,7 @@ export class Network {
     if (raft.leadership && log.lastIndex < raft.leadership.start) raft.propose([Buffer.alloc(0)]);
     const { vote, messages, reads } = raft.ready();
     node.saving ??= vote;
-    node.doubtful &&= raft.doubtful;
+    node.logTruncated &&= raft.logTruncated;
     node.reads.push(...reads);
     this.inFlight.push(...messages.map(({ to, message }) => ({ from: id, to, message })));
   }

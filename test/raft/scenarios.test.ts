@@ -170,7 +170,7 @@ describe('replication', () => {
     const network = new Network('abcde').elect('a');
     network.isolate('e');
     network.propose('a', 'x');
-    network.nodes.a.log.floor = { index: network.raft('a').commitIndex };
+    network.nodes.a.log.compacted = { index: network.raft('a').commitIndex };
     network.isolate('de');
     network.propose('a', 'y');
     network.heal();

@@ -12,11 +12,11 @@ const SHORT_LOG = { tuning: { trailBytes: 1, segmentBytes: 64 * 1024, chunkBytes
 async function fill(node, values) {
   await node.submit(values);
   const { index } = node.replica.machine.stamp;
-  const floor = async () => {
+  const compacted = async () => {
     await node.replica.submit(Buffer.alloc(100_000));
-    return node.replica.driver.storage.floor.index;
+    return node.replica.driver.storage.compacted.index;
   };
-  await until(floor).toBeGreaterThan(index);
+  await until(compacted).toBeGreaterThan(index);
 }
 
 /** Behind a later write and a checkpoint, so that damage to it is no torn tail. */

@@ -88,7 +88,7 @@ export class Cluster {
       raft.configuration.members.every(({ id, name, voter }) => {
         const { replica, stopping } = this.nodes.find((node) => node.name === name)!;
         const own = replica?.driver?.raft;
-        if (!voter || stopping || own?.id !== id || own.doubtful || own.leader !== raft.id)
+        if (!voter || stopping || own?.id !== id || own.logTruncated || own.leader !== raft.id)
           return false;
         return replica!.machine.index === this.checker.lastIndex && replica!.problem === '';
       })

@@ -34,7 +34,7 @@ test.each(['follower', 'leader'])(
     await cluster.run(300);
     const status = await b.replica!.cluster.status();
     expect(status).toMatchObject({ problem: '', warnings: [expect.stringMatching(/full disk/)] });
-    expect(b.replica!.driver!.ledger.sessions.size).toBe(2);
+    expect(b.replica!.driver!.applier.sessions.size).toBe(2);
 
     full.disk.foreignBytes = 0;
     await workload.drain();

@@ -5,7 +5,7 @@ import { setUp } from './set-up.js';
 import { IDLE } from './workload.js';
 
 const hasSession = (viewer: Node, { name }: Node) =>
-  [...viewer.replica!.driver!.ledger.sessions.values()].some(({ start }) => start!.name === name);
+  [...viewer.replica!.driver!.applier.sessions.values()].some(({ start }) => start!.name === name);
 const membersOf = (node: Node) => node.replica!.driver!.raft.configuration.members;
 
 describe("a node's session", () => {
@@ -36,7 +36,7 @@ describe("a node's session", () => {
     network.refuse(c.name, a.name);
     breakLinks([a]);
     await cluster.run(2000);
-    expect(a.replica!.driver!.mesh.gone.size).toBe(1);
+    expect(a.replica!.driver!.peerPool.gone.size).toBe(1);
     network.heal();
     await cluster.run(1000);
     cluster.isolate(c);

@@ -3,7 +3,7 @@ import { SegmentWriter } from '../../src/storage/log/segment-writer.js';
 import { Raft } from '../../src/raft/raft.js';
 import { NodeStorage } from '../../src/storage/node-storage.js';
 import { Reclaimer } from '../../src/storage/reclaimer.js';
-import { Reads } from '../../src/replica/session/read-index-queue.js';
+import { ReadIndexQueue } from '../../src/replica/session/read-index-queue.js';
 import { ROW } from '../../src/state/row-keys.js';
 import { RowStore } from '../../src/storage/rows/row-store.js';
 import { simulate } from './simulate.js';
@@ -16,7 +16,8 @@ const BUGS = {
   'the log is not synced': () => vi.spyOn(SegmentWriter.prototype, 'sync').mockResolvedValue(),
   'a vote is not saved': () => vi.spyOn(NodeStorage.prototype, 'saveVote').mockResolvedValue(),
   'a live segment is deleted': () => vi.spyOn(Reclaimer.prototype, 'account').mockReturnValue(),
-  'a read does not ask the leader': () => vi.spyOn(Reads.prototype, 'barrier').mockResolvedValue(),
+  'a read does not ask the leader': () =>
+    vi.spyOn(ReadIndexQueue.prototype, 'barrier').mockResolvedValue(),
   'the leader confirms before a majority has the entry': () => {
     const ready = method(Raft, 'ready');
     vi.spyOn(Raft.prototype, 'ready').mockImplementation(function () {

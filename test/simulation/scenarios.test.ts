@@ -125,7 +125,7 @@ test.each(['sender', 'receiver'])(
       await cluster.run(100);
       workload.stop();
       await workload.drain();
-      expect(c.storage!.floor.index).toBeGreaterThan(10);
+      expect(c.storage!.compacted.index).toBeGreaterThan(10);
     }
   },
 );

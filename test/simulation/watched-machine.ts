@@ -2,7 +2,7 @@ import { Message, PublishResult } from '#gen/api';
 import { FEATURE_LEVEL } from '../../src/model/feature-level.js';
 import { loadQueueMachine, type QueueMachine } from '../../src/state/index.js';
 import type { EntryStamp, Machine, MachineHost } from '../../src/state/machine.js';
-import type { Grant } from '../../src/state/state.js';
+import type { LeaseBatch } from '../../src/state/state.js';
 import type { Checker } from './checker.js';
 
 export interface Received {
@@ -65,9 +65,9 @@ export class WatchedMachine implements Machine<unknown> {
       this.#trace += `=${result[0].firstId}`;
     }
     if (!(result instanceof Object && 'slots' in result)) return result;
-    const { queue, lease, slots } = result as Grant;
+    const { queue, lease, slots } = result as LeaseBatch;
     return slots.map((slot): Received => {
-      const { data } = Message.decode(this.queues.world.readEncoded(slot));
+      const { data } = Message.decode(this.queues.state.readEncoded(slot));
       const body = Buffer.from(data.buffer, data.byteOffset, data.length).toString();
       this.#trace += `,${lease}@${slot.position}=${body}`;
       return { subscriptionId: queue.id, lease, position: slot.position, body };

@@ -1,7 +1,7 @@
 import { Action, Message, Subscription } from '#gen/api';
 import { Advance, CreateSubscription, Name, Take, Write } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/consumer-config.js';
+import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeBatches, encodeSettlement } from '../../src/broker/write-encoding.js';
 import { hasCode } from '../../src/model/errors.js';
 import { encodeCommand } from '../../src/state/command.js';
@@ -87,8 +87,8 @@ export class Workload {
 
   async take(node: Node, from: string, maxMessages: number) {
     const { checker } = this.cluster;
-    const terms = termsOf({ maxMessages, maxBytes: 1e6, leaseMs: LEASE_MS });
-    const command = new Take({ subscription: nameOf(from), terms });
+    const config = configOf({ maxMessages, maxBytes: 1e6, leaseMs: LEASE_MS });
+    const command = new Take({ subscription: nameOf(from), config });
     const ownTag = this.#lastTag + 1;
     const result = await this.submit(node, (tag) => encodeCommand('take', command, tag));
     const received: Received[] = Array.isArray(result) ? result : [];
@@ -143,7 +143,7 @@ export class Workload {
 
   /** Ends the leases that have run out, as the leader's timer would. */
   advance(node: Node) {
-    const queues = [...(node.replica?.machine.queues.world.queues.keys() ?? [])];
+    const queues = [...(node.replica?.machine.queues.state.queues.keys() ?? [])];
     return this.submit(node, (tag) => encodeCommand('advance', new Advance({ queues }), tag));
   }
 

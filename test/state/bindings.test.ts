@@ -14,7 +14,7 @@ async function start(topic, subscription) {
   return {
     machine,
     publish: () => machine.append([{ command, session: 1 }]),
-    slots: () => machine.world.catalog.subscription(ref('s')).backlog.find(ANY_STATE, 0, 100),
+    slots: () => machine.state.catalog.subscription(ref('s')).backlog.find(ANY_STATE, 0, 100),
   };
 }
 
@@ -44,7 +44,7 @@ test.each(['unbind', 'updateTopic'])('what only the topic kept goes at %s', asyn
   machine.run('bind', binding());
   publish();
   machine.tick(2000);
-  const shorter = new Topic({ ...machine.world.catalog.topic(ref('t')).settings, retentionMs: 1 });
+  const shorter = new Topic({ ...machine.state.catalog.topic(ref('t')).settings, retentionMs: 1 });
   machine.run(command, command === 'unbind' ? binding() : shorter);
   expect(slots()).toHaveLength(0);
 });

@@ -9,10 +9,10 @@ import {
 } from '../../src/state/backlog/slot.js';
 
 /** What is wrong with a machine's books, checked against its slots. */
-export function discrepancies({ world, pins }) {
+export function discrepancies({ state, pins }) {
   const problems = [];
   const references = new Map();
-  for (const queue of world.queues.values()) {
+  for (const queue of state.queues.values()) {
     const { backlog } = queue;
     const slots = backlog.find(ANY_STATE, 0, Infinity);
     const lastOfKey = new Map();
@@ -35,7 +35,7 @@ export function discrepancies({ world, pins }) {
     }
     for (const consumer of queue.consumers.values()) {
       const { id, messages } = consumer;
-      const pool = world.pools.of(consumer);
+      const pool = state.pools.of(consumer);
       if (
         pool &&
         pool.held !== [...pool.members.keys()].reduce((sum, each) => sum + each.messages, 0)
@@ -45,7 +45,7 @@ export function discrepancies({ world, pins }) {
         problems.push('credit');
     }
   }
-  for (const { lanes, fanOuts } of world.waitlist.tenants.values()) {
+  for (const { lanes, fanOuts } of state.waitlist.tenants.values()) {
     const commands = [...lanes].flatMap((lane) => lane.commands.map(({ row }) => row));
     for (const { entry } of [...commands, ...[...fanOuts.values()].flatMap(({ copies }) => copies)])
       references.set(entry, (references.get(entry) ?? 0) + 1);

@@ -1,11 +1,11 @@
 import protobuf from 'protobufjs/minimal.js';
 import { expect, test } from 'vitest';
 import * as api from '#gen/api';
-import * as state from '#gen/state';
+import * as proto from '#gen/state';
 import { Density } from '../../src/broker/carry/density.js';
 import { MESSAGE_OVERHEAD_BYTES, Round } from '../../src/broker/carry/round.js';
 import * as settings from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/consumer-config.js';
+import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { WITH_BODY } from '../../src/state/backlog/slot.js';
 import { encodeCommand } from '../../src/state/command.js';
@@ -13,7 +13,7 @@ import { message, ref, seededRandom, TestMachine, writeCommand } from './harness
 
 const { ACTION_ACK, ACTION_NACK, ACTION_REJECT } = api.Action;
 const MIN_GAIN_BYTES = 1024;
-const nameOf = (name) => new state.Name(ref(name));
+const nameOf = (name) => new proto.Name(ref(name));
 
 async function machineWith(subscriptions, topic = {}, tuning = {}) {
   const machine = await TestMachine.start(tuning);
@@ -23,7 +23,7 @@ async function machineWith(subscriptions, topic = {}, tuning = {}) {
     const subscription = settings.completeSubscription(new api.Subscription({ name, ...given }));
     const binding = settings.completeBinding(new api.Binding({ topic: 't', subscription: name }));
     const bindings = name === 'dead' ? [] : [binding];
-    machine.run('createSubscription', new state.CreateSubscription({ subscription, bindings }));
+    machine.run('createSubscription', new proto.CreateSubscription({ subscription, bindings }));
   }
   return machine;
 }
@@ -35,8 +35,8 @@ function publish(machine, messages) {
 
 /** Leases what is ready, and settles each message as `choose` says, if it does. */
 function consume(machine, name, choose) {
-  const terms = termsOf({ maxMessages: 1000, maxBytes: 1e6, maxPerKey: 3 });
-  const grant = machine.run('take', new state.Take({ subscription: nameOf(name), terms }));
+  const config = configOf({ maxMessages: 1000, maxBytes: 1e6, maxPerKey: 3 });
+  const grant = machine.run('take', new proto.Take({ subscription: nameOf(name), config }));
   const chosen = new Map();
   for (const slot of grant?.slots ?? []) {
     const action = choose(slot);
@@ -56,8 +56,8 @@ function consume(machine, name, choose) {
   }
 }
 
-const slotsOf = ({ world }) =>
-  [...world.queues.values()].flatMap(({ backlog }) => backlog.find(WITH_BODY, 0, Infinity));
+const slotsOf = ({ state }) =>
+  [...state.queues.values()].flatMap(({ backlog }) => backlog.find(WITH_BODY, 0, Infinity));
 const sizeOf = (machine, entry) =>
   machine.pins.has(entry) ? machine.log[entry - 1].data.length : 0;
 const sum = (values) => [...values].reduce((total, value) => total + value, 0);
@@ -76,14 +76,14 @@ function liveBytes(machine) {
 function encodingsOf(machine) {
   return slotsOf(machine).map((slot) => [
     slot.id,
-    machine.world.readEncoded(slot).toString('latin1'),
+    machine.state.readEncoded(slot).toString('latin1'),
   ]);
 }
 
 /** Runs one round as a leader would. `meanwhile` is called wherever the leader waits. */
 async function runRound(machine, tuning, { meanwhile = () => {}, onCommand = () => {} } = {}) {
   const host = {
-    world: machine.world,
+    state: machine.state,
     sizes: () => (entry) => sizeOf(machine, entry),
     hasRoom: () => true,
     breathe: async () => meanwhile(),
@@ -93,7 +93,7 @@ async function runRound(machine, tuning, { meanwhile = () => {}, onCommand = () 
       for (const encoding of encodings) payload.raw(encoding);
       // Behind another command, so that the payload does not start its entry.
       const steps = [
-        encodeCommand('advance', new state.Advance()),
+        encodeCommand('advance', new proto.Advance()),
         encodeCommand('carry', command, 0, payload),
       ];
       const [, landing] = machine.append(steps.map((each) => ({ command: each, session: 1 })));
@@ -156,8 +156,8 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 8) }, (_, seed)
       else if (chance(0.5)) machine.tick(below(900));
       else if (chance(0.6)) machine.checkpoint();
       else if (chance(0.7))
-        machine.run('seek', new state.Seek({ subscription, time: machine.time - below(1000) }));
-      else machine.run('purge', new state.Purge({ subscription }));
+        machine.run('seek', new proto.Seek({ subscription, time: machine.time - below(1000) }));
+      else machine.run('purge', new proto.Purge({ subscription }));
     };
 
     let carried = 0;
@@ -200,7 +200,7 @@ test('a wide fan-out gets one copy of each survivor, in commands of bounded work
   expect(pinnedBytes(machine)).toBeGreaterThan(200_000);
 
   const work = [];
-  await runRound(machine, {}, { onCommand: () => work.push(machine.world.meter.spent) });
+  await runRound(machine, {}, { onCommand: () => work.push(machine.state.meter.spent) });
   expect(slotsOf(machine)).toHaveLength(4 * 300);
   expect(pinnedBytes(machine)).toBeLessThan(4200);
   expect(sum(work)).toBeGreaterThan(2 * 16_384);
@@ -240,7 +240,7 @@ test('no slot is pointed at copies that have been freed since they were logged',
   for (const name of ['first', 'second']) consume(machine, name, () => ACTION_ACK);
   const original = slotsOf(machine)[1].entry;
   const onCommand = () => {
-    machine.run('purge', new state.Purge({ subscription: nameOf('first') }));
+    machine.run('purge', new proto.Purge({ subscription: nameOf('first') }));
     machine.checkpoint();
   };
   await runRound(machine, {}, { onCommand });
@@ -251,11 +251,11 @@ test('no slot is pointed at copies that have been freed since they were logged',
 
 test('a dense backlog needs one round at most, and another only when much of it has gone', async () => {
   const machine = await machineWith({});
-  const density = new Density(machine.world);
+  const density = new Density(machine.state);
   const isDue = () => density.mayBeSparse(pinnedBytes(machine));
   const fill = (name, count = 10) => {
     const subscription = settings.completeSubscription(new api.Subscription({ name }));
-    machine.run('createSubscription', new state.CreateSubscription({ subscription }));
+    machine.run('createSubscription', new proto.CreateSubscription({ subscription }));
     const messages = Array.from({ length: 50 }, () => message('x'.repeat(10_000)));
     const command = writeCommand([{ to: 'subscription', destination: ref(name), messages }]);
     for (let batch = 0; batch < count; batch++) machine.append([{ command, session: 1 }]);

@@ -1,7 +1,7 @@
 import * as api from '#gen/api';
-import * as state from '#gen/state';
+import * as proto from '#gen/state';
 import * as settings from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/consumer-config.js';
+import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { encodeCommand } from '../../src/state/command.js';
 import { message, writeCommand } from './harness.js';
@@ -21,7 +21,7 @@ export class Commands {
   constructor(machine, random) {
     Object.assign(this, { machine, ...random });
     const ignore = () => {};
-    machine.world.observer = {
+    machine.state.observer = {
       granted: (_, grant) => this.granted(grant),
       consumerEnded: ignore,
       consumerSilent: ignore,
@@ -48,12 +48,12 @@ export class Commands {
   newer = (fields) => (this.machine.featureLevel > 1 ? fields : {});
 
   maybe = (value, odds = 0.2) => (this.chance(odds) ? value : undefined);
-  name = (names) => new state.Name({ namespace: 'default', name: this.pick(names) });
-  queue = () => this.pick([...this.machine.world.queues.values()]);
+  name = (names) => new proto.Name({ namespace: 'default', name: this.pick(names) });
+  queue = () => this.pick([...this.machine.state.queues.values()]);
   encode = (name, body) => {
-    const checkedId = Math.max(0, this.machine.world.meta.lastId - this.below(5));
+    const checkedId = Math.max(0, this.machine.state.meta.lastId - this.below(5));
     const { authority } = this.newer({
-      authority: this.maybe(new state.Authority({ checkedId, subjects: ['u'] })),
+      authority: this.maybe(new proto.Authority({ checkedId, subjects: ['u'] })),
     });
     return encodeCommand(name, body, 1 + this.below(2), undefined, authority);
   };
@@ -137,7 +137,7 @@ export class Commands {
       ? this.subscription(name)
       : new api.Subscription({ name, retentionMs: 500 });
     const binding = new api.Binding({ topic: 't1', subscription: name });
-    return new state.CreateSubscription({
+    return new proto.CreateSubscription({
       subscription: settings.completeSubscription(given),
       bindings: [settings.completeBinding(binding)],
       ...this.newer({ creator: 'u', creatorLimit: 11 }),
@@ -200,10 +200,10 @@ export class Commands {
     });
   }
 
-  terms(isPull = false) {
+  config(isPull = false) {
     const { maybe, below } = this;
     const lease = this.pick([{}, { owned: true }, { owned: true, leaseMs: Infinity }]);
-    const terms = termsOf({
+    const config = configOf({
       maxMessages: 1 + below(40),
       maxBytes: 1 + below(3000),
       maxPerKey: 1 + below(4),
@@ -215,7 +215,7 @@ export class Commands {
         shared: isPull ? undefined : maybe({ id: 1, maxMessages: below(30) }, 0.5),
       }),
     });
-    return Object.assign(terms, this.newer({ probed: !isPull && this.chance(0.2) }));
+    return Object.assign(config, this.newer({ probed: !isPull && this.chance(0.2) }));
   }
 
   consumer() {
@@ -224,14 +224,14 @@ export class Commands {
   }
 
   updated(name, current, next, fixed) {
-    if (!current) return this.encode('advance', new state.Advance());
+    if (!current) return this.encode('advance', new proto.Advance());
     for (const field of ['stamp', ...fixed]) next[field] = current[field];
     return this.encode(name, next);
   }
 
   get makers() {
     const { encode, name, pick, below, maybe, chance } = this;
-    const { catalog, meta } = this.machine.world;
+    const { catalog, meta } = this.machine.state;
     const subscription = name(SUBSCRIPTIONS);
     const topic = name(TOPICS);
     const snapshot = settings.completeSnapshot(
@@ -263,7 +263,7 @@ export class Commands {
         () =>
           encode(
             'take',
-            new state.Take({ subscription, terms: this.terms(true), requestId: maybe('r') }),
+            new proto.Take({ subscription, config: this.config(true), requestId: maybe('r') }),
           ),
       ],
       [
@@ -271,30 +271,30 @@ export class Commands {
         () =>
           encode(
             'attach',
-            new state.Attach({
+            new proto.Attach({
               subscription,
-              terms: this.terms(),
+              config: this.config(),
               handle: 1,
               resumedConsumer: maybe(this.consumer().consumer),
               lastLease: meta.lastLease - 2 * Math.sign(meta.lastLease >> 1),
             }),
           ),
       ],
-      [1, () => encode('adjust', new state.Adjust({ ...this.consumer(), terms: this.terms() }))],
+      [1, () => encode('adjust', new proto.Adjust({ ...this.consumer(), config: this.config() }))],
       [
         3,
         () =>
           encode(
             'detach',
-            new state.Detach({
+            new proto.Detach({
               ...this.consumer(),
               lastLease: below(meta.lastLease * 2),
               failLeases: chance(0.5),
             }),
           ),
       ],
-      [1, () => encode('disconnect', new state.Disconnect({ connections: [1 + below(2)] }))],
-      [25, () => encode('advance', new state.Advance({ queues: this.machine.dueQueues() }))],
+      [1, () => encode('disconnect', new proto.Disconnect({ connections: [1 + below(2)] }))],
+      [25, () => encode('advance', new proto.Advance({ queues: this.machine.dueQueues() }))],
       [5, () => encode('createTopic', this.topic(topic.name))],
       [
         1,
@@ -303,13 +303,13 @@ export class Commands {
             'kind',
           ]),
       ],
-      [0.4, () => encode('deleteTopic', new state.Delete({ name: topic }))],
+      [0.4, () => encode('deleteTopic', new proto.Delete({ name: topic }))],
       [
         6,
         () =>
           encode(
             'createSubscription',
-            new state.CreateSubscription({
+            new proto.CreateSubscription({
               subscription: this.subscription(subscription.name),
               startTime: maybe(time),
             }),
@@ -326,16 +326,16 @@ export class Commands {
           ),
       ],
       [8, () => encode('createSubscription', this.listener())],
-      [0.6, () => encode('deleteSubscription', new state.Delete({ name: subscription }))],
+      [0.6, () => encode('deleteSubscription', new proto.Delete({ name: subscription }))],
       [8, () => encode('bind', this.binding())],
       [3, () => encode('unbind', this.binding())],
-      [1, () => encode('purge', new state.Purge({ subscription, keepLeased: chance(0.5) }))],
+      [1, () => encode('purge', new proto.Purge({ subscription, keepLeased: chance(0.5) }))],
       [
         2,
         () =>
           encode(
             'seek',
-            new state.Seek({
+            new proto.Seek({
               subscription,
               ...(chance(0.5) ? { time } : { snapshot: name(SNAPSHOTS) }),
             }),
@@ -346,7 +346,7 @@ export class Commands {
         () =>
           encode(
             'startRedrive',
-            new state.StartRedrive({
+            new proto.StartRedrive({
               subscription,
               targetSubscription: maybe(pick(SUBSCRIPTIONS)),
               maxPerSecond: maybe(50),
@@ -371,7 +371,7 @@ export class Commands {
         () =>
           encode(
             'putDocument',
-            new state.Document({
+            new proto.Document({
               namespace: 'default',
               kind: 'k',
               name: `d${below(9)}`,

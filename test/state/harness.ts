@@ -40,8 +40,8 @@ export class TestMachine {
     return started;
   }
 
-  get world() {
-    return this.machine.world;
+  get state() {
+    return this.machine.state;
   }
 
   /** Each step is `{ command, session }`, `{ start }`, `{ end }` or `{ renumber }`. */
@@ -57,15 +57,15 @@ export class TestMachine {
   }
 
   dueQueues() {
-    return [...this.world.queues.values()]
+    return [...this.state.queues.values()]
       .filter((queue) => dueTimeOf(queue) <= this.time)
       .map(({ id }) => id);
   }
 
   get isBusy() {
-    const { world, time } = this;
-    const isLeftOver = world.waitlist.tenants.size > 0 || needsTidying(world);
-    return isLeftOver || this.dueQueues().length > 0 || world.memos.dueTime <= time;
+    const { state, time } = this;
+    const isLeftOver = state.waitlist.tenants.size > 0 || needsTidying(state);
+    return isLeftOver || this.dueQueues().length > 0 || state.memos.dueTime <= time;
   }
 
   /** Of its rows and its references to the log, as of the last checkpoint. */
@@ -115,7 +115,7 @@ export class TestMachine {
           const before = this.pins.get(index) ?? 0;
           if (before + count < 0)
             throw new Error(`Entry ${index} lost a reference that it did not have.`);
-          if (before === 0 && index !== this.world.index)
+          if (before === 0 && index !== this.state.index)
             throw new Error(`Entry ${index} was dead.`);
           if (before + count === 0) this.pins.delete(index);
           else this.pins.set(index, before + count);
@@ -124,7 +124,7 @@ export class TestMachine {
     };
     this.machine = await loadQueueMachine(host, this.#tuning);
     for (const entry of this.log.slice(this.#saved.index)) this.#apply(entry);
-    this.world.observer = this.observer;
+    this.state.observer = this.observer;
   }
 
   #apply(entry) {

@@ -54,7 +54,7 @@ test.each([0, 700, 10_000])(
     machine.tick(499);
     expect(firstIdsOf(ids(1, 1201))).toEqual(ids(1, 1201));
     machine.tick(1);
-    const renewed = machine.world.meta.lastMessageId + 1;
+    const renewed = machine.state.meta.lastMessageId + 1;
     expect(firstIdsOf(ids(1, 1201))).toEqual(ids(601, 1201));
     await machine.restart();
     machine.tick(500);

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import * as api from '#gen/api';
 import { CreateSubscription, Name, Purge, Take } from '#gen/state';
 import { completeBinding, completeSubscription, completeTopic } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/consumer-config.js';
+import { configOf } from '../../src/broker/consumer-config.js';
 import { viewOf } from '../../src/broker/views.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { receiptsOf } from '../../src/model/messaging.js';
@@ -133,11 +133,11 @@ class Run {
       1 + below(12),
       pick([200, 1000]),
     ];
-    const terms = termsOf({ maxMessages, leaseMs, maxBytes: 1e6 });
-    const grant = this.real.run('take', new Take({ subscription: new Name(ref(name)), terms }));
+    const config = configOf({ maxMessages, leaseMs, maxBytes: 1e6 });
+    const grant = this.real.run('take', new Take({ subscription: new Name(ref(name)), config }));
     const expected = this.model.pull(name, maxMessages, leaseMs);
     const got = (grant?.slots ?? []).map((slot) => [
-      this.real.world.readMessage(slot).data.toString(),
+      this.real.state.readMessage(slot).data.toString(),
       slot.attempts,
     ]);
     expect(got).toEqual(expected.map((each) => [each.message.text, each.attempt]));
@@ -189,7 +189,7 @@ class Run {
   compareCounts() {
     for (const [name, subscription] of this.model.subscriptions) {
       const { backlogMessages, ready, leased, parked } = viewOf(
-        this.real.world.catalog.subscription(ref(name)),
+        this.real.state.catalog.subscription(ref(name)),
       ).stats;
       const { messages } = subscription;
       expect([name, backlogMessages, ready, leased, parked]).toEqual([

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import * as state from '#gen/state';
+import * as proto from '#gen/state';
 import { seededRandom, TestMachine } from './harness.js';
 
 import { namespacesOf } from '../../src/broker/views.js';
@@ -32,8 +32,8 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 20) }, (_, seed
     }
     for (const machine of [straight, restarted]) machine.checkpoint();
     expect(contentOf(restarted)).toEqual(contentOf(straight));
-    expect(namespacesOf(restarted.world)).toEqual(namespacesOf(straight.world));
-    expect(straight.world.meta.lastLease).toBeGreaterThan(0);
+    expect(namespacesOf(restarted.state)).toEqual(namespacesOf(straight.state));
+    expect(straight.state.meta.lastLease).toBeGreaterThan(0);
 
     restarted.append(commands.sessions.map((end) => ({ end })));
     restarted.tick(0);
@@ -42,16 +42,16 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 20) }, (_, seed
       ['deleteTopic', TOPICS],
     ]) {
       for (const name of names)
-        restarted.run(command, new state.Delete({ name: commands.name([name]) }));
+        restarted.run(command, new proto.Delete({ name: commands.name([name]) }));
     }
     restarted.tick(86_400_000);
     restarted.checkpoint();
     expect([...restarted.rows.keys()].filter((key) => !/^q\/[mgde]/.test(key))).toEqual([]);
     expect(restarted.pins.size).toBe(0);
-    expect([restarted.world.memos.idBytes.size, restarted.world.catalog.created.size]).toEqual([
+    expect([restarted.state.memos.idBytes.size, restarted.state.catalog.created.size]).toEqual([
       0, 0,
     ]);
-    expect(restarted.world.catalog.spaces.get('default')?.messageBytes ?? 0).toBe(0);
-    expect(restarted.world.catalog.spaces.get('default')?.settingsBytes ?? 0).toBe(0);
+    expect(restarted.state.catalog.namespaces.get('default')?.messageBytes ?? 0).toBe(0);
+    expect(restarted.state.catalog.namespaces.get('default')?.settingsBytes ?? 0).toBe(0);
   },
 );

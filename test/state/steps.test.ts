@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import * as api from '#gen/api';
 import { CreateSubscription, Seek, Take } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
-import { termsOf } from '../../src/broker/consumer-config.js';
+import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { ANY_STATE } from '../../src/state/backlog/slot.js';
 import { message, ref, TestMachine, writeCommand } from './harness.js';
@@ -15,7 +15,7 @@ async function start(settings, tuning?) {
     const subscription = completeSubscription(new api.Subscription(each));
     machine.run('createSubscription', new CreateSubscription({ subscription }));
   }
-  const queue = (name = 's') => machine.world.catalog.subscription(ref(name));
+  const queue = (name = 's') => machine.state.catalog.subscription(ref(name));
   return {
     machine,
     queue,
@@ -24,8 +24,8 @@ async function start(settings, tuning?) {
       return machine.append([{ command, session: 1 }])[0][0];
     },
     pull: (maxMessages) => {
-      const terms = termsOf({ maxMessages, maxBytes: 1e6 });
-      const { lease, slots } = machine.run('take', new Take({ subscription: ref('s'), terms }));
+      const config = configOf({ maxMessages, maxBytes: 1e6 });
+      const { lease, slots } = machine.run('take', new Take({ subscription: ref('s'), config }));
       return slots.map(({ position }) => ({ subscriptionId: queue().id, lease, position }));
     },
     settle: (action, deliveries, error?) =>

@@ -16,10 +16,10 @@ interface Saved {
   index: number;
   digest: number;
   rows: Map<string, string>;
-  pins: Map<number, Buffer>;
+  refCounts: Map<number, Buffer>;
 }
 
-const EMPTY: Saved = { index: 0, digest: 0, rows: new Map(), pins: new Map() };
+const EMPTY: Saved = { index: 0, digest: 0, rows: new Map(), refCounts: new Map() };
 const KEYS = ['a', 'b', 'é', 'q/1', 'q/2'];
 const directory = '/node';
 
@@ -84,9 +84,9 @@ class Subject {
     assert(storage.saved.index >= this.durableIndex, 'a checkpoint was lost');
     assert(storage.lastIndex >= this.synced, 'synced entries were lost');
     this.checkpoints = [this.checkpoints.find(({ index }) => index === storage.saved.index)!];
-    if (storage.floor.index > this.synced)
-      this.log[storage.floor.index] = { ...storage.floor, data: Buffer.of() };
-    for (let index = storage.floor.index + 1; index <= storage.lastIndex; index++) {
+    if (storage.compacted.index > this.synced)
+      this.log[storage.compacted.index] = { ...storage.compacted, data: Buffer.of() };
+    for (let index = storage.compacted.index + 1; index <= storage.lastIndex; index++) {
       const [entry] = storage.entries(index, index, 0);
       assert.deepEqual(entry.data, this.appended.get(`${index}/${entry.term}`));
       if (index <= this.synced) assert.equal(entry.term, this.log[index].term);
@@ -101,9 +101,9 @@ class Subject {
   check() {
     const { storage, last, random } = this;
     for (const key of KEYS) assert.equal(storage.rows.get(key)?.toString(), last.rows.get(key));
-    for (const [index, data] of last.pins) assert(data.equals(storage.readEntry(index)));
+    for (const [index, data] of last.refCounts) assert(data.equals(storage.readEntry(index)));
     assert.equal(storage.lastIndex, this.log.length - 1);
-    const first = random.int(storage.floor.index + 1, storage.lastIndex);
+    const first = random.int(storage.compacted.index + 1, storage.lastIndex);
     for (const entry of storage.entries(first, storage.lastIndex, random.int(0, 1000))) {
       assert.deepEqual(entry, this.log[entry.index]);
       assert.equal(storage.termAt(entry.index), entry.term);
@@ -137,12 +137,12 @@ class Subject {
     const { storage, random, last } = this;
     if (last.index >= storage.lastIndex) return;
     const index = random.int(last.index + 1, storage.lastIndex);
-    const [rows, pins] = [new Map(last.rows), new Map(last.pins)];
-    for (const pinned of last.pins.keys()) {
-      if (random.chance(0.15) && pins.delete(pinned)) storage.rows.pin(pinned, -2);
+    const [rows, refCounts] = [new Map(last.rows), new Map(last.refCounts)];
+    for (const pinned of last.refCounts.keys()) {
+      if (random.chance(0.15) && refCounts.delete(pinned)) storage.rows.pin(pinned, -2);
     }
     for (let pinned = last.index + 1; pinned <= index; pinned++) {
-      if (random.chance(0.3) && pins.set(pinned, this.log[pinned].data))
+      if (random.chance(0.3) && refCounts.set(pinned, this.log[pinned].data))
         storage.rows.pin(pinned, 2);
     }
     for (const key of KEYS) {
@@ -153,7 +153,7 @@ class Subject {
       rows.set(key, value);
     }
     const { digest, durable } = storage.checkpoint(this.log[index]);
-    this.checkpoints.push({ index, digest, rows, pins });
+    this.checkpoints.push({ index, digest, rows, refCounts });
     durable.then(
       () => (this.durableIndex = index),
       () => {},
@@ -263,7 +263,7 @@ test('a snapshot of a busy node is installed whole or not at all', async () => {
     })();
     await source.work(60);
     assert.equal((await source.scheduler.finish(copying)).digest, wanted.digest);
-    assert(source.storage.floor.index <= snapshot.index);
+    assert(source.storage.compacted.index <= snapshot.index);
     snapshot.close();
     let installed = false;
     void incoming.install().then(() => (installed = true));

@@ -26,10 +26,10 @@ test('a disk with no byte free takes entries, votes, checkpoints and a restart, 
   const open = () =>
     openStorage({ disk: nodeDisk, directory: join(mount, 'node'), random: Math.random, onFailure });
   let storage = await open();
-  const write = async (pins: number) => {
+  const write = async (refCounts: number) => {
     const index = storage.lastIndex + 1;
     storage.append([{ index, term: 1, data: bodyOf(index) }]);
-    storage.rows.pin(index, pins);
+    storage.rows.pin(index, refCounts);
     await storage.checkpoint({ index, term: 1 }).durable;
   };
   await storage.maintain();

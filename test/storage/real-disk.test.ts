@@ -207,7 +207,7 @@ test('a backlog that is all live leaves the floor alone, and is freed once it is
   const storage = await open(newDirectory());
   await fill(storage, 1000, () => true);
   await storage.maintain();
-  expect(storage.floor.index).toBe(0);
+  expect(storage.compacted.index).toBe(0);
   for (let index = 1; index <= 1000; index++) storage.rows.pin(index, -1);
   await fill(storage, 1);
   await storage.maintain();

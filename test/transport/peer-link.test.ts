@@ -6,8 +6,8 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Forward, Hello, Lane } from '#gen/peer';
 import { Message, MessageType } from '../../src/raft/messages.js';
 import { encodeEntry, encodeRun, EntryKind } from '../../src/raft/entries.js';
-import { Ledger } from '../../src/replica/apply/applier.js';
-import { Channel, PROTOCOL } from '../../src/transport/peer-link.js';
+import { Applier } from '../../src/replica/apply/applier.js';
+import { PeerLink, PROTOCOL } from '../../src/transport/peer-link.js';
 import { FrameReader } from '../../src/transport/frame-reader.js';
 import { decodeFrame, encodeFrame, encodeMessage } from '../../src/transport/frames.js';
 import { parseAddress } from '../../src/transport/network.js';
@@ -38,7 +38,7 @@ test('callers that never say hello cannot use up the descriptors, or keep a peer
   const [n1, n2] = group.nodes;
   const sockets = [];
   onTestFinished(() => sockets.forEach((socket) => socket.destroy()));
-  const hangUp = vi.spyOn(Channel.prototype, 'tick').mockReturnValue();
+  const hangUp = vi.spyOn(PeerLink.prototype, 'tick').mockReturnValue();
   onTestFinished(() => hangUp.mockRestore());
   for (let count = 0; count < 100; count++) {
     sockets.push(
@@ -92,9 +92,9 @@ describe('frames', () => {
       const rows = { get() {}, put() {}, pin() {} };
       const watcher = { started() {}, applied() {}, ended() {} };
       const storage = { rows, saved: { index: 0 } };
-      const ledger = new Ledger(storage, new ListMachine({ rows }), watcher, Infinity);
-      ledger.sessions.set(1, { id: 1, applied: 0 });
-      for (const entry of entries) ledger.apply(entry);
+      const applier = new Applier(storage, new ListMachine({ rows }), watcher, Infinity);
+      applier.sessions.set(1, { id: 1, applied: 0 });
+      for (const entry of entries) applier.apply(entry);
       outcomes.applied += entries.length;
     });
     fc.assert(property, SEEDED);

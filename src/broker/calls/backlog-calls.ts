@@ -23,15 +23,19 @@ import { type OptionsOf, patternOf } from './resource-calls.js';
 /** A connection's calls on whole backlogs, and on snapshots of them. */
 export abstract class BacklogCalls extends NamespaceCalls {
   async peek(subscription: Ref, options: OptionsOf<'peek'>): Promise<PeekedMessage[]> {
-    const { maxMessages, state = MessageState.MESSAGE_STATE_UNSPECIFIED, from = 0 } = options;
+    const {
+      maxMessages,
+      state: wanted = MessageState.MESSAGE_STATE_UNSPECIFIED,
+      from = 0,
+    } = options;
     checkWhole('maxMessages', maxMessages, 1, LIMITS.pageSize);
-    checkEnum('state', state, MessageState);
-    return this.lookUp({}, (world) =>
+    checkEnum('state', wanted, MessageState);
+    return this.lookUp({}, (state) =>
       peek(
-        world,
-        world.catalog.subscription(completeRef('subscription', subscription)),
-        maxMessages,
         state,
+        state.catalog.subscription(completeRef('subscription', subscription)),
+        maxMessages,
+        wanted,
         from,
       ),
     );
@@ -39,8 +43,8 @@ export abstract class BacklogCalls extends NamespaceCalls {
 
   async purge(subscription: Ref, { keepLeased }: OptionsOf<'purge'> = {}): Promise<number> {
     const command = new Purge({ subscription: nameOf('subscription', subscription), keepLeased });
-    const authority = this.channel.authority();
-    return (await this.channel.core.runJob(() => this.channel.run('purge', command, authority)))
+    const authority = this.sequencer.authority();
+    return (await this.sequencer.core.runJob(() => this.sequencer.run('purge', command, authority)))
       .count;
   }
 
@@ -49,14 +53,14 @@ export abstract class BacklogCalls extends NamespaceCalls {
     target: SeekTarget,
     { scopes }: Parameters<QueueBroker['seek']>[2] = {},
   ): Promise<void> {
-    const authority = this.channel.authority();
+    const authority = this.sequencer.authority();
     const command = new Seek({ subscription: nameOf('subscription', subscription) });
     if ('snapshot' in target) command.snapshot = nameOf('snapshot', target.snapshot);
     else command.time = Math.max(0, Math.ceil(target.time));
     checkWhole('time', command.time, 0, Number.MAX_SAFE_INTEGER);
     if (!command.snapshot) {
-      if (this.channel.core.isLevel1) await this.lookUp({}, () => {});
-      const links = this.channel.core.world.catalog.findSubscription(
+      if (this.sequencer.core.isLevel1) await this.lookUp({}, () => {});
+      const links = this.sequencer.core.state.catalog.findSubscription(
         command.subscription!,
       )?.incoming;
       command.scopes = this.replayScopes(
@@ -64,7 +68,7 @@ export abstract class BacklogCalls extends NamespaceCalls {
         scopes,
       );
     }
-    await this.channel.core.runJob(() => this.channel.run('seek', command, authority));
+    await this.sequencer.core.runJob(() => this.sequencer.run('seek', command, authority));
   }
 
   async redrive(
@@ -78,14 +82,14 @@ export abstract class BacklogCalls extends NamespaceCalls {
   ): Promise<Redrive> {
     checkRate('maxPerSecond', maxPerSecond);
     if (targetSubscription !== '') checkName('subscription', targetSubscription);
-    return this.channel.run(
+    return this.sequencer.run(
       'startRedrive',
       new StartRedrive({
         subscription: nameOf('subscription', subscription),
         targetSubscription,
         maxPerSecond,
         scopes: scopes.map(patternOf),
-        failedOnly: targetSubscription !== '' && !everything && !this.channel.core.isLevel1,
+        failedOnly: targetSubscription !== '' && !everything && !this.sequencer.core.isLevel1,
       }),
     );
   }
@@ -95,8 +99,8 @@ export abstract class BacklogCalls extends NamespaceCalls {
     { id }: OptionsOf<'cancelRedrive'> = {},
   ): Promise<Redrive> {
     const command = new CancelRedrive(completeRef('subscription', subscription));
-    if (!this.channel.core.isLevel1) command.id = id ?? 0;
-    return this.channel.run('cancelRedrive', command);
+    if (!this.sequencer.core.isLevel1) command.id = id ?? 0;
+    return this.sequencer.run('cancelRedrive', command);
   }
 
   async createSnapshot(
@@ -104,11 +108,11 @@ export abstract class BacklogCalls extends NamespaceCalls {
     { ifExists = 'match' }: CreateOptions = {},
   ): Promise<Created<Snapshot>> {
     const snapshot = completeSnapshot(given);
-    const authority = this.channel.authority();
+    const authority = this.sequencer.authority();
     snapshot.stamp = null;
     this.disk.check(Snapshot.encode(snapshot).len, true);
-    const ticket = await this.channel.core.runJob(() =>
-      this.channel.run('createSnapshot', snapshot, authority),
+    const ticket = await this.sequencer.core.runJob(() =>
+      this.sequencer.run('createSnapshot', snapshot, authority),
     );
     const resource = await this.getSnapshot(snapshot);
     if (!ticket && ifExists === 'match') checkMatches('snapshot', given, snapshot, resource);
@@ -138,12 +142,12 @@ export abstract class BacklogCalls extends NamespaceCalls {
       (current) => completeSnapshot(change(current)),
       (next, authority) => {
         this.disk.check(Snapshot.encode(next).len, false);
-        return this.channel.run('updateSnapshot', next, authority);
+        return this.sequencer.run('updateSnapshot', next, authority);
       },
     );
   }
 
   async deleteSnapshot(snapshot: Ref): Promise<void> {
-    await this.channel.run('deleteSnapshot', nameOf('snapshot', snapshot));
+    await this.sequencer.run('deleteSnapshot', nameOf('snapshot', snapshot));
   }
 }

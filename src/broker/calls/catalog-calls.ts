@@ -1,5 +1,5 @@
 import { Binding, type Diagnosis, Subscription, Topic } from '#gen/api';
-import { CreateSubscription, Delete, Rebind, Take, Terms } from '#gen/state';
+import { CreateSubscription, Delete, Rebind, Take, ConsumerConfig } from '#gen/state';
 import type {
   QueueBroker,
   Change,
@@ -13,7 +13,7 @@ import type {
 import { checkWhole, invalid, tooLarge } from '../../model/checks.js';
 import { hasCode, WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
-import { identityOf, type Link } from '../../state/catalog/topic-node.js';
+import { identityOf, type ResolvedBinding } from '../../state/catalog/topic-node.js';
 import type { Queue } from '../../state/queue/queue.js';
 import { checkOwner } from '../../state/state.js';
 import {
@@ -42,15 +42,15 @@ export abstract class CatalogCalls extends BacklogCalls {
     { ifExists = 'match' }: CreateOptions = {},
   ): Promise<Created<Topic>> {
     const topic = completeTopic(given);
-    const { resource, created } = await this.channel.run('createTopic', this.storedTopic(topic));
-    const current = this.channel.core.migration.topic(resource);
+    const { resource, created } = await this.sequencer.run('createTopic', this.storedTopic(topic));
+    const current = this.sequencer.core.migration.topic(resource);
     if (!created && ifExists === 'match') checkMatches('topic', given, topic, current);
     return { resource: current, created };
   }
 
   async getTopic(topic: Ref, options?: ReadOptions): Promise<Topic> {
     return this.lookUp(options, ({ catalog }) =>
-      this.channel.core.migration.topic(catalog.topic(completeRef('topic', topic)).settings),
+      this.sequencer.core.migration.topic(catalog.topic(completeRef('topic', topic)).settings),
     );
   }
 
@@ -59,7 +59,7 @@ export abstract class CatalogCalls extends BacklogCalls {
       namespace,
       options,
       (space) => space.topics,
-      (topic) => this.channel.core.migration.topic(topic.settings),
+      (topic) => this.sequencer.core.migration.topic(topic.settings),
     );
   }
 
@@ -69,14 +69,14 @@ export abstract class CatalogCalls extends BacklogCalls {
       () => this.getTopic(topic),
       (current) => completeTopic(change(current)),
       async (next, authority) => {
-        const stored = await this.channel.run('updateTopic', this.storedTopic(next), authority);
-        return stored && this.channel.core.migration.topic(stored);
+        const stored = await this.sequencer.run('updateTopic', this.storedTopic(next), authority);
+        return stored && this.sequencer.core.migration.topic(stored);
       },
     );
   }
 
   async deleteTopic(topic: Ref, { ifUnused }: OptionsOf<'deleteTopic'> = {}): Promise<void> {
-    await this.channel.run('deleteTopic', new Delete({ name: nameOf('topic', topic), ifUnused }));
+    await this.sequencer.run('deleteTopic', new Delete({ name: nameOf('topic', topic), ifUnused }));
   }
 
   async createSubscription(
@@ -84,7 +84,7 @@ export abstract class CatalogCalls extends BacklogCalls {
     options: OptionsOf<'createSubscription'> = {},
   ): Promise<Created<Subscription>> {
     const { ifExists = 'match', bindings = [], startTime, scopes, creator } = options;
-    const { core } = this.channel;
+    const { core } = this.sequencer;
     const subscription = completeSubscription(given);
     const { namespace, name } = subscription;
     this.checkPush(subscription);
@@ -108,10 +108,10 @@ export abstract class CatalogCalls extends BacklogCalls {
     }
     if (creator && !core.isLevel1)
       Object.assign(command, { creator: creator.name, creatorLimit: creator.maxSubscriptions });
-    const declared = await this.channel.run('createSubscription', command);
+    const declared = await this.sequencer.run('createSubscription', command);
     const { created, missingBinding, job } = declared;
     const resource = core.migration.subscription(declared.resource);
-    if (job) await this.channel.core.jobEnded(job);
+    if (job) await this.sequencer.core.jobEnded(job);
     if (created || ifExists === 'keep') return { resource, created };
     checkMatches('subscription', given, subscription, resource);
     if (!missingBinding) return { resource, created };
@@ -123,8 +123,8 @@ export abstract class CatalogCalls extends BacklogCalls {
     subscription: Ref,
     options?: OptionsOf<'getSubscription'>,
   ): Promise<Subscription> {
-    const { core, connection } = this.channel;
-    const authority = options?.renew ? this.channel.authority() : null;
+    const { core, connection } = this.sequencer;
+    const authority = options?.renew ? this.sequencer.authority() : null;
     const settings = await this.lookUp(options, ({ catalog }) => {
       const queue = catalog.subscription(completeRef('subscription', subscription));
       if (options?.asUser) checkOwner(queue, { session: core.replica.session, connection });
@@ -132,8 +132,11 @@ export abstract class CatalogCalls extends BacklogCalls {
     });
     if (!options?.renew || settings.idleExpiryMs === 0) return settings;
     // A pull of nothing is a use. One that is turned away shows that the subscription has a consumer.
-    const take = new Take({ subscription: nameOf('subscription', settings), terms: new Terms() });
-    await this.channel.run('take', take, authority).catch((error: unknown) => {
+    const take = new Take({
+      subscription: nameOf('subscription', settings),
+      config: new ConsumerConfig(),
+    });
+    await this.sequencer.run('take', take, authority).catch((error: unknown) => {
       if (!hasCode(error, 'LOCKED', 'PRECONDITION')) throw error;
     });
     return settings;
@@ -142,10 +145,10 @@ export abstract class CatalogCalls extends BacklogCalls {
   describeSubscription(
     subscription: Ref,
   ): Promise<SubscriptionView & { readonly diagnosis: Diagnosis }> {
-    const { core } = this.channel;
-    return this.lookUp({}, (world) => {
-      const queue = world.catalog.subscription(completeRef('subscription', subscription));
-      return { ...this.viewOf(queue), diagnosis: diagnose(world, queue, core.replica.now()) };
+    const { core } = this.sequencer;
+    return this.lookUp({}, (state) => {
+      const queue = state.catalog.subscription(completeRef('subscription', subscription));
+      return { ...this.viewOf(queue), diagnosis: diagnose(state, queue, core.replica.now()) };
     });
   }
 
@@ -174,8 +177,8 @@ export abstract class CatalogCalls extends BacklogCalls {
       changed,
       async (next, authority) => {
         const command = this.storedSubscription(next);
-        const stored = await this.channel.run('updateSubscription', command, authority);
-        return stored && this.channel.core.migration.subscription(stored);
+        const stored = await this.sequencer.run('updateSubscription', command, authority);
+        return stored && this.sequencer.core.migration.subscription(stored);
       },
     );
   }
@@ -184,18 +187,18 @@ export abstract class CatalogCalls extends BacklogCalls {
     subscription: Ref,
     { ifUnused, ifEmpty }: OptionsOf<'deleteSubscription'> = {},
   ): Promise<number> {
-    return this.channel.run(
+    return this.sequencer.run(
       'deleteSubscription',
       new Delete({ name: nameOf('subscription', subscription), ifUnused, ifEmpty }),
     );
   }
 
   async bind(binding: Binding): Promise<boolean> {
-    return this.channel.run('bind', this.checkDisk(completeBinding(binding)));
+    return this.sequencer.run('bind', this.checkDisk(completeBinding(binding)));
   }
 
   async unbind(binding: Binding): Promise<boolean> {
-    return this.channel.run('unbind', completeBinding(binding));
+    return this.sequencer.run('unbind', completeBinding(binding));
   }
 
   async changeBinding(
@@ -205,8 +208,8 @@ export abstract class CatalogCalls extends BacklogCalls {
     const named = completeBinding(binding);
     const topic = { namespace: named.namespace, name: named.topic };
     const identity = identityOf(named);
-    const { channel } = this;
-    const authority = channel.authority();
+    const { sequencer } = this;
+    const authority = sequencer.authority();
     for (;;) {
       const link = await this.lookUp({}, ({ catalog }) => catalog.topic(topic).links.get(identity));
       const changed = change(link?.binding);
@@ -214,10 +217,10 @@ export abstract class CatalogCalls extends BacklogCalls {
       const next = changed && this.checkDisk(completeBinding(changed));
       if (next && identityOf(next) !== identity)
         throw invalid('binding', 'its ends and name are fixed');
-      if (channel.core.isLevel1) await channel.run(next ? 'bind' : 'unbind', next ?? named);
+      if (sequencer.core.isLevel1) await sequencer.run(next ? 'bind' : 'unbind', next ?? named);
       else {
         const command = new Rebind({ binding: next ?? named, id: link?.id, removes: !next });
-        if (!(await channel.run('rebind', command, authority))) continue;
+        if (!(await sequencer.run('rebind', command, authority))) continue;
       }
       return next;
     }
@@ -228,37 +231,37 @@ export abstract class CatalogCalls extends BacklogCalls {
     options?: ReadOptions,
   ): Promise<Binding[]> {
     return this.lookUp(options, ({ catalog }) => {
-      let links: Link[];
+      let links: ResolvedBinding[];
       if ('topic' in of) links = [...catalog.topic(completeRef('topic', of.topic)).links.values()];
       else if ('subscription' in of)
         links = [...catalog.subscription(completeRef('subscription', of.subscription)).incoming];
       else
         links = [
-          ...(catalog.spaces.get(of.namespace || DEFAULT_NAMESPACE)?.topics.values() ?? []),
+          ...(catalog.namespaces.get(of.namespace || DEFAULT_NAMESPACE)?.topics.values() ?? []),
         ].flatMap((topic) => [...topic.links.values()]);
       return links.map(({ binding }) => binding);
     });
   }
 
   private viewOf(queue: Queue): SubscriptionView {
-    return viewOf(queue, this.channel.core.migration.subscription(queue.settings));
+    return viewOf(queue, this.sequencer.core.migration.subscription(queue.settings));
   }
 
   private storedTopic(topic: Topic): Topic {
-    const { migration, isLevel1, world } = this.channel.core;
-    this.disk.check(Topic.encode(topic).len, !world.catalog.findTopic(topic));
+    const { migration, isLevel1, state } = this.sequencer.core;
+    this.disk.check(Topic.encode(topic).len, !state.catalog.findTopic(topic));
     return migration.topicToStore(topic, isLevel1);
   }
 
   private storedSubscription(settings: Subscription): Subscription {
-    const { migration, isLevel1, world } = this.channel.core;
-    this.disk.check(Subscription.encode(settings).len, !world.catalog.findSubscription(settings));
+    const { migration, isLevel1, state } = this.sequencer.core;
+    this.disk.check(Subscription.encode(settings).len, !state.catalog.findSubscription(settings));
     return migration.subscriptionToStore(settings, isLevel1);
   }
 
   private checkDisk(binding: Binding): Binding {
     const topic = { namespace: binding.namespace, name: binding.topic };
-    const links = this.channel.core.world.catalog.findTopic(topic)?.links;
+    const links = this.sequencer.core.state.catalog.findTopic(topic)?.links;
     this.disk.check(Binding.encode(binding).len, !links?.has(identityOf(binding)));
     return binding;
   }
@@ -270,7 +273,7 @@ export abstract class CatalogCalls extends BacklogCalls {
       (current?.deadLetter?.subscription === name && current.deadLetter.namespace === namespace)
     )
       return;
-    const sources = this.channel.core.localSettings({ namespace, name })?.deadLetterSources;
+    const sources = this.sequencer.core.localSettings({ namespace, name })?.deadLetterSources;
     if (sources && !(namespace === next.namespace && sources.subscriptions.includes(next.name)))
       throw invalid(
         'deadLetter',

@@ -26,19 +26,24 @@ export abstract class NamespaceCalls extends ResourceCalls {
 
   async setNamespace({ name: given, maxBytes, keepMaxBytes, limits }: Namespace): Promise<void> {
     const name = given || DEFAULT_NAMESPACE;
-    const { core } = this.channel;
+    const { core } = this.sequencer;
     checkNamespace(name);
     checkWhole('maxBytes', maxBytes, 0, Number.MAX_SAFE_INTEGER);
     if (limits) checkLimits(limits);
     if (!core.isLevel1)
-      return this.channel.run('setQuota', new Namespace({ name, maxBytes, keepMaxBytes, limits }));
+      return this.sequencer.run(
+        'setQuota',
+        new Namespace({ name, maxBytes, keepMaxBytes, limits }),
+      );
     if (Object.values(limits ?? {}).some(Boolean)) throw needsUpgrade('limits');
-    if (!keepMaxBytes) await this.channel.run('setQuota', new Namespace({ name, maxBytes }));
+    if (!keepMaxBytes) await this.sequencer.run('setQuota', new Namespace({ name, maxBytes }));
   }
 
   async getDocument(document: DocumentRef, options?: ReadOptions): Promise<Uint8Array | undefined> {
     const ref = completeDocument(document);
-    const cached = options?.cached ? readDocument(this.channel.core.world.catalog, ref) : undefined;
+    const cached = options?.cached
+      ? readDocument(this.sequencer.core.state.catalog, ref)
+      : undefined;
     return cached ?? this.lookUp({}, ({ catalog }) => readDocument(catalog, ref));
   }
 
@@ -57,7 +62,7 @@ export abstract class NamespaceCalls extends ResourceCalls {
     { revokes }: Parameters<QueueBroker['changeDocument']>[2] = {},
   ): Promise<Uint8Array | undefined> {
     const ref = completeDocument(document);
-    const authority = this.channel.authority();
+    const authority = this.sequencer.authority();
     for (;;) {
       const { version, current } = await this.lookUp({}, ({ catalog }) => ({
         version: findDocument(catalog, ref)?.version,
@@ -69,8 +74,8 @@ export abstract class NamespaceCalls extends ResourceCalls {
       if (data === current) return data;
       if (data && data.length > (current?.length ?? 0)) this.disk.check(data.length, !current);
       const command = new Document({ ...ref, version, data });
-      if (revokes && !this.channel.core.isLevel1) command.revokes = [...revokes()];
-      if (await this.channel.run('putDocument', command, authority)) return data;
+      if (revokes && !this.sequencer.core.isLevel1) command.revokes = [...revokes()];
+      if (await this.sequencer.run('putDocument', command, authority)) return data;
     }
   }
 }

@@ -4,10 +4,10 @@ import type { QueueBroker, Change, ListOptions, Page, ReadOptions } from '../../
 import { checkWhole } from '../../model/checks.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
 import type { NameMap } from '../../state/catalog/name-map.js';
-import type { Space } from '../../state/catalog/namespace-state.js';
+import type { NamespaceState } from '../../state/catalog/namespace-state.js';
 import { checkReplay, upstreamOf } from '../../state/jobs/seek.js';
-import { type World } from '../../state/state.js';
-import type { Channel } from '../command-sequencer.js';
+import { type State } from '../../state/state.js';
+import type { CommandSequencer } from '../command-sequencer.js';
 import type { DiskGuard } from '../disk-guard.js';
 import { checkUnchanged, type FIXED } from '../settings.js';
 
@@ -22,7 +22,7 @@ export type OptionsOf<Method extends keyof QueueBroker> = QueueBroker[Method] ex
 /** What a connection's calls on every kind of resource share. */
 export abstract class ResourceCalls {
   constructor(
-    protected readonly channel: Channel,
+    protected readonly sequencer: CommandSequencer,
     protected readonly disk: DiskGuard,
   ) {}
 
@@ -31,13 +31,13 @@ export abstract class ResourceCalls {
     topics: readonly Ref[],
     patterns: readonly Ref[] | undefined,
   ): Scopes | null {
-    const { isLevel1, world } = this.channel.core;
+    const { isLevel1, state } = this.sequencer.core;
     const scopes = patterns ? new Scopes({ patterns: patterns.map(patternOf) }) : null;
     if (!isLevel1) return scopes;
     checkReplay(
       upstreamOf(
-        world,
-        topics.flatMap((each) => world.catalog.findTopic(each) ?? []),
+        state,
+        topics.flatMap((each) => state.catalog.findTopic(each) ?? []),
       ),
       scopes,
     );
@@ -47,29 +47,29 @@ export abstract class ResourceCalls {
   /** Sees all that was confirmed and all that this connection has called for, unless a cached answer will do. */
   protected async lookUp<Result>(
     options: ReadOptions | undefined,
-    query: (world: World) => Result,
+    query: (state: State) => Result,
   ): Promise<Result> {
-    const { channel } = this;
+    const { sequencer } = this;
     if (options?.cached) {
       try {
-        return query(channel.core.world);
+        return query(sequencer.core.state);
       } catch {
         // This node may be behind.
       }
     }
-    await channel.drained();
-    return channel.core.read(query);
+    await sequencer.drained();
+    return sequencer.core.read(query);
   }
 
   protected list<Value, Item>(
     namespace: string,
     options: ListOptions | undefined,
-    select: (space: Space) => NameMap<Value> | undefined,
+    select: (space: NamespaceState) => NameMap<Value> | undefined,
     show: (value: Value) => Item,
   ): Promise<Page<Item>> {
     return this.lookUp({}, ({ catalog }) => {
       checkWhole('limit', options?.limit, 0, Number.MAX_SAFE_INTEGER);
-      const space = catalog.spaces.get(namespace || DEFAULT_NAMESPACE);
+      const space = catalog.namespaces.get(namespace || DEFAULT_NAMESPACE);
       const { items, next } = (space && select(space))?.page(options) ?? { items: [], next: '' };
       return { items: items.map(show), next };
     });
@@ -81,7 +81,7 @@ export abstract class ResourceCalls {
     change: Change<Resource>,
     put: (next: Resource, authority: Authority | null) => Promise<Resource | undefined>,
   ): Promise<Resource> {
-    const authority = this.channel.authority();
+    const authority = this.sequencer.authority();
     for (;;) {
       const current = await get();
       const next = change(current);

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Carry, Landing } from '#gen/carry';
 import { presizedWriter } from '../../model/native.js';
-import type { World } from '../../state/state.js';
-import type { Core, QueueReplica } from '../core.js';
+import type { State } from '../../state/state.js';
+import type { BrokerCore, QueueReplica } from '../core.js';
 import { Density } from './density.js';
 import { Round, type RoundHost } from './round.js';
 
@@ -27,7 +27,7 @@ export class Carrier {
   private running: AbortController | undefined;
 
   constructor(
-    private readonly core: Core,
+    private readonly core: BrokerCore,
     private readonly logger: Logger,
   ) {}
 
@@ -41,7 +41,7 @@ export class Carrier {
 
 /** Decides when a round is worth its work, and paces it. It lasts as long as one leadership. */
 class Watch implements RoundHost {
-  readonly world: World;
+  readonly state: State;
   /** The last entry at each recent look, oldest first. */
   private readonly recent: number[] = [];
   private readonly density: Density;
@@ -51,12 +51,12 @@ class Watch implements RoundHost {
   private mostFreeBytes = 0;
 
   constructor(
-    private readonly core: Core,
+    private readonly core: BrokerCore,
     private readonly logger: Logger,
     private readonly signal: AbortSignal,
   ) {
-    this.world = core.world;
-    this.density = new Density(core.world);
+    this.state = core.state;
+    this.density = new Density(core.state);
   }
 
   async run(): Promise<void> {
@@ -114,10 +114,10 @@ class Watch implements RoundHost {
 
   /** Gives how long to rest. */
   private async look(): Promise<number> {
-    const { world, recent, density } = this;
+    const { state, recent, density } = this;
     const { featureLevel, spaceLow, pinned } = this.core.replica;
     if (!spaceLow) this.mostFreeBytes = 0;
-    if (recent.push(world.index) <= YOUNG_LOOKS) return 0;
+    if (recent.push(state.index) <= YOUNG_LOOKS) return 0;
     const lastEntry = recent.shift()!;
     if (featureLevel < 2 || !pinned || !density.mayBeSparse(pinned.bytes)) return 0;
     const start = performance.now();
@@ -138,6 +138,6 @@ class Watch implements RoundHost {
 
   private checkCurrent(): void {
     this.signal.throwIfAborted();
-    if (this.core.world !== this.world) throw new Error('The state has been replaced.');
+    if (this.core.state !== this.state) throw new Error('The state has been replaced.');
   }
 }

@@ -1,7 +1,7 @@
 import { QueueKind } from '#gen/state';
 import { type Slot, WITH_BODY } from '../../state/backlog/slot.js';
 import type { Queue } from '../../state/queue/queue.js';
-import type { World } from '../../state/state.js';
+import type { State } from '../../state/state.js';
 
 /** Read at one go. Each may lie in a page of its own. */
 const STEP_SLOTS = 64;
@@ -41,7 +41,7 @@ export class Census {
   private high = 0;
 
   constructor(
-    private readonly world: World,
+    private readonly state: State,
     private readonly lastEntry: number,
     private readonly windowSlots: number,
     private readonly breathe: () => Promise<void>,
@@ -68,7 +68,7 @@ export class Census {
   }
 
   private async chart(): Promise<void> {
-    const queues = [...this.world.queues.values()].filter(holdsMessages);
+    const queues = [...this.state.queues.values()].filter(holdsMessages);
     const slots = queues.reduce((sum, { backlog }) => sum + backlog.count(WITH_BODY), 0);
     const stretchSlots = Math.max(STEP_SLOTS, Math.ceil(slots / STRETCHES));
     for (const queue of queues) {
@@ -89,12 +89,12 @@ export class Census {
     end: number,
     visit: (slot: Slot) => void,
   ): Promise<void> {
-    const { world } = this;
-    while (from < end && world.queues.has(queue.id) && holdsMessages(queue)) {
+    const { state } = this;
+    while (from < end && state.queues.has(queue.id) && holdsMessages(queue)) {
       const slots = queue.backlog.find(WITH_BODY, from, STEP_SLOTS);
       for (const slot of slots) if (slot.position < end) visit(slot);
       from = slots.length < STEP_SLOTS ? end : slots.at(-1)!.position + 1;
-      world.pager.trim();
+      state.pager.trim();
       await this.breathe();
     }
   }

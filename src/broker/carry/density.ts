@@ -1,4 +1,4 @@
-import type { World } from '../../state/state.js';
+import type { State } from '../../state/state.js';
 import { MESSAGE_OVERHEAD_BYTES } from './round.js';
 
 /** A round is due when the pinned entries may be this much larger than their messages. */
@@ -12,12 +12,12 @@ const SLACK_BYTES = 1024 * 1024;
 export class Density {
   private countedBytes = 0;
 
-  constructor(private readonly world: World) {}
+  constructor(private readonly state: State) {}
 
   /** A round is about to count the messages in the entries up to this one. */
   beginCount(lastEntry: number): void {
     this.countedBytes = 0;
-    Object.assign(this.world.pager.released, { lastEntry, slots: 0, bytes: 0 });
+    Object.assign(this.state.pager.released, { lastEntry, slots: 0, bytes: 0 });
   }
 
   endCount(bytes: number): void {
@@ -25,7 +25,7 @@ export class Density {
   }
 
   mayBeSparse(pinnedBytes: number): boolean {
-    const { pager, queues } = this.world;
+    const { pager, queues } = this.state;
     const denseBytes = (pinnedBytes - SLACK_BYTES) / SLACK_RATIO;
     const releasedBytes = pager.released.bytes + pager.released.slots * MESSAGE_OVERHEAD_BYTES;
     if (Math.max(0, this.countedBytes - releasedBytes) >= denseBytes) return false;

@@ -1,5 +1,5 @@
 import type { Carry, Landing } from '#gen/carry';
-import type { World } from '../../state/state.js';
+import type { State } from '../../state/state.js';
 import { Cargo } from './cargo.js';
 import { Census, type Reference, type Window } from './census.js';
 
@@ -24,7 +24,7 @@ export type RoundTuning = typeof DEFAULT_ROUND_TUNING;
 
 /** What a round needs of its node. A throw or a rejection ends the round. */
 export interface RoundHost {
-  readonly world: World;
+  readonly state: State;
   /** Gives the size on disk of an entry that is pinned, or 0. Good until the next wait. */
   sizes(): (entry: number) => number;
   /** Whether the disk can take this many bytes now, to be rid of an entry of that size later. */
@@ -60,7 +60,7 @@ export class Round {
 
   async run(lastEntry: number): Promise<void> {
     const { host, tuning } = this;
-    const census = new Census(host.world, lastEntry, tuning.windowSlots, () => host.breathe());
+    const census = new Census(host.state, lastEntry, tuning.windowSlots, () => host.breathe());
     for await (const window of census.windows()) {
       const sparse = await this.weigh(window);
       const gain = sparse.reduce((sum, { size, neededBytes }) => sum + size - neededBytes, 0);
@@ -94,7 +94,7 @@ export class Round {
   private async load({ entry, references, size, neededBytes }: Sparse): Promise<void> {
     const { host } = this;
     if (host.hasRoom(neededBytes, size) && host.sizes()(entry) > 0) {
-      const data = host.world.readEntry(entry);
+      const data = host.state.readEntry(entry);
       for (const ofMessage of byMessage(references)) {
         this.cargo.add(entry, data, ofMessage);
         if (this.cargo.isFull) await this.ship();

@@ -3,8 +3,8 @@ import { tooLarge } from '../../model/checks.js';
 import { WherryError } from '../../model/errors.js';
 import { joinResults, type Publish } from '../../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
-import type { Channel } from '../command-sequencer.js';
-import type { Core } from '../core.js';
+import type { CommandSequencer } from '../command-sequencer.js';
+import type { BrokerCore } from '../core.js';
 import { encodeBatches, numberedWrite } from '../write-encoding.js';
 
 /** The copies, over all subscriptions, that one part of a publish makes, and one atomic batch. */
@@ -13,7 +13,7 @@ export const ATOMIC_COPIES = 500_000;
 
 /** An estimate, from this node's copy of the bindings, whatever filters say. */
 function widestFanOut(
-  { world: { catalog } }: Core,
+  { state: { catalog } }: BrokerCore,
   { to, destination, messages }: Publish,
 ): number {
   const namespace = destination.namespace || DEFAULT_NAMESPACE;
@@ -28,24 +28,24 @@ function widestFanOut(
   return widest;
 }
 
-export function copiesOf(core: Core, publishes: readonly Publish[]): number {
+export function copiesOf(core: BrokerCore, publishes: readonly Publish[]): number {
   return publishes.reduce((sum, each) => sum + widestFanOut(core, each) * each.messages.length, 0);
 }
 
-export function checkAtomicCopies(core: Core, publishes: readonly Publish[]): void {
+export function checkAtomicCopies(core: BrokerCore, publishes: readonly Publish[]): void {
   const copies = copiesOf(core, publishes);
   if (copies > ATOMIC_COPIES)
     throw tooLarge('messages', 'The batch', copies, ATOMIC_COPIES, 'copies of messages');
 }
 
 /** Apply at level 1 makes all of a command's copies at once, so a wide publish is logged in parts. */
-export function partSizeOf(core: Core, publish: Publish): number {
+export function partSizeOf(core: BrokerCore, publish: Publish): number {
   return Math.max(1, Math.floor(PART_COPIES / widestFanOut(core, publish)));
 }
 
 /** The channel must be held. */
 export async function publishInParts(
-  { core, connection }: Channel,
+  { core, connection }: CommandSequencer,
   publish: Publish,
   size: number,
 ): Promise<PublishResult[]> {

@@ -6,7 +6,7 @@ import { messageOf } from '../../model/errors.js';
 import type { Consumer, Delivery } from '../../model/messaging.js';
 import type { PushFormat } from '../../model/push.js';
 import type { Connection } from '../connection.js';
-import type { Core } from '../core.js';
+import type { BrokerCore } from '../core.js';
 import { traceHeaders } from './formats.js';
 import type { HttpSender } from './http-sender.js';
 
@@ -17,7 +17,7 @@ const BYTES_UNDER_WAY = 32 * 1024 * 1024;
 const RESTART_MS = 250;
 
 export interface PushTools {
-  readonly core: Core;
+  readonly core: BrokerCore;
   readonly sender: HttpSender;
   readonly logger: Logger;
   connect(): Connection;

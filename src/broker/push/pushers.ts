@@ -6,7 +6,7 @@ import type { Ref } from '../../model/names.js';
 import type { PushFormat } from '../../model/push.js';
 import type { Queue } from '../../state/queue/queue.js';
 import type { Connection } from '../connection.js';
-import type { Core } from '../core.js';
+import type { BrokerCore } from '../core.js';
 import { urlProblem } from './address-guard.js';
 import { OWN_FORMATS } from './formats.js';
 import { HttpSender } from './http-sender.js';
@@ -29,7 +29,7 @@ export class Pushers {
   private leading = false;
 
   constructor(
-    core: Core,
+    core: BrokerCore,
     connect: () => Connection,
     private readonly options: PushOptions,
   ) {
@@ -49,7 +49,7 @@ export class Pushers {
   }
 
   restart(leading: boolean): void {
-    const { queues } = this.tools.core.world;
+    const { queues } = this.tools.core.state;
     this.leading = leading;
     for (const id of this.running.keys()) if (!leading || !queues.has(id)) this.stop(id);
     if (leading) for (const queue of queues.values()) this.queueChanged(queue);
@@ -71,7 +71,7 @@ export class Pushers {
   }
 
   private follow(id: number): void {
-    const settings = this.tools.core.world.queues.get(id)?.settings;
+    const settings = this.tools.core.state.queues.get(id)?.settings;
     const pusher = this.running.get(id);
     if (!this.leading || !settings?.push) this.stop(id);
     else if (pusher) pusher.update(settings);

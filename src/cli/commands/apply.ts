@@ -2,9 +2,9 @@ import { type Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
 import type { Client } from '../../client/types/client.js';
-import type { Change, Manifest } from '../../topology/topology.js';
+import type { Change, Topology } from '../../topology/topology.js';
 import { count, note, print } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { warnOfMissingTarget } from '../warnings.js';
 
 interface ApplyOptions {
@@ -42,20 +42,20 @@ export function addApplyCommands(program: Command): void {
 }
 
 async function apply(
-  { client, options, show }: Session<ApplyOptions>,
+  { client, options, show }: ActionContext<ApplyOptions>,
   file: string,
 ): Promise<void> {
-  const { readManifest } = await import('../../topology/read-topology.js');
+  const { readTopology } = await import('../../topology/read-topology.js');
   const { inOrder, planChanges, runChanges } = await import('../../topology/plan.js');
   const { planPruning } = await import('../../topology/prune.js');
   const { dryRun = false, prune, force = false, json } = options;
   if (force && !prune) throw new WherryError('INVALID', '--force needs --prune.');
   const home = options.namespace || (await client.cluster.status()).homeNamespace;
-  const manifest = await readManifest(file, home);
-  for (const text of manifest.notes) note(text);
+  const topology = await readTopology(file, home);
+  for (const text of topology.notes) note(text);
   const changes = inOrder([
-    ...(await planChanges(manifest, (namespace) => client.inNamespace(namespace))),
-    ...(prune ? await planPruning(manifest, client, force) : []),
+    ...(await planChanges(topology, (namespace) => client.inNamespace(namespace))),
+    ...(prune ? await planPruning(topology, client, force) : []),
   ]);
   const report = async (change: Change): Promise<void> => {
     // A reader that goes away must not leave the cluster half changed.
@@ -63,12 +63,12 @@ async function apply(
   };
   if (dryRun) for (const change of changes) await report(change);
   else await runChanges(changes, report);
-  if (!dryRun) await warnOfMissingTargets(client, manifest);
+  if (!dryRun) await warnOfMissingTargets(client, topology);
   const summary = `${dryRun ? 'Would make' : 'Made'} ${count(changes.length, 'change')}.`;
   await show({ dryRun, changes }, changes.length > 0 ? summary : 'Nothing to change.');
 }
 
-async function warnOfMissingTargets(client: Client, { namespaces }: Manifest): Promise<void> {
+async function warnOfMissingTargets(client: Client, { namespaces }: Topology): Promise<void> {
   for (const [namespace, { topics, subscriptions }] of namespaces) {
     for (const [name, settings] of subscriptions) {
       const { topic = '', subscription = '', namespace: other } = settings.deadLetter ?? {};
@@ -87,7 +87,7 @@ async function exportAll({
   client,
   options,
   show,
-}: Session<{ allNamespaces?: boolean }>): Promise<void> {
+}: ActionContext<{ allNamespaces?: boolean }>): Promise<void> {
   const { toYaml } = await import('../yaml.js');
   const { exportNamespace } = await import('../../topology/export.js');
   if (!options.allNamespaces) {

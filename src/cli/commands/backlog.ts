@@ -8,7 +8,7 @@ import { decimal, duration, wholeNumber } from '../../input/values.js';
 import { messageJson, preview } from '../messages.js';
 import { option, timeOrBeginning } from '../options.js';
 import { count, formatAge, Progress, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 
 const STATES = ['ready', 'leased', 'delayed', 'blocked', 'parked'];
 const REDRIVE_POLL_MS = 200;
@@ -68,14 +68,17 @@ export function addBacklogCommands(subscription: Command): void {
   subscription
     .command('pause <name>')
     .description('stop deliveries; publishes go on')
-    .action(clientAction((session, name) => setPaused(session, name, true)));
+    .action(clientAction((context, name) => setPaused(context, name, true)));
   subscription
     .command('resume <name>')
     .description('start deliveries again')
-    .action(clientAction((session, name) => setPaused(session, name, false)));
+    .action(clientAction((context, name) => setPaused(context, name, false)));
 }
 
-async function peek({ client, options, show }: Session<PeekOptions>, name: string): Promise<void> {
+async function peek(
+  { client, options, show }: ActionContext<PeekOptions>,
+  name: string,
+): Promise<void> {
   const { max: maxMessages, state, from } = options;
   const messages = await client.peek(name, { maxMessages, state, from });
   const rows = messages.map(({ deaths: [death], ...message }) => [
@@ -94,14 +97,17 @@ async function peek({ client, options, show }: Session<PeekOptions>, name: strin
 }
 
 async function purge(
-  { client, options, show }: Session<{ keepLeased?: boolean }>,
+  { client, options, show }: ActionContext<{ keepLeased?: boolean }>,
   name: string,
 ): Promise<void> {
   const purged = await client.purge(name, { keepLeased: options.keepLeased });
   await show({ purged }, `Dropped ${count(purged, 'message')} from ${name}.`);
 }
 
-async function seek({ client, options, show }: Session<SeekOptions>, name: string): Promise<void> {
+async function seek(
+  { client, options, show }: ActionContext<SeekOptions>,
+  name: string,
+): Promise<void> {
   const { to, back, snapshot } = options;
   if (to) await client.seek(name, to);
   else if (back !== undefined) await client.seek(name, new Date(Date.now() - back));
@@ -112,7 +118,7 @@ async function seek({ client, options, show }: Session<SeekOptions>, name: strin
 }
 
 async function redrive(
-  { client, options, show }: Session<RedriveOptions>,
+  { client, options, show }: ActionContext<RedriveOptions>,
   name: string,
 ): Promise<void> {
   let run = options.cancel
@@ -139,7 +145,7 @@ function describeRedrive({ state, moved, skipped }: RedriveInfo): string {
 }
 
 async function setPaused(
-  { client, show }: Session<object>,
+  { client, show }: ActionContext<object>,
   name: string,
   paused: boolean,
 ): Promise<void> {

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import type { BindingSettings, Filter } from '../../client/types/settings.js';
 import { nameAndValue, repeated } from '../options.js';
 import { table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 
 export interface MatchOptions {
   readonly key?: string;
@@ -90,7 +90,7 @@ async function bindingFrom(
 }
 
 async function bind(
-  { client, options, show }: Session<BindOptions>,
+  { client, options, show }: ActionContext<BindOptions>,
   topic: string,
   target: string,
 ): Promise<void> {
@@ -102,7 +102,7 @@ async function bind(
 }
 
 async function unbind(
-  { client, options, show }: Session<BindOptions>,
+  { client, options, show }: ActionContext<BindOptions>,
   topic: string,
   target: string,
 ): Promise<void> {
@@ -115,7 +115,7 @@ async function list({
   client,
   options,
   show,
-}: Session<{ topic?: string; subscription?: string }>): Promise<void> {
+}: ActionContext<{ topic?: string; subscription?: string }>): Promise<void> {
   const { topic, subscription } = options;
   const bindings = await client.listBindings({ topic, subscription });
   const rows = bindings.map(bindingRow);

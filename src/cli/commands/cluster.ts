@@ -4,7 +4,7 @@ import { hasCode } from '../../model/errors.js';
 import { hostAndPort } from '../../input/values.js';
 import { asArgument } from '../options.js';
 import { note, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { addClusterUp } from './cluster-up.js';
 
 export function addClusterCommands(program: Command): void {
@@ -49,7 +49,7 @@ export function addClusterCommands(program: Command): void {
 }
 
 async function remove(
-  { client, options, show }: Session<{ ifPresent?: boolean }>,
+  { client, options, show }: ActionContext<{ ifPresent?: boolean }>,
   names: string[],
 ): Promise<void> {
   const { node, leader } = await client.cluster.status();

@@ -9,7 +9,7 @@ import { flagOf, SETTINGS, type Settings } from '../../server/settings.js';
 import { type GlobalOptions, nodeSettings } from '../global-options.js';
 import { asArgument } from '../options.js';
 import { formatBytes, note, print, Progress, write } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { interruption } from '../signals.js';
 import type * as Offline from './offline.js';
 
@@ -56,7 +56,7 @@ export function addDisasterCommands(program: Command): void {
     'publish the confirmed messages that a node kept when the cluster lost them',
   )
     .configureHelp({ showGlobalOptions: true })
-    .action(clientAction<Located>((session) => salvage(program, session)));
+    .action(clientAction<Located>((context) => salvage(program, context)));
 }
 
 function entryIndex(text: unknown): number {
@@ -66,7 +66,7 @@ function entryIndex(text: unknown): number {
 
 async function salvage(
   program: Command,
-  { client, options, show }: Session<Located>,
+  { client, options, show }: ActionContext<Located>,
 ): Promise<void> {
   const flags = { dataDir: options.dataDir, config: options.config };
   const otherVariables = program.options.flatMap(({ envVar }) => envVar ?? []);
@@ -95,25 +95,25 @@ async function runOffline(command: Command, action: OfflineAction): Promise<void
   if (failed) process.exitCode = 1;
 }
 
-async function backup(session: Session<{ force?: boolean }>, file: string): Promise<void> {
+async function backup(context: ActionContext<{ force?: boolean }>, file: string): Promise<void> {
   if (file === '-') {
     if (process.stdout.isTTY)
       throw new WherryError('INVALID', 'A backup is not text. Name a file.');
-    return note(`Backed up ${formatBytes(await download(session, write))}.`);
+    return note(`Backed up ${formatBytes(await download(context, write))}.`);
   }
-  if (!session.options.force && existsSync(file)) {
+  if (!context.options.force && existsSync(file)) {
     throw new WherryError('CONFLICT', `${file} exists. Choose another name, or add --force.`);
   }
   // Only a whole backup ever has the name.
   const draft = `${file}.${randomUUID().slice(0, 8)}.partial`;
   const handle = await open(draft, 'wx', 0o600);
   try {
-    const bytes = await download(session, (chunk) => handle.writeFile(chunk));
+    const bytes = await download(context, (chunk) => handle.writeFile(chunk));
     await handle.sync();
     await rename(draft, file);
     const directory = await open(dirname(file));
     await directory.sync().finally(() => directory.close());
-    await session.show({ file, bytes }, `Backed up ${formatBytes(bytes)} to ${file}.`);
+    await context.show({ file, bytes }, `Backed up ${formatBytes(bytes)} to ${file}.`);
   } finally {
     await handle.close();
     await rm(draft, { force: true });
@@ -121,7 +121,7 @@ async function backup(session: Session<{ force?: boolean }>, file: string): Prom
 }
 
 async function download(
-  { client }: Session<object>,
+  { client }: ActionContext<object>,
   save: (chunk: Uint8Array) => Promise<void>,
 ): Promise<number> {
   const progress = new Progress();

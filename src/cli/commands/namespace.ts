@@ -4,7 +4,7 @@ import { byteSize } from '../../input/values.js';
 import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { asArgument } from '../options.js';
 import { formatBytes, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 export function addNamespaceCommands(program: Command): void {
@@ -25,7 +25,7 @@ export function addNamespaceCommands(program: Command): void {
     .action(clientAction(setLimits));
 }
 
-async function list({ client, show }: Session<object>): Promise<void> {
+async function list({ client, show }: ActionContext<object>): Promise<void> {
   const namespaces = await client.listNamespaces();
   const rows = namespaces.map(({ name, usedBytes, maxBytes, limits }) => [
     name,
@@ -38,7 +38,7 @@ async function list({ client, show }: Session<object>): Promise<void> {
 }
 
 async function setQuota(
-  { client, show }: Session<object>,
+  { client, show }: ActionContext<object>,
   name: string,
   maxBytes: number,
 ): Promise<void> {
@@ -47,7 +47,10 @@ async function setQuota(
   await show({ name, maxBytes }, `Namespace ${name} now has ${quota}.`);
 }
 
-async function setLimits({ client, options, show }: Session<object>, name: string): Promise<void> {
+async function setLimits(
+  { client, options, show }: ActionContext<object>,
+  name: string,
+): Promise<void> {
   const current = (await client.listNamespaces()).find((each) => each.name === name);
   const limits = limitsFrom(options, current?.limits);
   if (!limits) throw new WherryError('INVALID', 'Name a limit to change. --help lists them.');

@@ -3,7 +3,7 @@ import { WherryError } from '../../model/errors.js';
 import { timeOf } from '../../raft/entries.js';
 import { secureRandom } from '../../replica/environment.js';
 import { forceNewCluster, storedMembers } from '../../replica/index.js';
-import { readLedgerRow } from '../../replica/apply/applier.js';
+import { readReplicaRow } from '../../replica/apply/applier.js';
 import { salvageEntries } from '../../replica/repair/salvage.js';
 import { addSkips, skippable } from '../../replica/apply/skips.js';
 import type { Settings } from '../../server/settings.js';
@@ -169,11 +169,11 @@ interface Facts {
 }
 
 function describe(storage: Storage): Facts {
-  const { identity, lastIndex, floor, trimmed } = storage;
+  const { identity, lastIndex, compacted, trimmed } = storage;
   const time =
-    lastIndex > floor.index
+    lastIndex > compacted.index
       ? timeOf(storage.readEntry(lastIndex))
-      : readLedgerRow(storage.rows).time;
+      : readReplicaRow(storage.rows).time;
   return {
     name: identity?.name ?? '',
     clusterId: identity?.clusterId ?? '',

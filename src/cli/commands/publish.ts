@@ -8,7 +8,7 @@ import { duration, wholeNumber } from '../../input/values.js';
 import { type Line, readLines } from '../lines.js';
 import { nameAndValue, option, repeated, time } from '../options.js';
 import { count, note, Progress } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { interruption } from '../signals.js';
 
 interface PublishOptions extends Omit<MessageOptions, 'attributes' | 'delayMs' | 'ttlMs'> {
@@ -21,7 +21,7 @@ interface PublishOptions extends Omit<MessageOptions, 'attributes' | 'delayMs' |
   readonly ttl?: number;
 }
 
-type Publishing = Session<PublishOptions>;
+type Publishing = ActionContext<PublishOptions>;
 
 const EXAMPLES = `
 Examples:
@@ -54,8 +54,8 @@ export function addPublishCommand(program: Command): void {
     .action(clientAction(publish));
 }
 
-async function publish(session: Publishing, name: string, given?: string): Promise<void> {
-  const { client, options, show } = session;
+async function publish(context: Publishing, name: string, given?: string): Promise<void> {
+  const { client, options, show } = context;
   const message = given === '-' ? undefined : given;
   if (message !== undefined && options.file !== undefined) {
     throw new WherryError('INVALID', 'Give a message or --file, not both.');
@@ -66,7 +66,7 @@ async function publish(session: Publishing, name: string, given?: string): Promi
   if (message === undefined && options.file === undefined && process.stdin.isTTY) {
     note('Reading from the terminal. Ctrl-D ends the input.');
   }
-  if (message === undefined && !options.whole) return publishLines(session, name);
+  if (message === undefined && !options.whole) return publishLines(context, name);
   const to = options.subscription ? { subscription: name } : name;
   const data = message ?? (await readWhole(options));
   const receipt = await client.publish(to, data, messageOptions(options));

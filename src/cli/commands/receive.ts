@@ -9,7 +9,7 @@ import { BATCH_MAX, MessagePrinter } from '../message-printer.js';
 import { messageLines } from '../messages.js';
 import { option } from '../options.js';
 import { count, note, write } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { interruption, whenAborted } from '../signals.js';
 import { addMatchOptions, matchFrom, type MatchOptions } from './binding.js';
 
@@ -56,7 +56,7 @@ export function addReceiveCommands(program: Command): void {
   addMatchOptions(tailing).addHelpText('after', OUTPUT_HELP).action(clientAction(tail));
 }
 
-async function pull({ client, options }: Session<PullOptions>, name: string): Promise<void> {
+async function pull({ client, options }: ActionContext<PullOptions>, name: string): Promise<void> {
   const signal = interruption();
   const max = options.all ? Infinity : options.max;
   const printer = new MessagePrinter(options.json, signal);
@@ -85,14 +85,14 @@ async function whileLeased(messages: readonly Message[], work: Promise<void>): P
   await work.finally(() => clearInterval(timer));
 }
 
-async function tail(session: Session<TailOptions>, subscription?: string): Promise<void> {
-  const { client, options } = session;
+async function tail(context: ActionContext<TailOptions>, subscription?: string): Promise<void> {
+  const { client, options } = context;
   const signal = interruption();
   const interrupted = whenAborted(signal);
   if ((subscription === undefined) === (options.topic === undefined)) {
     throw new WherryError('INVALID', 'Name either a subscription, or a topic with --topic.');
   }
-  const create = await watcherOf(session);
+  const create = await watcherOf(context);
   let onFailure: (error: unknown) => void;
   const failed = new Promise<never>((_, reject) => (onFailure = reject));
   const name = subscription ?? `tail-${randomUUID()}`;
@@ -132,7 +132,7 @@ async function reportSkipped(client: Client, name: string): Promise<void> {
 async function watcherOf({
   client,
   options,
-}: Session<TailOptions>): Promise<SubscriptionOptions | undefined> {
+}: ActionContext<TailOptions>): Promise<SubscriptionOptions | undefined> {
   const { topic } = options;
   const { key, filter } = await matchFrom(options);
   if (topic === undefined) {

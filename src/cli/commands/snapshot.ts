@@ -3,7 +3,7 @@ import type { ListOptions } from '../../client/types/client.js';
 import { duration } from '../../input/values.js';
 import { addListOptions, option } from '../options.js';
 import { table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 
 const LIFETIME = '--lifetime <duration>';
 const LIFETIME_HELP = 'it is deleted when its oldest message is this old (default: 7d)';
@@ -30,7 +30,7 @@ export function addSnapshotCommands(program: Command): void {
 }
 
 async function create(
-  { client, options, show }: Session<{ subscription: string; lifetime?: number }>,
+  { client, options, show }: ActionContext<{ subscription: string; lifetime?: number }>,
   name: string,
 ): Promise<void> {
   const { subscription, lifetime: lifetimeMs } = options;
@@ -38,7 +38,7 @@ async function create(
   await show(info, info.created ? `Created snapshot ${name}.` : `Snapshot ${name} already exists.`);
 }
 
-async function list({ client, options, show }: Session<ListOptions>): Promise<void> {
+async function list({ client, options, show }: ActionContext<ListOptions>): Promise<void> {
   const { prefix, contains } = options;
   const snapshots = await client.listSnapshots({ prefix, contains });
   const rows = snapshots.map(({ name, subscription, createTime, expireTime }) => [
@@ -52,14 +52,14 @@ async function list({ client, options, show }: Session<ListOptions>): Promise<vo
 }
 
 async function update(
-  { client, options, show }: Session<{ lifetime: number }>,
+  { client, options, show }: ActionContext<{ lifetime: number }>,
   name: string,
 ): Promise<void> {
   const info = await client.updateSnapshot(name, { lifetimeMs: options.lifetime });
   await show(info, `Snapshot ${name} now expires at ${info.expireTime.toISOString()}.`);
 }
 
-async function remove({ client, show }: Session<object>, name: string): Promise<void> {
+async function remove({ client, show }: ActionContext<object>, name: string): Promise<void> {
   await client.deleteSnapshot(name);
   await show({ deleted: name }, `Deleted snapshot ${name}.`);
 }

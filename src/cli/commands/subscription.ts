@@ -5,7 +5,7 @@ import { WherryError } from '../../model/errors.js';
 import { SUBSCRIPTION_FIELDS as FIELDS } from '../../topology/fields.js';
 import { addListOptions, option, timeOrBeginning } from '../options.js';
 import { count, formatAge, formatBytes, section, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import {
   addResetFlag,
   addSettingFlags,
@@ -60,7 +60,7 @@ export function addSubscriptionCommands(program: Command): void {
 }
 
 async function create(
-  { client, options, show }: Session<CreateOptions>,
+  { client, options, show }: ActionContext<CreateOptions>,
   name: string,
 ): Promise<void> {
   const { topic, startAt } = options;
@@ -77,7 +77,11 @@ async function create(
   await show(info, text);
 }
 
-async function list({ client, options, show }: Session<ListSubscriptionsOptions>): Promise<void> {
+async function list({
+  client,
+  options,
+  show,
+}: ActionContext<ListSubscriptionsOptions>): Promise<void> {
   const { prefix, contains, largestFirst } = options;
   const subscriptions = await client.listSubscriptions({ prefix, contains, largestFirst });
   const rows = subscriptions.map(({ name, settings, stats }) => [
@@ -94,7 +98,7 @@ async function list({ client, options, show }: Session<ListSubscriptionsOptions>
   await show(subscriptions, rows.length > 0 ? table(header, rows) : 'No subscriptions.');
 }
 
-async function describe({ client, show }: Session<object>, name: string): Promise<void> {
+async function describe({ client, show }: ActionContext<object>, name: string): Promise<void> {
   const info = await client.describeSubscription(name);
   await show(
     info,
@@ -164,7 +168,7 @@ function activityOf({ active, silent }: ConsumerInfo): string {
 }
 
 async function update(
-  { client, options, show }: Session<{ reset?: string[] }>,
+  { client, options, show }: ActionContext<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
   const info = await client.updateSubscription(name, (current) =>
@@ -175,7 +179,7 @@ async function update(
 }
 
 async function remove(
-  { client, options, show }: Session<{ ifEmpty?: boolean; ifUnused?: boolean }>,
+  { client, options, show }: ActionContext<{ ifEmpty?: boolean; ifUnused?: boolean }>,
   name: string,
 ): Promise<void> {
   const { ifEmpty, ifUnused } = options;

@@ -4,7 +4,7 @@ import { formatDuration } from '../../input/values.js';
 import { TOPIC_FIELDS } from '../../topology/fields.js';
 import { addListOptions } from '../options.js';
 import { section, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import {
   addResetFlag,
   addSettingFlags,
@@ -34,12 +34,15 @@ export function addTopicCommands(program: Command): void {
     .action(clientAction(remove));
 }
 
-async function create({ client, options, show }: Session<object>, name: string): Promise<void> {
+async function create(
+  { client, options, show }: ActionContext<object>,
+  name: string,
+): Promise<void> {
   const topic = await client.createTopic(name, settingsFrom(options, TOPIC_FIELDS));
   await show(topic, topic.created ? `Created topic ${name}.` : `Topic ${name} already exists.`);
 }
 
-async function list({ client, options, show }: Session<ListOptions>): Promise<void> {
+async function list({ client, options, show }: ActionContext<ListOptions>): Promise<void> {
   const topics = await client.listTopics({ prefix: options.prefix, contains: options.contains });
   const rows = topics.map(({ name, settings, createTime }) => [
     name,
@@ -51,7 +54,7 @@ async function list({ client, options, show }: Session<ListOptions>): Promise<vo
   await show(topics, rows.length > 0 ? table(header, rows) : 'No topics.');
 }
 
-async function describe({ client, show }: Session<object>, name: string): Promise<void> {
+async function describe({ client, show }: ActionContext<object>, name: string): Promise<void> {
   const topic = await client.getTopic(name);
   const bindings = await client.listBindings({ topic: name });
   await show(
@@ -63,7 +66,7 @@ async function describe({ client, show }: Session<object>, name: string): Promis
 }
 
 async function update(
-  { client, options, show }: Session<{ reset?: string[] }>,
+  { client, options, show }: ActionContext<{ reset?: string[] }>,
   name: string,
 ): Promise<void> {
   const topic = await client.updateTopic(name, (current) => {
@@ -75,7 +78,7 @@ async function update(
 }
 
 async function remove(
-  { client, options, show }: Session<{ ifUnused?: boolean }>,
+  { client, options, show }: ActionContext<{ ifUnused?: boolean }>,
   name: string,
 ): Promise<void> {
   await client.deleteTopic(name, { ifUnused: options.ifUnused });

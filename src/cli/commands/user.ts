@@ -13,7 +13,7 @@ import { expected, listOf, oneOf } from '../../input/values.js';
 import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { repeated } from '../options.js';
 import { note, table } from '../output.js';
-import { clientAction, type Session } from '../client-action.js';
+import { clientAction, type ActionContext } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 interface UserOptions {
@@ -82,7 +82,7 @@ async function find(client: Client, name: string): Promise<UserInfo | undefined>
   return (await client.users.list()).find((user) => user.name === name);
 }
 
-async function list({ client, show }: Session<object>): Promise<void> {
+async function list({ client, show }: ActionContext<object>): Promise<void> {
   const users = await client.users.list();
   const rows = users.map(({ name, homeNamespace, permissions, credentials, limits }) => [
     name,
@@ -100,10 +100,10 @@ async function list({ client, show }: Session<object>): Promise<void> {
 }
 
 async function create(
-  session: Session<UserOptions & CredentialOptions>,
+  context: ActionContext<UserOptions & CredentialOptions>,
   name: string,
 ): Promise<void> {
-  const { client, options } = session;
+  const { client, options } = context;
   const credential = await credentialOf(options);
   if (await find(client, name))
     throw new WherryError(
@@ -115,11 +115,11 @@ async function create(
     await client.users.findCredential(name, { ...credential, secret: credential.secret });
   const { home: homeNamespace, allow: permissions } = options;
   await client.users.set(name, { homeNamespace, permissions, limits: limitsFrom(options) });
-  await add(session, name, credential);
+  await add(context, name, credential);
 }
 
 async function update(
-  { client, options, show }: Session<UserOptions>,
+  { client, options, show }: ActionContext<UserOptions>,
   name: string,
 ): Promise<void> {
   const current = await find(client, name);
@@ -132,13 +132,16 @@ async function update(
   await show(user, `Updated user ${name}.`);
 }
 
-async function remove({ client, show }: Session<object>, name: string): Promise<void> {
+async function remove({ client, show }: ActionContext<object>, name: string): Promise<void> {
   await client.users.delete(name);
   await show({ name }, `Deleted user ${name}.`);
 }
 
-async function addCredential(session: Session<CredentialOptions>, name: string): Promise<void> {
-  await add(session, name, await credentialOf(session.options));
+async function addCredential(
+  context: ActionContext<CredentialOptions>,
+  name: string,
+): Promise<void> {
+  await add(context, name, await credentialOf(context.options));
 }
 
 async function credentialOf({
@@ -155,7 +158,7 @@ async function credentialOf({
 
 /** Standard output gets a new secret alone, so that it can go straight into a file. */
 async function add(
-  { client, show }: Session<object>,
+  { client, show }: ActionContext<object>,
   name: string,
   given: CredentialSettings,
 ): Promise<void> {
@@ -167,7 +170,7 @@ async function add(
 }
 
 async function removeCredential(
-  { client, show }: Session<object>,
+  { client, show }: ActionContext<object>,
   name: string,
   given: string,
 ): Promise<void> {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Binding } from '../api/types.js';
 import { changesOf, type Field, type FieldGroup } from '../logic/fields.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -33,7 +33,7 @@ const FIELDS: readonly FieldGroup[] = [
 ];
 
 export function NewBinding({ start }: { start: Partial<Binding> }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function bind(form: FormData): Promise<string> {
     const binding: Partial<Binding> = {
       ...changesOf(FIELDS, form, {}),
@@ -53,7 +53,7 @@ export function NewBinding({ start }: { start: Partial<Binding> }): VNode {
 }
 
 export function RemoveBinding({ binding }: { binding: Binding }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function unbind(): Promise<string> {
     const { changed } = await call('AdminService/Unbind', { binding });
     return changed ? 'Removed the binding.' : 'That binding was gone already.';

@@ -3,7 +3,7 @@ import type { Ref, Subscription } from '../api/types.js';
 import { textOf } from '../logic/fields.js';
 import { plural } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -36,7 +36,7 @@ function Destroy({
 }
 
 export function Purge({ namespace, name, backlog }: Ref & { backlog: number }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function purge(): Promise<string> {
     const { messages } = await call('AdminService/Purge', { namespace, subscription: name });
     return `Purged ${plural(messages, 'message')}.`;
@@ -49,7 +49,7 @@ export function Purge({ namespace, name, backlog }: Ref & { backlog: number }): 
 }
 
 export function DeleteSubscription({ namespace, name, backlog }: Ref & { backlog: number }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function remove(): Promise<string> {
     await call('AdminService/DeleteSubscription', { namespace, name });
     location.hash = hrefOf({ page: 'subscriptions', namespace });
@@ -63,7 +63,7 @@ export function DeleteSubscription({ namespace, name, backlog }: Ref & { backlog
 }
 
 export function DeleteTopic({ namespace, name }: Ref): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function remove(): Promise<string> {
     await call('AdminService/DeleteTopic', { namespace, name });
     location.hash = hrefOf({ page: 'topics', namespace });
@@ -81,7 +81,7 @@ export function PauseOrResume({
 }: {
   subscription: Subscription;
 }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const verb = paused ? 'Resume' : 'Pause';
   async function toggle(): Promise<string> {
     await call('AdminService/UpdateSubscription', {

@@ -3,7 +3,7 @@ import type { Namespace } from '../api/types.js';
 import { changesOf, type Field, type FieldGroup } from '../logic/fields.js';
 import { BYTE_UNITS } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -33,7 +33,7 @@ const LIMITS: FieldGroup = {
 };
 
 export function QuotaForm({ namespace }: { namespace: Namespace }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const { name } = namespace;
   const groups = [{ title: '', fields: [QUOTA] }, LIMITS];
   async function save(form: FormData): Promise<string> {

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { readAttributes, writeBody } from '../logic/body.js';
 import { changesOf, type FieldGroup, textOf } from '../logic/fields.js';
 import { TIME_UNITS } from '../logic/format.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -37,7 +37,7 @@ export function PublishForm(destination: {
   topic?: string;
   subscription?: string;
 }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function publish(form: FormData): Promise<string> {
     const message = {
       ...changesOf(FIELDS, form, {}),

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Ref } from '../api/types.js';
 import { changesOf, type FieldGroup } from '../logic/fields.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -23,7 +23,7 @@ const FIELDS: readonly FieldGroup[] = [
 ];
 
 export function RedriveForm({ namespace, name }: Ref): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function start(form: FormData): Promise<string> {
     await call('AdminService/StartRedrive', {
       ...changesOf(FIELDS, form, {}),
@@ -44,7 +44,7 @@ export function RedriveForm({ namespace, name }: Ref): VNode {
 }
 
 export function CancelRedrive({ namespace, name }: Ref): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function cancel(): Promise<string> {
     await call('AdminService/CancelRedrive', { namespace, subscription: name });
     return 'The redrive has stopped.';

@@ -3,7 +3,7 @@ import { DEFAULTS } from '../../model/defaults.js';
 import type { Subscription } from '../api/types.js';
 import { changesOf, type FieldGroup, textOf } from '../logic/fields.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 import { KEY_FIELD } from './binding-form.js';
@@ -35,7 +35,7 @@ export function NewSubscription({
   namespace: string;
   topic?: string;
 }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function create(form: FormData): Promise<string> {
     const [name = '', topic, key] = ['name', 'topic', 'key'].map((path) =>
       textOf(form, path).trim(),
@@ -58,7 +58,7 @@ export function NewSubscription({
 }
 
 export function EditSubscription({ subscription }: { subscription: Subscription }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const { namespace, name } = subscription;
   async function save(form: FormData): Promise<string> {
     const { subscription: latest } = await call('AdminService/GetSubscription', {

@@ -3,7 +3,7 @@ import type { Topic } from '../api/types.js';
 import { changesOf, type FieldGroup } from '../logic/fields.js';
 import { TIME_UNITS } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
 import { Fields } from '../ui/fields.js';
 
@@ -53,7 +53,7 @@ export const TOPIC_FIELDS: readonly FieldGroup[] = [
 ];
 
 export function NewTopic({ namespace }: { namespace: string }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   async function create(form: FormData): Promise<string> {
     const { topic, created } = await call('AdminService/CreateTopic', {
       topic: { ...changesOf(TOPIC_FIELDS, form, {}), namespace },
@@ -72,7 +72,7 @@ export function NewTopic({ namespace }: { namespace: string }): VNode {
 }
 
 export function EditTopic({ topic }: { topic: Topic }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const { namespace, name } = topic;
   async function save(form: FormData): Promise<string> {
     const changes = changesOf(TOPIC_FIELDS, form, topic);

@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 
 export const LIVE_MS = 2000;
 export const SLOW_MS = 5000;
@@ -19,7 +19,7 @@ export function usePoll<Value>(
   everyMs: number,
   read: (signal: AbortSignal) => Promise<Value>,
 ): Polled<Value> {
-  const { revision, call } = useSession();
+  const { revision, call } = useLogin();
   const id = JSON.stringify(key);
   const [state, setState] = useState<Polled<Value> & { id?: string }>({});
   useEffect(() => {

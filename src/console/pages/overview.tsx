@@ -3,7 +3,7 @@ import type { ClusterStatus } from '../api/types.js';
 import { type Polled, SLOW_MS, usePoll } from '../hooks/use-poll.js';
 import { count } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Badge, Card, PageHeader, Stat, Table } from '../ui/frames.js';
 import { Loaded, Notice } from '../ui/states.js';
 import { SubscriptionTable } from './subscription-table.js';
@@ -17,7 +17,7 @@ export function OverviewPage({
   namespace: string;
   status: Polled<ClusterStatus>;
 }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const largest = usePoll([namespace], SLOW_MS, (signal) =>
     call(
       'AdminService/ListSubscriptions',

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { NewSubscription } from '../forms/subscription-form.js';
 import { LIVE_MS, SLOW_MS, usePoll } from '../hooks/use-poll.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Card, PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
 import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';
@@ -10,7 +10,7 @@ import { Loaded } from '../ui/states.js';
 import { SubscriptionTable } from './subscription-table.js';
 
 export function SubscriptionsPage({ namespace }: { namespace: string }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const [contains, setContains] = useState('');
   const [largestFirst, setLargestFirst] = useState(false);
   const pages = usePages<string>(`${largestFirst} ${contains}`);

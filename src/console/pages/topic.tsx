@@ -9,7 +9,7 @@ import { EditTopic, TOPIC_FIELDS } from '../forms/topic-form.js';
 import { LIVE_MS, ONCE, SLOW_MS, usePoll } from '../hooks/use-poll.js';
 import { words } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Settings } from '../ui/fields.js';
 import { Badge, Card, PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
@@ -22,7 +22,7 @@ import { SubscriptionTable } from './subscription-table.js';
 const TARGETS_SHOWN = 8;
 
 export function TopicPage({ namespace, name }: Ref): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const topic = usePoll(
     [],
     SLOW_MS,
@@ -70,7 +70,7 @@ export function TopicPage({ namespace, name }: Ref): VNode {
 
 /** The live counts of the subscriptions that the topic feeds. */
 function Targets({ bindings }: { bindings: readonly Binding[] }): VNode | null {
-  const { call } = useSession();
+  const { call } = useLogin();
   const pages = usePages<number>('');
   const targets = useMemo(() => {
     const refs = bindings.map(({ targetNamespace: namespace, subscription: name }) => ({

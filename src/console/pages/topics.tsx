@@ -4,14 +4,14 @@ import type { Topic } from '../api/types.js';
 import { NewTopic } from '../forms/topic-form.js';
 import { SLOW_MS, usePoll } from '../hooks/use-poll.js';
 import { duration, moment, words } from '../logic/format.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Badge, Card, PageHeader, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
 import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';
 import { Empty, Loaded } from '../ui/states.js';
 
 export function TopicsPage({ namespace }: { namespace: string }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const [contains, setContains] = useState('');
   const pages = usePages<string>(contains);
   const request = { namespace, contains, pageToken: pages.token, pageSize: PAGE_SIZE };

@@ -3,7 +3,7 @@ import type { Described, Ref } from '../api/types.js';
 import { CancelRedrive, RedriveForm } from '../forms/redrive-form.js';
 import { LIVE_MS, ONCE, usePoll } from '../hooks/use-poll.js';
 import { age, count, words } from '../logic/format.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Badge, Card, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
 import { Empty, Loaded, Notice } from '../ui/states.js';
@@ -11,7 +11,7 @@ import { Peek } from './messages.js';
 
 /** What has failed and lies here, and what has gone on to the dead-letter target. */
 export function DeadLetters({ described }: { described: Described }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const { namespace, name, deadLetter } = described.subscription!;
   // Nothing marks a subscription as a dead-letter target but the messages in it.
   const oldest = usePoll([], ONCE, (signal) =>
@@ -50,7 +50,7 @@ export function DeadLetters({ described }: { described: Described }): VNode {
 }
 
 function Target(ref: Ref): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const target = usePoll([ref], LIVE_MS, (signal) =>
     call('AdminService/DescribeSubscription', ref, signal),
   );

@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import type { MessageState, Ref } from '../api/types.js';
 import { ONCE, usePoll } from '../hooks/use-poll.js';
 import { words } from '../logic/format.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Card } from '../ui/frames.js';
 import { PAGE_SIZE, Pager, usePages } from '../ui/paging.js';
 import { Empty, Loaded } from '../ui/states.js';
@@ -18,7 +18,7 @@ const STATES: readonly MessageState[] = [
 ];
 
 export function Messages(ref: Ref): VNode {
-  const { changed } = useSession();
+  const { changed } = useLogin();
   const [state, setState] = useState<MessageState | undefined>(undefined);
   const controls = (
     <>
@@ -54,7 +54,7 @@ interface PeekProps extends Ref {
 }
 
 export function Peek({ namespace, name, state, version, children }: PeekProps): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const pages = usePages<number>(`${state} ${version}`);
   const request = {
     namespace,

@@ -9,7 +9,7 @@ import { LIVE_MS, usePoll } from '../hooks/use-poll.js';
 import { hrefOf } from '../logic/route.js';
 import { Bindings } from '../pages/bindings.js';
 import { Traits } from '../pages/subscription-table.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Settings } from '../ui/fields.js';
 import { PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
@@ -27,7 +27,7 @@ const TABS = [
 ] as const;
 
 export function SubscriptionPage({ namespace, name, tab }: Ref & { tab: string }): VNode {
-  const { call } = useSession();
+  const { call } = useLogin();
   const described = usePoll([], LIVE_MS, (signal) =>
     call('AdminService/DescribeSubscription', { namespace, name }, signal),
   );

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { hasCode } from '../api/call.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Notice } from './states.js';
 
 interface DialogProps {
@@ -15,7 +15,7 @@ interface DialogProps {
 }
 
 export function Dialog({ title, verb, isDangerous, action, children }: DialogProps): VNode {
-  const { show, changed } = useSession();
+  const { show, changed } = useLogin();
   const dialog = useRef<HTMLDialogElement>(null);
   const [isBusy, setBusy] = useState(false);
   const [error, setError] = useState<Error | undefined>(undefined);

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { hrefOf } from '../logic/route.js';
-import { useSession } from '../login.js';
+import { useLogin } from '../login.js';
 import { Icon, type IconName } from './icon.js';
 
 export function ResourceLink({
@@ -33,7 +33,7 @@ export function Opens({
   look?: string;
   children: ComponentChildren;
 }): VNode {
-  const { show } = useSession();
+  const { show } = useLogin();
   return (
     <button class={look} onClick={() => show(dialog)}>
       {icon && <Icon name={icon} />}

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ErrorCode, WherryError } from '../../model/errors.js';
 import type { DoorContext } from '../../net/door.js';
 import { credentialsOf } from '../../net/grpc/calls.js';
-import { Sessions } from '../native/call-scopes.js';
+import { CallScopes } from '../native/call-scopes.js';
 import { readBody } from '../../net/http/request-body.js';
 import { loadMethods, type Method } from './methods.js';
 
@@ -31,10 +31,10 @@ const STATUS: Record<ErrorCode, number> = {
 /** Serves the native API's unary calls as JSON over HTTP. */
 export class JsonApi {
   private readonly methods = loadMethods();
-  private readonly sessions: Sessions;
+  private readonly scopes: CallScopes;
 
   constructor(context: DoorContext) {
-    this.sessions = new Sessions(context);
+    this.scopes = new CallScopes(context);
   }
 
   async serve(call: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -59,7 +59,7 @@ export class JsonApi {
   }
 
   close(): Promise<void> {
-    return this.sessions.close();
+    return this.scopes.close();
   }
 
   private run(method: Method, request: IncomingMessage, response: ServerResponse): Promise<object> {
@@ -70,7 +70,7 @@ export class JsonApi {
       credentials: credentialsOf(headers.authorization),
     };
     // The body is read second, so that a stranger's is never held.
-    return this.sessions.runFor(client, response, 'close', async (broker, signal) =>
+    return this.scopes.runFor(client, response, 'close', async (broker, signal) =>
       method(broker, await readBody(request, BODY_BYTES_MAX), signal),
     );
   }

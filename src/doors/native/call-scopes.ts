@@ -13,7 +13,7 @@ const DRAIN_MS = 5000;
 type Work<Result> = (broker: Broker, signal: AbortSignal) => Promise<Result>;
 
 /** Gives each call a connection to the broker, and lets a stopping node wait for them all. */
-export class Sessions {
+export class CallScopes {
   private readonly running = new Map<AbortController, Promise<unknown>>();
   private stopping: WherryError | undefined;
 

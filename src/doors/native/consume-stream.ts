@@ -72,7 +72,7 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
         this.readable = true;
         this.flushSoon();
       },
-      onSilent: () => this.transport.whenAlive(() => this.open?.consumer.revive()),
+      onSilent: () => this.control.whenAlive(() => this.open?.consumer.revive()),
       onEnd: (reason) => this.end(reason),
     });
     this.started = new ConsumeStarted({ consumerId: consumer.id, leaseMs, subscription });

@@ -7,7 +7,7 @@ import type { ClusterControl } from '../../model/cluster.js';
 import { toServiceError } from '../../net/grpc/calls.js';
 import { addLazily, type ServiceHost } from './lazy-service.js';
 import { OPERATIONS } from './operations/index.js';
-import type { Sessions } from './call-scopes.js';
+import type { CallScopes } from './call-scopes.js';
 
 const WATCH_INTERVAL_MS = 500;
 
@@ -15,15 +15,15 @@ type Request = { service: string };
 type Response = { status: health.ServingStatus | 'SERVICE_UNKNOWN' };
 
 /** The standard health service. A node is serving when it can take a publish. */
-export function addHealth(server: Server, cluster: ClusterControl, sessions: Sessions): void {
+export function addHealth(server: Server, cluster: ClusterControl, scopes: CallScopes): void {
   const kinds = {
     '/grpc.health.v1.Health/Check': 'unary',
     '/grpc.health.v1.Health/Watch': 'serverStream',
   };
-  addLazily(server, kinds, (loaded) => load(loaded, cluster, sessions));
+  addLazily(server, kinds, (loaded) => load(loaded, cluster, scopes));
 }
 
-function load(server: ServiceHost, cluster: ClusterControl, sessions: Sessions): void {
+function load(server: ServiceHost, cluster: ClusterControl, scopes: CallScopes): void {
   const { service }: typeof health = createRequire(import.meta.url)('grpc-health-check');
   const names = ['', ...Object.keys(OPERATIONS).map((name) => `wherry.v1.${name}`)];
 
@@ -33,7 +33,7 @@ function load(server: ServiceHost, cluster: ClusterControl, sessions: Sessions):
       ({ problem }) => problem === '',
       () => false,
     );
-    return serving && !sessions.isStopping ? 'SERVING' : 'NOT_SERVING';
+    return serving && !scopes.isStopping ? 'SERVING' : 'NOT_SERVING';
   }
 
   server.addService(service, {
@@ -46,7 +46,7 @@ function load(server: ServiceHost, cluster: ClusterControl, sessions: Sessions):
       for (let last = ''; !call.cancelled; await sleep(WATCH_INTERVAL_MS)) {
         const status = await statusOf(call.request);
         if (status !== last) call.write({ status });
-        if (sessions.isStopping) return void call.end();
+        if (scopes.isStopping) return void call.end();
         last = status;
       }
     },

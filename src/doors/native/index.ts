@@ -16,7 +16,7 @@ import type { Operation } from './operation.js';
 import { OPERATIONS } from './operations/index.js';
 import { PublishStream } from './publish-stream.js';
 import { addReflection } from './reflection.js';
-import { Sessions } from './call-scopes.js';
+import { CallScopes } from './call-scopes.js';
 
 type Handler =
   | handleUnaryCall<Buffer, Buffer>
@@ -25,7 +25,7 @@ type Handler =
 
 /** The native API. */
 export function createGrpcDoor(context: DoorContext): Door {
-  const sessions = new Sessions(context);
+  const scopes = new CallScopes(context);
   const { cluster } = context.system;
   return {
     registerGrpc(server) {
@@ -35,17 +35,17 @@ export function createGrpcDoor(context: DoorContext): Door {
       };
       for (const service of Object.keys(OPERATIONS) as ServiceName[]) {
         for (const [method, operation] of Object.entries(OPERATIONS[service])) {
-          add(service, method, 'unary', serveOperation(sessions, operation));
+          add(service, method, 'unary', serveOperation(scopes, operation));
         }
       }
-      add('BrokerService', 'PublishStream', 'bidi', serveStream(sessions, PublishStream));
-      add('BrokerService', 'Consume', 'bidi', serveStream(sessions, ConsumeStream));
-      add('BrokerService', 'Ping', 'unary', servePing(sessions, cluster));
-      add('ClusterService', 'Backup', 'serverStream', serveBackup(sessions));
-      addHealth(server, cluster, sessions);
+      add('BrokerService', 'PublishStream', 'bidi', serveStream(scopes, PublishStream));
+      add('BrokerService', 'Consume', 'bidi', serveStream(scopes, ConsumeStream));
+      add('BrokerService', 'Ping', 'unary', servePing(scopes, cluster));
+      add('ClusterService', 'Backup', 'serverStream', serveBackup(scopes));
+      addHealth(server, cluster, scopes);
       addReflection(server);
     },
-    close: () => sessions.close(),
+    close: () => scopes.close(),
   };
 }
 
@@ -64,37 +64,37 @@ function unary(
   };
 }
 
-function serveOperation(sessions: Sessions, operation: Operation): handleUnaryCall<Buffer, Buffer> {
+function serveOperation(scopes: CallScopes, operation: Operation): handleUnaryCall<Buffer, Buffer> {
   return unary((call) =>
-    sessions.run(call, async (broker, signal) => {
+    scopes.run(call, async (broker, signal) => {
       const request = decodeRequest(operation.request, call.request);
       return written(operation.response.encode(await operation.handle(broker, request, signal)));
     }),
   );
 }
 
-function servePing(sessions: Sessions, cluster: ClusterControl): handleUnaryCall<Buffer, Buffer> {
+function servePing(scopes: CallScopes, cluster: ClusterControl): handleUnaryCall<Buffer, Buffer> {
   return unary(async () => {
-    sessions.checkOpen();
+    scopes.checkOpen();
     const { clusterId, node, leader, term } = await cluster.status();
     return written(PingResponse.encode({ clusterId, node, leader, term }));
   });
 }
 
 function serveStream(
-  sessions: Sessions,
+  scopes: CallScopes,
   Stream: typeof PublishStream | typeof ConsumeStream,
 ): handleBidiStreamingCall<Buffer, Buffer> {
   return (call) => {
-    sessions
+    scopes
       .run(call, (broker, signal) => new Stream(call, broker).serve(signal))
       .catch((error: unknown) => call.resume().emit('error', toServiceError(error)));
   };
 }
 
-function serveBackup(sessions: Sessions): handleServerStreamingCall<Buffer, Buffer> {
+function serveBackup(scopes: CallScopes): handleServerStreamingCall<Buffer, Buffer> {
   return (call) => {
-    sessions
+    scopes
       .run(call, async (broker, signal) => {
         let proceed: (() => void) | undefined;
         signal.addEventListener('abort', () => proceed?.());

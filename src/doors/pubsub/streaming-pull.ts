@@ -115,7 +115,7 @@ export class PullStream extends AnsweringStream<Answer> {
       maxBytes: Math.min(Math.max(0, request.maxOutstandingBytes), Number.MAX_SAFE_INTEGER),
       maxPerKey: maxPerKeyOf(subscription),
       onReadable: () => void this.recheck().then(() => this.flushSoon()),
-      onSilent: () => this.transport.whenAlive(() => this.opened?.consumer.revive()),
+      onSilent: () => this.control.whenAlive(() => this.opened?.consumer.revive()),
       onEnd: (reason) => this.end(reason),
     });
     this.opened = { subscription, consumer };

@@ -9,7 +9,7 @@ export type DuplexCall = ServerDuplexStream<Buffer, Buffer>;
 const MAX_UNANSWERED = 1024;
 
 /** What the server can do for a two-way call, and grpc-js cannot. */
-export interface Transport {
+export interface CallControl {
   /** While held, no request is read. A paused call would read sixteen ahead, whatever their size. */
   hold(held: boolean): void;
   /** Calls back once the client has taken all that it was sent, and has answered a ping. */
@@ -17,11 +17,11 @@ export interface Transport {
 }
 
 /** By a call's metadata, which an interceptor and a handler both see. */
-export const TRANSPORTS = new WeakMap<Metadata, Transport>();
+export const CALL_CONTROLS = new WeakMap<Metadata, CallControl>();
 
 /** A two-way stream that answers requests in order, and reads no faster than it can answer. */
 export abstract class AnsweringStream<Answer> {
-  protected readonly transport: Transport;
+  protected readonly control: CallControl;
   private readonly owed: { answer: Answer | undefined; bytes: number }[] = [];
   private owedBytes = 0;
   private writing = false;
@@ -34,7 +34,7 @@ export abstract class AnsweringStream<Answer> {
     private readonly call: DuplexCall,
     protected readonly broker: Broker,
   ) {
-    this.transport = TRANSPORTS.get(call.metadata)!;
+    this.control = CALL_CONTROLS.get(call.metadata)!;
   }
 
   /** Takes a request. Throwing ends the stream. */
@@ -144,6 +144,6 @@ export abstract class AnsweringStream<Answer> {
   /** An ending stream is read on, into nothing: unread data would keep its connection open. */
   private throttle(): void {
     const full = this.owed.length >= MAX_UNANSWERED || this.owedBytes >= LIMITS.unconfirmedBytes;
-    this.transport.hold(!this.isEnding && (full || this.holds > 0));
+    this.control.hold(!this.isEnding && (full || this.holds > 0));
   }
 }

@@ -8,12 +8,12 @@ import {
 } from '@grpc/grpc-js';
 import type { DoorContext } from '../door.js';
 import { toServiceError } from './calls.js';
-import { type Transport, TRANSPORTS } from './answering-stream.js';
-import type { Claim } from '../limits/inbound-budget.js';
+import { type CallControl, CALL_CONTROLS } from './answering-stream.js';
+import type { Reservation } from '../limits/inbound-budget.js';
 import { WherryError } from '../../model/errors.js';
 import type { GrpcConnections } from './connections.js';
-import { GrpcIntake } from './request-reader.js';
-import type { Turnstile } from '../limits/admission-queue.js';
+import { RequestReader } from './request-reader.js';
+import type { AdmissionQueue } from '../limits/admission-queue.js';
 
 /** Time for a status to get out before its stream is cut. */
 const REFUSAL_MS = 20;
@@ -22,15 +22,15 @@ const LINGER_MS = 1000;
 type Method = Parameters<ServerInterceptor>[0];
 type Listener = Parameters<ServerInterceptingCallInterface['start']>[0];
 
-export interface CallContext extends Pick<DoorContext, 'intake' | 'outflow'> {
-  readonly turnstile: Turnstile;
+export interface CallContext extends Pick<DoorContext, 'inbound' | 'outbound'> {
+  readonly admissionQueue: AdmissionQueue;
   readonly connections: GrpcConnections;
 }
 
 /** A call whose input counts against the node's intake, and whose output against its outflow. */
-export class BoundedCall extends ServerInterceptingCall implements Transport {
-  readonly #input: GrpcIntake;
-  readonly #output: Claim;
+export class BoundedCall extends ServerInterceptingCall implements CallControl {
+  readonly #input: RequestReader;
+  readonly #output: Reservation;
   #listener: Listener | undefined;
   #delivered = false;
   #unsent = 0;
@@ -45,8 +45,8 @@ export class BoundedCall extends ServerInterceptingCall implements Transport {
     private readonly context: CallContext,
   ) {
     super(next);
-    const claim = context.intake.open((reason) => this.refuse(reason));
-    this.#input = new GrpcIntake(stream, claim, context.turnstile, {
+    const reservation = context.inbound.open((reason) => this.refuse(reason));
+    this.#input = new RequestReader(stream, reservation, context.admissionQueue, {
       path: method.path,
       requestStream: method.requestStream,
       encoding,
@@ -54,7 +54,7 @@ export class BoundedCall extends ServerInterceptingCall implements Transport {
       fail: (reason) => this.#fail(reason),
     });
     // A status would wait behind the responses that are not being read.
-    this.#output = context.outflow.open(() => stream.destroy(new Error('stalled')));
+    this.#output = context.outbound.open(() => stream.destroy(new Error('stalled')));
     // A status alone leaves the client free to keep its half of the stream for ever.
     stream.once('finish', () => {
       if (!stream.readableEnded) setTimeout(() => stream.close(), LINGER_MS).unref();
@@ -77,7 +77,7 @@ export class BoundedCall extends ServerInterceptingCall implements Transport {
     super.start({
       ...listener,
       onReceiveMetadata: (metadata) => {
-        if (this.method.requestStream) TRANSPORTS.set(metadata, this);
+        if (this.method.requestStream) CALL_CONTROLS.set(metadata, this);
         listener.onReceiveMetadata(metadata);
       },
       onCancel: () => {

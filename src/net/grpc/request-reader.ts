@@ -2,12 +2,12 @@ import type { ServerHttp2Stream } from 'node:http2';
 import { promisify } from 'node:util';
 import { gunzip, inflate } from 'node:zlib';
 import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
-import { CHUNK_BYTES, type Claim } from '../limits/inbound-budget.js';
+import { CHUNK_BYTES, type Reservation } from '../limits/inbound-budget.js';
 import { messageOf, WherryError } from '../../model/errors.js';
 import { MAX_FRAME_BYTES } from '../../model/native.js';
 import { GrpcFrames, PREFIX_BYTES } from './frames.js';
 import { takeInput } from './internals.js';
-import type { Turnstile } from '../limits/admission-queue.js';
+import type { AdmissionQueue } from '../limits/admission-queue.js';
 
 /** A call that has not yet made its first request may be a stranger's, and counts as this much. */
 const CALL_BYTES = 16 * 1024;
@@ -33,7 +33,7 @@ export interface RequestSink {
 }
 
 /** Reads one call's requests, and counts each against the node's intake from its first byte until a door has it. */
-export class GrpcIntake {
+export class RequestReader {
   readonly #frames = new GrpcFrames();
   readonly #whole: Buffer[] = [];
   readonly #isPublic: boolean;
@@ -46,22 +46,22 @@ export class GrpcIntake {
 
   constructor(
     private readonly stream: ServerHttp2Stream,
-    private readonly claim: Claim,
-    private readonly turnstile: Turnstile,
+    private readonly reservation: Reservation,
+    private readonly admissionQueue: AdmissionQueue,
     private readonly sink: RequestSink,
   ) {
     this.#isPublic = sink.path.startsWith('/grpc.');
     this.#requestBytes = this.#isPublic ? PUBLIC_REQUEST_BYTES : CHUNK_BYTES;
     const count = (chunk: Buffer): boolean => {
-      claim.add(chunk.length + CHUNK_BYTES);
-      return !claim.closed;
+      reservation.add(chunk.length + CHUNK_BYTES);
+      return !reservation.closed;
     };
     takeInput(stream, count, (chunk) => this.#cut(chunk));
     stream.once('end', this.#advance);
   }
 
   open(): void {
-    this.claim.add(this.#callBytes);
+    this.reservation.add(this.#callBytes);
   }
 
   /** Delivers one request, and never before it returns: grpc-js would then read sixteen ahead. */
@@ -76,14 +76,14 @@ export class GrpcIntake {
   }
 
   close(): void {
-    this.claim.close();
+    this.reservation.close();
     this.#frames.drop();
     this.#whole.length = 0;
-    this.turnstile.leave(this);
+    this.admissionQueue.leave(this);
   }
 
   #cut(chunk: Buffer): void {
-    if (this.claim.closed) return;
+    if (this.reservation.closed) return;
     let bytes = -(this.#frames.bytes + chunk.length + CHUNK_BYTES);
     try {
       for (const frame of this.#frames.write(chunk)) {
@@ -93,17 +93,17 @@ export class GrpcIntake {
     } catch (error) {
       return this.#fail(status.RESOURCE_EXHAUSTED, messageOf(error));
     }
-    this.claim.add(bytes + this.#frames.bytes);
+    this.reservation.add(bytes + this.#frames.bytes);
     if (!this.#wanted || this.#held) this.stream.pause();
     this.#advance();
   }
 
   readonly #advance = (): void => {
-    const { stream, claim, sink } = this;
+    const { stream, reservation, sink } = this;
     // Unread data would keep a stream that is over from closing.
-    if (claim.closed || stream.closed) return void stream.resume();
+    if (reservation.closed || stream.closed) return void stream.resume();
     if (!this.#wanted || this.#held) return;
-    claim.add(-this.#takenBytes);
+    reservation.add(-this.#takenBytes);
     this.#takenBytes = 0;
     const frame = this.#whole.shift();
     if (!frame && !stream.readableEnded) return void stream.resume();
@@ -123,23 +123,23 @@ export class GrpcIntake {
       this.sink.deliver(request);
     };
     if (isSmall) enter();
-    else this.turnstile.pass(this, request.length, enter);
+    else this.admissionQueue.pass(this, request.length, enter);
   }
 
   #inflate(frame: Buffer): void {
-    const { claim } = this;
+    const { reservation } = this;
     const inflater = INFLATERS.get(this.sink.encoding);
     if (!inflater)
       return this.#fail(status.UNIMPLEMENTED, 'The grpc-encoding must be gzip or deflate.');
     const body = frame.subarray(PREFIX_BYTES);
     inflating = inflating.then(async () => {
-      if (claim.closed) return;
+      if (reservation.closed) return;
       const request = await inflater(body, { maxOutputLength: MAX_FRAME_BYTES }).catch(() => {
         const problem = `The request is not gzip or deflate, or inflates past ${MAX_FRAME_BYTES} bytes.`;
-        claim.refuse(new WherryError('INVALID', problem));
+        reservation.refuse(new WherryError('INVALID', problem));
       });
-      if (request) claim.add(request.length - body.length);
-      if (request && !claim.closed) this.#admit(request);
+      if (request) reservation.add(request.length - body.length);
+      if (request && !reservation.closed) this.#admit(request);
     });
   }
 

@@ -15,7 +15,7 @@ import { LIMITS } from '../../model/limits.js';
 import { BoundedCall, type CallContext } from './bounded-call.js';
 import { GrpcConnections } from './connections.js';
 import { createInjector } from './internals.js';
-import { Turnstile } from '../limits/admission-queue.js';
+import { AdmissionQueue } from '../limits/admission-queue.js';
 
 const HTTP2_PREFACE_START = 'PRI';
 const OPTIONS: ServerOptions = {
@@ -38,7 +38,7 @@ export class GrpcServer {
 
   constructor(doors: readonly Door[], context: DoorContext, callsMax: number = LIMITS.calls) {
     const connections = new GrpcConnections();
-    this.#context = { ...context, connections, turnstile: new Turnstile(context.system) };
+    this.#context = { ...context, connections, admissionQueue: new AdmissionQueue(context.system) };
     const problem = `This node has ${callsMax} calls under way, and this client its share. Try again.`;
     this.#crowded = new WherryError('UNAVAILABLE', problem);
     this.#calls = new FairShare(callsMax, (call) => call.refuse(this.#crowded));

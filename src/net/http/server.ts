@@ -8,7 +8,7 @@ import type { OriginPolicy } from './origins.js';
 
 export type HttpHandler = Pick<Door, 'handleHttp' | 'handleUpgrade'>;
 
-type Context = Pick<DoorContext, 'intake' | 'outflow' | 'logger'>;
+type Context = Pick<DoorContext, 'inbound' | 'outbound' | 'logger'>;
 
 // Longer than clients and load balancers keep an idle connection, so that they close it first.
 const KEEP_ALIVE_MS = 120_000;
@@ -117,7 +117,7 @@ export class HttpServer {
 function meter(request: IncomingMessage, response: ServerResponse, context: Context): void {
   const { socket } = request;
   const cut = (): unknown => socket.destroy();
-  const [input, output] = [context.intake.open(cut), context.outflow.open(cut)];
+  const [input, output] = [context.inbound.open(cut), context.outbound.open(cut)];
   const push = request.push.bind(request);
   request.push = (chunk: Buffer | null): boolean => {
     if (chunk) input.add(chunk.length + CHUNK_BYTES);

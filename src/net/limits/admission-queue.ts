@@ -5,7 +5,7 @@ import type { Broker } from '../../model/broker.js';
 const TURN_BYTES = 4 * 1024 * 1024;
 
 /** Holds requests while the node is congested, and then lets them in a few at a time, in order. */
-export class Turnstile {
+export class AdmissionQueue {
   readonly #waiting = new Map<object, { bytes: number; enter(): void }>();
   #turning = false;
 

@@ -31,7 +31,7 @@ interface Entry {
  * A bounded set of connections. One that is idle, or has not said whose it is, gives way to any new
  * one. Those in use are shared evenly between their parties.
  */
-export class Sockets {
+export class ConnectionLimiter {
   /** How many were ended to make room. */
   evictions = 0;
   readonly #entries = new Map<string, Entry>();

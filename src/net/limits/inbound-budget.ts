@@ -7,19 +7,19 @@ export const CHUNK_BYTES = 256;
 const PATIENCE_MS = 2000;
 
 /** What one connection or request holds. */
-export class Claim {
+export class Reservation {
   bytes = 0;
   /** When it last let go of half of what it held. */
   since = 0;
   closed = false;
 
   constructor(
-    private readonly claims: Claims,
+    private readonly reservations: Reservations,
     private readonly onRefused: (reason: WherryError) => void,
   ) {}
 
   set(bytes: number): void {
-    if (!this.closed && bytes !== this.bytes) this.claims.resize(this, bytes);
+    if (!this.closed && bytes !== this.bytes) this.reservations.resize(this, bytes);
   }
 
   add(bytes: number): void {
@@ -39,26 +39,26 @@ export class Claim {
 }
 
 /** What all of a node's clients hold of one kind. */
-export abstract class Claims {
+export abstract class Reservations {
   bytes = 0;
   /** In the order of `since`. */
-  protected readonly claims = new Set<Claim>();
+  protected readonly reservations = new Set<Reservation>();
 
   constructor(protected readonly now: () => number = () => performance.now()) {}
 
   /** `refuse` must drop what is held. */
-  open(refuse: (reason: WherryError) => void): Claim {
-    return new Claim(this, refuse);
+  open(refuse: (reason: WherryError) => void): Reservation {
+    return new Reservation(this, refuse);
   }
 
-  resize(claim: Claim, bytes: number): void {
-    if (claim.bytes === 0 || bytes <= claim.bytes / 2) {
-      this.claims.delete(claim);
-      if (bytes > 0) this.claims.add(claim);
-      claim.since = this.now();
+  resize(reservation: Reservation, bytes: number): void {
+    if (reservation.bytes === 0 || bytes <= reservation.bytes / 2) {
+      this.reservations.delete(reservation);
+      if (bytes > 0) this.reservations.add(reservation);
+      reservation.since = this.now();
     }
-    this.bytes += bytes - claim.bytes;
-    claim.bytes = bytes;
+    this.bytes += bytes - reservation.bytes;
+    reservation.bytes = bytes;
     this.resized();
   }
 
@@ -69,7 +69,7 @@ export abstract class Claims {
  * Bounds the input that a node holds over all its doors: half-sent frames, and requests that wait.
  * Past the bound it cuts off one of the largest holders, so that clients with little to say carry on.
  */
-export class Intake extends Claims {
+export class InboundBudget extends Reservations {
   constructor(
     private readonly maxBytes: number = LIMITS.intakeBytes,
     now?: () => number,
@@ -89,11 +89,11 @@ export class Intake extends Claims {
    * The slowest that is not small beside the rest, or a stalled crowd would keep out whatever is larger
    * than each of them. If none is slow, the newest of the largest, so that some of a crowd get to finish.
    */
-  private victim(): Claim {
-    const claims = [...this.claims];
-    const oldest = claims.find(({ bytes }) => bytes >= this.bytes / claims.length / 2)!;
+  private victim(): Reservation {
+    const reservations = [...this.reservations];
+    const oldest = reservations.find(({ bytes }) => bytes >= this.bytes / reservations.length / 2)!;
     if (this.now() - oldest.since > PATIENCE_MS) return oldest;
-    const largest = claims.reduce((most, { bytes }) => Math.max(most, bytes), 0);
-    return claims.findLast(({ bytes }) => bytes >= largest / 2)!;
+    const largest = reservations.reduce((most, { bytes }) => Math.max(most, bytes), 0);
+    return reservations.findLast(({ bytes }) => bytes >= largest / 2)!;
   }
 }

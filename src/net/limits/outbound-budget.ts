@@ -1,7 +1,7 @@
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Pace } from '../../model/messaging.js';
-import { Claims } from './inbound-budget.js';
+import { Reservations } from './inbound-budget.js';
 
 const CHECK_MS = 500;
 /** Small deliveries go on past the bound, so that those who have little to get do not notice. */
@@ -12,7 +12,7 @@ const SMALL_EXCESS = 1.25;
  * Bounds the output that a node holds over all its doors. At the bound, deliveries wait, and the
  * clients that hold most and have stopped reading are cut off.
  */
-export class Outflow extends Claims implements Pace {
+export class OutboundBudget extends Reservations implements Pace {
   /** Admitted in this turn of the event loop, and perhaps in no claim yet. */
   private admittedBytes = 0;
   private readonly waiting = new Set<() => void>();
@@ -59,12 +59,14 @@ export class Outflow extends Claims implements Pace {
   }
 
   private cutStalled(): void {
-    const stalled = [...this.claims].filter(({ since }) => this.now() - since > LIMITS.stalledMs);
+    const stalled = [...this.reservations].filter(
+      ({ since }) => this.now() - since > LIMITS.stalledMs,
+    );
     const reason = new WherryError('UNAVAILABLE', 'The client does not read what it is sent.');
     if (this.bytes >= this.maxBytes) {
       // To half, so that those who wait do not meet the bound again at once.
-      for (const claim of stalled.sort((a, b) => b.bytes - a.bytes))
-        if (this.bytes > this.maxBytes / 2) claim.refuse(reason);
+      for (const reservation of stalled.sort((a, b) => b.bytes - a.bytes))
+        if (this.bytes > this.maxBytes / 2) reservation.refuse(reason);
     }
     this.checking = false;
     this.resized();

@@ -1,4 +1,4 @@
-import { LedgerRow, Session } from '#gen/peer';
+import { ReplicaRow, Session } from '#gen/peer';
 import type { Control, EntryId, Membership, SessionStart } from '#gen/peer';
 import type { Entry } from '../../raft/messages.js';
 import type { Machine } from '../../state/machine.js';
@@ -29,21 +29,21 @@ export interface SessionWatcher<Result> {
 /** This release cannot apply what comes next. */
 export class OutdatedError extends Error {}
 
-export function readLedgerRow(rows: Rows): LedgerRow {
+export function readReplicaRow(rows: Rows): ReplicaRow {
   const value = rows.get(ROW_KEY);
-  return value ? LedgerRow.decode(value) : new LedgerRow();
+  return value ? ReplicaRow.decode(value) : new ReplicaRow();
 }
 
 /**
  * Applies committed entries. Around the machine, it keeps the state that the replica itself
  * replicates: members, sessions, time and the feature level. All of it is deterministic.
  */
-export class Ledger<Result> {
+export class Applier<Result> {
   appliedIndex: number;
   /** Whether an entry is being applied. It stays set if that fails. */
   applying = false;
   readonly sessions: Map<number, Session>;
-  readonly #row: LedgerRow;
+  readonly #row: ReplicaRow;
   readonly #rows: Rows;
   readonly #machine: Machine<Result>;
   readonly #watcher: SessionWatcher<Result>;
@@ -57,7 +57,7 @@ export class Ledger<Result> {
   ) {
     this.appliedIndex = storage.saved.index;
     this.#rows = storage.rows;
-    this.#row = readLedgerRow(storage.rows);
+    this.#row = readReplicaRow(storage.rows);
     this.sessions = new Map(this.#row.sessions.map((session) => [session.id, session]));
     this.#machine = machine;
     this.#watcher = watcher;
@@ -101,7 +101,7 @@ export class Ledger<Result> {
     if (data[0] === EntryKind.checkpoint) {
       this.#machine.flush();
       this.#row.sessions = [...this.sessions.values()];
-      this.#rows.put(ROW_KEY, LedgerRow.encode(this.#row).finish());
+      this.#rows.put(ROW_KEY, ReplicaRow.encode(this.#row).finish());
     } else if (data[0] === EntryKind.membership) {
       this.#row.membership = decodeMembership(data);
     } else if (data[0] === (EntryKind.commands | SKIPPED)) {

@@ -71,8 +71,8 @@ export function withSkips(log: RaftLog, skips: readonly EntryId[]): RaftLog {
     return { ...entry, data };
   };
   return {
-    get floor() {
-      return log.floor;
+    get compacted() {
+      return log.compacted;
     },
     get lastIndex() {
       return log.lastIndex;

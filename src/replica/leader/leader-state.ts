@@ -1,7 +1,7 @@
 import { majorityOf } from '../../raft/configuration.js';
 import type { Leadership } from '../../raft/leadership.js';
-import type { Gossip } from '../membership/peer-statuses.js';
-import { Governor } from './membership-manager.js';
+import type { PeerStatuses } from '../membership/peer-statuses.js';
+import { MembershipManager } from './membership-manager.js';
 import type { Parts } from '../parts.js';
 import { Proposer } from './proposer.js';
 import { SnapshotSender } from '../snapshot/sender.js';
@@ -9,28 +9,28 @@ import { SnapshotSender } from '../snapshot/sender.js';
 const STUCK_DISK_ELECTIONS = 5;
 
 /** What a node runs only while it leads. It is made anew for each term. */
-export class Office {
+export class LeaderState {
   readonly leadership: Leadership;
   readonly proposer: Proposer;
-  readonly governor: Governor;
+  readonly membershipManager: MembershipManager;
   readonly #parts: Parts;
   readonly #snapshots: SnapshotSender;
-  readonly #gossip: Gossip;
+  readonly #peerStatuses: PeerStatuses;
   #sinceHandOverMs = Infinity;
   #disk = { syncedIndex: 0, stuckMs: 0 };
 
-  constructor(parts: Parts, leadership: Leadership, gossip: Gossip) {
+  constructor(parts: Parts, leadership: Leadership, peerStatuses: PeerStatuses) {
     this.#parts = parts;
-    this.#gossip = gossip;
+    this.#peerStatuses = peerStatuses;
     this.leadership = leadership;
     this.proposer = new Proposer(parts);
-    this.governor = new Governor(parts, leadership, this.proposer, gossip);
+    this.membershipManager = new MembershipManager(parts, leadership, this.proposer, peerStatuses);
     this.#snapshots = new SnapshotSender(parts, leadership);
   }
 
   tick(elapsedMs: number): void {
     this.proposer.tick(elapsedMs);
-    this.governor.tick(elapsedMs);
+    this.membershipManager.tick(elapsedMs);
     this.#snapshots.tick(elapsedMs);
     this.#watchDisk(elapsedMs);
     this.#watchSpace(elapsedMs);
@@ -45,12 +45,12 @@ export class Office {
     const { storage, context, raft } = this.#parts;
     this.#sinceHandOverMs += elapsedMs;
     if (!storage.spaceLow || this.#sinceHandOverMs < 2 * context.tuning.electionMs) return;
-    const { successor, runningVoters } = this.#gossip;
-    const roomy = runningVoters.filter((id) => !this.#gossip.isShortOfSpace(id));
+    const { successor, runningVoters } = this.#peerStatuses;
+    const roomy = runningVoters.filter((id) => !this.#peerStatuses.isShortOfSpace(id));
     if (roomy.length < majorityOf(raft.voters.length)) return;
-    if (!successor || !this.governor.hasCaughtUp(successor)) return;
+    if (!successor || !this.membershipManager.hasCaughtUp(successor)) return;
     this.#sinceHandOverMs = 0;
-    this.governor.handOver();
+    this.membershipManager.handOver();
     context.logger.warn('The disk is nearly full: handing leadership over');
   }
 
@@ -58,7 +58,7 @@ export class Office {
   #tendPausedFollowers(): void {
     const { storage } = this.#parts;
     for (const [id, follower] of this.leadership.followers) {
-      const status = this.#gossip.statusOf(id);
+      const status = this.#peerStatuses.statusOf(id);
       if (!status?.paused) continue;
       if (follower.state === 'stream') this.leadership.linkReset(id);
       const helps =
@@ -78,6 +78,7 @@ export class Office {
     this.#disk.stuckMs += elapsedMs;
     if (this.#disk.stuckMs < STUCK_DISK_ELECTIONS * context.tuning.electionMs) return;
     this.#disk.stuckMs = 0;
-    if (this.governor.handOver()) context.logger.warn('The disk is stuck: handing leadership over');
+    if (this.membershipManager.handOver())
+      context.logger.warn('The disk is stuck: handing leadership over');
   }
 }

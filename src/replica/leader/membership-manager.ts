@@ -1,7 +1,7 @@
 import { Member, Membership, type Request, type SessionStart } from '#gen/peer';
 import { majorityOf } from '../../raft/configuration.js';
 import type { Leadership } from '../../raft/leadership.js';
-import type { Gossip } from '../membership/peer-statuses.js';
+import type { PeerStatuses } from '../membership/peer-statuses.js';
 import type { Parts } from '../parts.js';
 import type { Proposer } from './proposer.js';
 
@@ -12,11 +12,11 @@ const RENUMBER_LEVEL = 2;
 const CATCH_UP_MS = 250;
 
 /** A leader's decisions, for one term, about members, sessions and the feature level. */
-export class Governor {
+export class MembershipManager {
   readonly #parts: Parts;
   readonly #leadership: Leadership;
   readonly #proposer: Proposer;
-  readonly #gossip: Gossip;
+  readonly #peerStatuses: PeerStatuses;
   // What has been proposed, so that a repeated request is not logged again.
   readonly #nonceByName = new Map<string, string>();
   readonly #ending = new Set<number>();
@@ -27,18 +27,23 @@ export class Governor {
   #membershipIndex: number;
   #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
 
-  constructor(parts: Parts, leadership: Leadership, proposer: Proposer, gossip: Gossip) {
+  constructor(
+    parts: Parts,
+    leadership: Leadership,
+    proposer: Proposer,
+    peerStatuses: PeerStatuses,
+  ) {
     this.#parts = parts;
     this.#leadership = leadership;
     this.#proposer = proposer;
-    this.#gossip = gossip;
+    this.#peerStatuses = peerStatuses;
     this.#membershipIndex = leadership.start;
-    const { raft, ledger, founders, mayHaveRelapsed } = parts;
-    const renumbersAnyway = founders.inherits && ledger.renumbered !== founders.clusterId;
+    const { raft, applier, founders, mayHaveRelapsed } = parts;
+    const renumbersAnyway = founders.inherits && applier.renumbered !== founders.clusterId;
     this.#relapsed =
       raft.wonInDoubt &&
       mayHaveRelapsed &&
-      ledger.featureLevel >= RENUMBER_LEVEL &&
+      applier.featureLevel >= RENUMBER_LEVEL &&
       !renumbersAnyway;
   }
 
@@ -64,7 +69,7 @@ export class Governor {
 
   /** Whether there was anyone to hand over to. */
   handOver(): boolean {
-    const { successor } = this.#gossip;
+    const { successor } = this.#peerStatuses;
     if (successor && this.#parts.raft.canPropose) this.#leadership.transferTo(successor);
     return successor !== undefined;
   }
@@ -82,8 +87,8 @@ export class Governor {
   }
 
   #reaches(id: string): boolean {
-    const { raft, mesh } = this.#parts;
-    return id === raft.id || (mesh.isLinked(id) && this.#leadership.hears(id));
+    const { raft, peerPool } = this.#parts;
+    return id === raft.id || (peerPool.isLinked(id) && this.#leadership.hears(id));
   }
 
   #startSession(start: SessionStart): void {
@@ -103,13 +108,14 @@ export class Governor {
 
   /** Silence is counted from this leader's election, so a session outlasts a change of leader. */
   #expireSessions(): void {
-    const { raft, ledger, context } = this.#parts;
-    for (const id of this.#ending) if (!ledger.sessions.has(id)) this.#ending.delete(id);
-    for (const { id, start } of ledger.sessions.values()) {
+    const { raft, applier, context } = this.#parts;
+    for (const id of this.#ending) if (!applier.sessions.has(id)) this.#ending.delete(id);
+    for (const { id, start } of applier.sessions.values()) {
       if (!start || start.memberId === raft.id || this.#ending.has(id)) continue;
       const { memberId } = start;
       const silentMs = this.#leadership.followers.get(memberId)?.silentMs ?? Infinity;
-      const left = this.#gossip.isGone(memberId) || this.#gossip.statusOf(memberId)?.paused;
+      const left =
+        this.#peerStatuses.isGone(memberId) || this.#peerStatuses.statusOf(memberId)?.paused;
       if (!left && silentMs < context.tuning.sessionMs) continue;
       context.logger.warn({ peer: start.name }, 'A node is gone: releasing what its clients held');
       this.#endSession(id);
@@ -118,24 +124,27 @@ export class Governor {
 
   /** Logs what must come before any session of this term. Apply passes over a repeat. */
   #prepare(): void {
-    const { founders, ledger } = this.#parts;
+    const { founders, applier } = this.#parts;
     if (this.#relapsed) this.#proposer.proposeControl({ relapse: true });
     this.#relapsed = false;
     this.#raiseFeatureLevel();
-    if (!founders.inherits || this.#renumbering || ledger.renumbered === founders.clusterId) return;
-    if (Math.max(ledger.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;
+    if (!founders.inherits || this.#renumbering || applier.renumbered === founders.clusterId)
+      return;
+    if (Math.max(applier.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;
     this.#renumbering = true;
     this.#proposer.proposeControl({ renumber: founders.clusterId });
   }
 
   #raiseFeatureLevel(): void {
-    const { raft, ledger, context, founders } = this.#parts;
+    const { raft, applier, context, founders } = this.#parts;
     const levels = this.#members.map(({ id }) =>
-      id === raft.id ? context.featureLevelMax : (this.#gossip.statusOf(id)?.featureLevel ?? 0),
+      id === raft.id
+        ? context.featureLevelMax
+        : (this.#peerStatuses.statusOf(id)?.featureLevel ?? 0),
     );
     // A new cluster need not wait to hear from a founder again.
     const featureLevel = Math.max(founders.featureLevel, Math.min(...levels));
-    if (featureLevel <= Math.max(ledger.featureLevel, this.#featureLevel)) return;
+    if (featureLevel <= Math.max(applier.featureLevel, this.#featureLevel)) return;
     this.#featureLevel = featureLevel;
     this.#proposer.proposeControl({ featureLevel });
   }
@@ -153,8 +162,8 @@ export class Governor {
   }
 
   #isFit({ id }: Member): boolean {
-    const level = this.#gossip.statusOf(id)?.featureLevel ?? 0;
-    const fits = level >= this.#parts.ledger.featureLevel && this.hasCaughtUp(id);
+    const level = this.#peerStatuses.statusOf(id)?.featureLevel ?? 0;
+    const fits = level >= this.#parts.applier.featureLevel && this.hasCaughtUp(id);
     return id === this.#parts.raft.id || (this.#reaches(id) && fits);
   }
 
@@ -223,8 +232,9 @@ export class Governor {
     if (id === this.#parts.raft.id) return undefined;
     if (!member?.voter) return `${member?.name ?? 'That node'} is not a voter, so it cannot lead`;
     if (!this.#reaches(id)) return `${member.name} cannot be reached, so it cannot lead`;
-    if (this.#gossip.statusOf(id)?.retiring) return `${member.name} is stopping, so it cannot lead`;
-    if (this.#gossip.isShortOfSpace(id) && !this.#parts.storage.spaceLow) {
+    if (this.#peerStatuses.statusOf(id)?.retiring)
+      return `${member.name} is stopping, so it cannot lead`;
+    if (this.#peerStatuses.isShortOfSpace(id) && !this.#parts.storage.spaceLow) {
       return `${member.name} is short of disk space, so it cannot lead`;
     }
     // Nothing is logged during a transfer, so a voter that lags catches up before it starts.

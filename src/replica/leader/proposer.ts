@@ -21,7 +21,7 @@ export class Proposer {
   constructor(parts: Parts) {
     this.#parts = parts;
     const { storage, context, raft } = parts;
-    if (storage.lastIndex > storage.floor.index) {
+    if (storage.lastIndex > storage.compacted.index) {
       context.time.reach(timeOf(storage.readEntry(storage.lastIndex)));
     }
     // Any entry would commit what earlier terms left. This one also tells newcomers the founders.
@@ -97,12 +97,12 @@ export class Proposer {
   }
 
   #checkpointDue(): boolean {
-    const { context, ledger, storage } = this.#parts;
+    const { context, applier, storage } = this.#parts;
     if (this.#loggedBytes === 0) return false;
     const bytesMax = Math.min(context.tuning.checkpointBytes, storage.checkpointBytesMax);
     if (this.#loggedBytes >= bytesMax) return true;
     if (this.#dirtyMs >= context.tuning.checkpointMs) return true;
-    return ledger.appliedIndex >= this.#checkpointIndex && ledger.needsFlush;
+    return applier.appliedIndex >= this.#checkpointIndex && applier.needsFlush;
   }
 
   #encode(kind: EntryKind, body: readonly Uint8Array[]): Buffer {

@@ -7,7 +7,7 @@ const CHECK_MS = 4;
 const CHECKS_MAX = 8;
 
 /** Says when the followers beyond a majority, which get new entries in bulk, have waited enough. */
-export class Sparing {
+export class ThriftyReplication {
   isOver = false;
   readonly #raft: Raft<Membership>;
   readonly #clock: Clock;

@@ -3,7 +3,7 @@ import { WherryError } from '../../model/errors.js';
 
 const REPEAT_MS = 100;
 
-export interface Errand {
+export interface AdminRequest {
   /** Completes "Timed out waiting for ...". */
   readonly goal: string;
   readonly done: () => boolean;
@@ -12,7 +12,7 @@ export interface Errand {
   readonly request?: Request.$Properties;
 }
 
-interface Running extends Errand {
+interface Running extends AdminRequest {
   readonly resolve: () => void;
   readonly reject: (error: Error) => void;
   ageMs: number;
@@ -23,7 +23,7 @@ interface Running extends Errand {
  * Waits for rare things. A request is repeated, to whoever leads, until its effect shows on this
  * node, so a change of leader needs no handling and the caller then sees what it asked for.
  */
-export class Errands {
+export class AdminRequests {
   readonly #running = new Map<number, Running>();
   #lastId = 0;
 
@@ -31,23 +31,35 @@ export class Errands {
     return this.#running.size === 0;
   }
 
-  run(errand: Errand): Promise<void> {
-    if (errand.done()) return Promise.resolve();
+  run(adminRequest: AdminRequest): Promise<void> {
+    if (adminRequest.done()) return Promise.resolve();
     return new Promise((resolve, reject) => {
-      this.#running.set(++this.#lastId, { ...errand, resolve, reject, ageMs: 0, repeatAtMs: 0 });
+      this.#running.set(++this.#lastId, {
+        ...adminRequest,
+        resolve,
+        reject,
+        ageMs: 0,
+        repeatAtMs: 0,
+      });
     });
   }
 
   ask(send: (request: Request) => void): void {
-    for (const [id, errand] of this.#running) {
-      if (!errand.request || errand.ageMs < errand.repeatAtMs || errand.done()) continue;
-      errand.repeatAtMs = errand.ageMs + REPEAT_MS;
-      send(new Request({ ...errand.request, id }));
+    for (const [id, adminRequest] of this.#running) {
+      if (
+        !adminRequest.request ||
+        adminRequest.ageMs < adminRequest.repeatAtMs ||
+        adminRequest.done()
+      )
+        continue;
+      adminRequest.repeatAtMs = adminRequest.ageMs + REPEAT_MS;
+      send(new Request({ ...adminRequest.request, id }));
     }
   }
 
   check(): void {
-    for (const [id, errand] of this.#running) if (errand.done()) this.#end(id)?.resolve();
+    for (const [id, adminRequest] of this.#running)
+      if (adminRequest.done()) this.#end(id)?.resolve();
   }
 
   refused({ requestId, reason }: Refusal): void {
@@ -55,11 +67,11 @@ export class Errands {
   }
 
   tick(elapsedMs: number): void {
-    for (const [id, errand] of this.#running) {
-      errand.ageMs += elapsedMs;
-      if (errand.ageMs < errand.timeoutMs) continue;
-      const code = errand.repeatAtMs > 0 ? 'UNKNOWN' : 'UNAVAILABLE';
-      this.#end(id)?.reject(new WherryError(code, `Timed out waiting for ${errand.goal}`));
+    for (const [id, adminRequest] of this.#running) {
+      adminRequest.ageMs += elapsedMs;
+      if (adminRequest.ageMs < adminRequest.timeoutMs) continue;
+      const code = adminRequest.repeatAtMs > 0 ? 'UNKNOWN' : 'UNAVAILABLE';
+      this.#end(id)?.reject(new WherryError(code, `Timed out waiting for ${adminRequest.goal}`));
     }
   }
 
@@ -68,8 +80,8 @@ export class Errands {
   }
 
   #end(id: number): Running | undefined {
-    const errand = this.#running.get(id);
+    const adminRequest = this.#running.get(id);
     this.#running.delete(id);
-    return errand;
+    return adminRequest;
   }
 }

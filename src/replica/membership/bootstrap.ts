@@ -20,7 +20,7 @@ export function foundersOf({ clusterId, notes }: Identity): Membership {
   return clusterId ? Membership.decode(notes) : new Membership();
 }
 
-export function enrolled(identity: Identity, founders: Membership): Identity {
+export function bootstrapped(identity: Identity, founders: Membership): Identity {
   const { memberId, name } = identity;
   const notes = Membership.encode(founders).finish();
   return { clusterId: founders.clusterId, memberId, name, notes };

@@ -4,7 +4,7 @@ import type { ClusterControl } from '../../model/cluster.js';
 import { WherryError } from '../../model/errors.js';
 import type { Context } from '../context.js';
 import type { Driver } from '../driver.js';
-import type { Errand } from './admin-requests.js';
+import type { AdminRequest } from './admin-requests.js';
 import { parseAddress } from '../../transport/network.js';
 import { warningsOf } from '../warnings.js';
 
@@ -32,21 +32,21 @@ export class Controls<Result> implements ClusterControl {
     const warnings = warningsOf(this.#host, driver).map((warning) => `${node} ${warning}`);
     if (!driver)
       return Promise.resolve(new ClusterStatus({ node, problem, featureLevel, warnings }));
-    const { raft, gossip, storage, mesh } = driver;
+    const { raft, peerStatuses, storage, peerPool } = driver;
     const members = raft.configuration.members.map((member) => {
-      const told = member.id === raft.id ? options : gossip.statusOf(member.id);
+      const told = member.id === raft.id ? options : peerStatuses.statusOf(member.id);
       return new MemberStatus({
         name: member.name,
-        peerAddress: mesh.addressOf(member),
+        peerAddress: peerPool.addressOf(member),
         grpcAddress: told?.grpcAddress,
         voter: member.voter,
         reachable: told !== undefined,
-        lag: gossip.lagOf(member.id),
+        lag: peerStatuses.lagOf(member.id),
         version: told?.version,
       });
     });
     for (const { id, name } of raft.configuration.members) {
-      for (const warning of gossip.statusOf(id)?.warnings ?? [])
+      for (const warning of peerStatuses.statusOf(id)?.warnings ?? [])
         warnings.push(`${name} ${warning}`);
     }
     const status = new ClusterStatus({
@@ -55,9 +55,9 @@ export class Controls<Result> implements ClusterControl {
       leader: driver.nameOf(raft.leader),
       term: raft.term,
       commitIndex: raft.commitIndex,
-      appliedIndex: driver.ledger.appliedIndex,
+      appliedIndex: driver.applier.appliedIndex,
       members: members.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })),
-      problem: problem || (gossip.spaceLow ? SPACE_PROBLEM : ''),
+      problem: problem || (peerStatuses.spaceLow ? SPACE_PROBLEM : ''),
       checkpointIndex: storage.saved.index,
       digest: storage.saved.digest,
       featureLevel,
@@ -71,7 +71,7 @@ export class Controls<Result> implements ClusterControl {
       throw new WherryError('INVALID', 'A peer address is host:port', { field: 'peerAddress' });
     }
     const { clusterId } = (await this.#upToDate()).raft.configuration;
-    const hello = await this.#host.switchboard.probe(peerAddress);
+    const hello = await this.#host.transport.probe(peerAddress);
     if (typeof hello === 'string') {
       const advice = 'Start it first, with --peers naming this cluster';
       throw new WherryError('PRECONDITION', `No node at ${peerAddress}: ${hello}. ${advice}`);
@@ -102,7 +102,7 @@ export class Controls<Result> implements ClusterControl {
 
   async transferLeader(name: string): Promise<void> {
     const driver = await this.#upToDate();
-    const id = name ? idsOf(driver, name)[0] : driver.gossip.successor;
+    const id = name ? idsOf(driver, name)[0] : driver.peerStatuses.successor;
     if (!id) throw new WherryError('PRECONDITION', 'No other voter is running to take over');
     await this.#run({
       goal: `${driver.nameOf(id)} to lead`,
@@ -113,11 +113,11 @@ export class Controls<Result> implements ClusterControl {
 
   /** Every change is followed by a checkpoint, so there is only the next one to wait for. */
   async *backup(): AsyncIterable<Uint8Array> {
-    const { ledger, storage } = await this.#upToDate();
-    const index = ledger.appliedIndex;
-    const { errands, tuning } = this.#host;
+    const { applier, storage } = await this.#upToDate();
+    const index = applier.appliedIndex;
+    const { adminRequests, tuning } = this.#host;
     const timeoutMs = tuning.checkpointMs + 3 * tuning.leaderWaitMs;
-    await errands.run({
+    await adminRequests.run({
       goal: 'a checkpoint',
       done: () => storage.saved.index >= index,
       timeoutMs,
@@ -135,13 +135,16 @@ export class Controls<Result> implements ClusterControl {
   /** As committed. A node is not sent the entry that removes it, but is told. */
   #isMember(id: string): boolean | undefined {
     const { driver } = this.#host;
-    if (driver?.gossip.removed && id === driver.raft.id) return false;
-    return driver?.ledger.membership?.members.some((member) => member.id === id);
+    if (driver?.peerStatuses.removed && id === driver.raft.id) return false;
+    return driver?.applier.membership?.members.some((member) => member.id === id);
   }
 
-  #run(errand: Omit<Errand, 'timeoutMs'>): Promise<void> {
+  #run(adminRequest: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
     this.#host.driver?.wake();
-    return this.#host.errands.run({ ...errand, timeoutMs: this.#host.tuning.leaderWaitMs });
+    return this.#host.adminRequests.run({
+      ...adminRequest,
+      timeoutMs: this.#host.tuning.leaderWaitMs,
+    });
   }
 }
 

@@ -1,21 +1,21 @@
 import type { Hello } from '#gen/peer';
 import type { Peer } from '../../transport/network.js';
-import type { Switchboard } from '../../transport/transport.js';
+import type { Transport } from '../../transport/transport.js';
 
 const SEEDS_MAX = 64;
 
 /** Asks the nodes named in `--peers` who they are, each at its own pace. */
-export class Scout {
+export class Discovery {
   readonly answers = new Map<string, Hello | string>();
   readonly #addresses: Map<string, string>;
-  readonly #switchboard: Switchboard;
+  readonly #transport: Transport;
   readonly #onAnswer: () => void;
   readonly #asking = new Set<string>();
   #sinceMs = Infinity;
 
-  constructor(others: readonly Peer[], switchboard: Switchboard, onAnswer: () => void) {
+  constructor(others: readonly Peer[], transport: Transport, onAnswer: () => void) {
     this.#addresses = new Map(others.map(({ name, address }) => [name, address]));
-    this.#switchboard = switchboard;
+    this.#transport = transport;
     this.#onAnswer = onAnswer;
   }
 
@@ -36,7 +36,7 @@ export class Scout {
 
   async #ask(name: string, address: string): Promise<void> {
     this.#asking.add(name);
-    const answer = await this.#switchboard.probe(address);
+    const answer = await this.#transport.probe(address);
     this.#asking.delete(name);
     const misnamed = typeof answer !== 'string' && answer.name !== name;
     this.answers.set(name, misnamed ? `the node there is named ${answer.name}` : answer);

@@ -12,7 +12,7 @@ const INTERVAL_MS = 250;
 const PAUSING_LEVEL = 2;
 
 /** What nodes tell each other outside the log: versions, clocks, disk space, histories and digests. */
-export class Gossip {
+export class PeerStatuses {
   readonly digests = new Digests();
   /** A member has said that this node is no longer one. */
   removed = false;
@@ -41,8 +41,8 @@ export class Gossip {
 
   /** Its process has ended. One link can mislead, so every member that is heard must have seen it. */
   isGone(id: string): boolean {
-    const { raft, mesh } = this.#parts;
-    if (!mesh.gone.has(id)) return false;
+    const { raft, peerPool } = this.#parts;
+    if (!peerPool.gone.has(id)) return false;
     return raft.configuration.members.every((m) => this.statusOf(m.id)?.gone.includes(id) ?? true);
   }
 
@@ -88,11 +88,11 @@ export class Gossip {
   tellAll(): void {
     this.#sinceMs = 0;
     this.#review();
-    for (const id of this.#parts.mesh.linked) this.tell(id);
+    for (const id of this.#parts.peerPool.linked) this.tell(id);
   }
 
   tell(id: string): void {
-    const { context, raft, storage, ledger, mesh, room } = this.#parts;
+    const { context, raft, storage, applier, peerPool, room } = this.#parts;
     const followers = [...(raft.leadership?.followers.keys() ?? [])];
     const status = new Status({
       version: context.options.version,
@@ -102,18 +102,18 @@ export class Gossip {
       // The leader speaks for all, since a follower may have no link to the node that is short.
       spaceLow: raft.leadership ? this.spaceLow : storage.spaceLow,
       retiring: context.retiring,
-      removed: ledger.membership?.removed.includes(id),
+      removed: applier.membership?.removed.includes(id),
       digests: this.digests.latest,
       lags: followers.map((memberId) => new Lag({ memberId, entries: this.lagOf(memberId) })),
       diskLow: storage.spaceLow,
       paused: room.paused,
       fitsBytes: room.paused ? room.fitsBytes : 0,
-      gone: [...mesh.gone],
-      termStarts: ledger.termStarts,
-      appliedIndex: ledger.appliedIndex,
+      gone: [...peerPool.gone],
+      termStarts: applier.termStarts,
+      appliedIndex: applier.appliedIndex,
       warnings: warningsOf(context, this.#parts),
     });
-    mesh.send(id, Lane.LANE_CONTROL, encodeFrame({ status }));
+    peerPool.send(id, Lane.LANE_CONTROL, encodeFrame({ status }));
   }
 
   /** Throws a DamageError if the others agree that this node's rows are wrong, or a ForkError. */
@@ -151,8 +151,8 @@ export class Gossip {
 
   /** Of two histories, the one that stands is that of a leader with a commit in its own term. */
   #compareHistory(id: string, status: Status): void {
-    const { raft, ledger } = this.#parts;
-    const fork = forkOf(ledger, status);
+    const { raft, applier } = this.#parts;
+    const fork = forkOf(applier, status);
     if (fork === undefined) return;
     this.#estranged.add(id);
     if (id === raft.leader && status.termStarts.at(-1)?.term === raft.term)
@@ -160,8 +160,8 @@ export class Gossip {
   }
 
   #lacksSpace(): boolean {
-    const { raft, storage, ledger } = this.#parts;
-    if (ledger.featureLevel < PAUSING_LEVEL) {
+    const { raft, storage, applier } = this.#parts;
+    if (applier.featureLevel < PAUSING_LEVEL) {
       return storage.spaceLow || raft.voters.some((id) => this.statusOf(id)?.spaceLow);
     }
     const told = this.statusOf(raft.leader);

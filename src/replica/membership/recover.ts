@@ -1,9 +1,9 @@
 import { Member, Membership } from '#gen/peer';
 import type { Storage } from '../../storage/index.js';
-import { enrolled, foundersOf } from './bootstrap.js';
+import { bootstrapped, foundersOf } from './bootstrap.js';
 import { decodeMembership, EntryKind } from '../../raft/entries.js';
 import { randomId, secureRandom } from '../environment.js';
-import { readLedgerRow } from '../apply/applier.js';
+import { readReplicaRow } from '../apply/applier.js';
 
 export interface Survivor {
   readonly name: string;
@@ -21,7 +21,7 @@ export function storedMembers(storage: Storage): Member[] {
     const logged = data[0] === EntryKind.membership ? decodeMembership(data) : null;
     if (current(logged)) return logged.members;
   }
-  const { membership } = readLedgerRow(storage.rows);
+  const { membership } = readReplicaRow(storage.rows);
   if (current(membership)) return membership.members;
   return identity ? foundersOf(identity).members : [];
 }
@@ -35,5 +35,5 @@ export async function forceNewCluster(storage: Storage, survivor: Survivor): Pro
   const self = new Member({ id: randomId(random), name, peerAddress, voter: true });
   const founders = new Membership({ clusterId: randomId(random), members: [self], inherits: true });
   const blank = { clusterId: '', memberId: self.id, name, notes: new Uint8Array() };
-  await storage.saveIdentity(enrolled(blank, founders));
+  await storage.saveIdentity(bootstrapped(blank, founders));
 }

@@ -1,7 +1,7 @@
 import { RepairFrame } from '#gen/peer';
 import { messageOf } from '../../model/errors.js';
 import { encodeRecords, type Entry, type Storage } from '../../storage/index.js';
-import type { Channel } from '../../transport/peer-link.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { encodeFrame } from '../../transport/frames.js';
 import { SnapshotStream } from '../snapshot/stream.js';
 
@@ -9,14 +9,14 @@ export const REQUEST_ENTRIES_MAX = 1024;
 const ANSWER_BYTES = 4 * 1024 * 1024;
 
 /** Answers one request on the repair lane. It needs only the files: no leader, and no driver. */
-export function donate(channel: Channel, storage: Storage): void {
-  const fail = (error: unknown): void => channel.close(messageOf(error));
-  channel.onFrame = ({ frame: { repair } }) => {
+export function donate(peerLink: PeerLink, storage: Storage): void {
+  const fail = (error: unknown): void => peerLink.close(messageOf(error));
+  peerLink.onFrame = ({ frame: { repair } }) => {
     try {
-      if (!repair) return channel.close('it is no request for a repair');
-      if (repair.indexes.length > 0) return channel.send(answerTo(repair, storage));
+      if (!repair) return peerLink.close('it is no request for a repair');
+      if (repair.indexes.length > 0) return peerLink.send(answerTo(repair, storage));
       const snapshot = storage.openSnapshot();
-      new SnapshotStream(channel, snapshot, () => snapshot.close()).sendDifference().catch(fail);
+      new SnapshotStream(peerLink, snapshot, () => snapshot.close()).sendDifference().catch(fail);
     } catch (error) {
       fail(error);
     }

@@ -1,8 +1,8 @@
 import { Lane, RepairFrame, type Hello } from '#gen/peer';
 import { decodeRecords, type Entry, type Position } from '../../storage/index.js';
-import type { Channel } from '../../transport/peer-link.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { encodeFrame } from '../../transport/frames.js';
-import type { Switchboard } from '../../transport/transport.js';
+import type { Transport } from '../../transport/transport.js';
 
 export interface Answer {
   readonly address: string;
@@ -15,11 +15,11 @@ export interface Answer {
 
 /** The other nodes of the cluster, as a source of entries and snapshots. */
 export class Donors {
-  readonly #switchboard: Switchboard;
-  readonly #channels = new Set<Channel>();
+  readonly #transport: Transport;
+  readonly #peerLinks = new Set<PeerLink>();
 
-  constructor(switchboard: Switchboard) {
-    this.#switchboard = switchboard;
+  constructor(transport: Transport) {
+    this.#transport = transport;
   }
 
   /** Asks all at once, and waits for the first that has entries. Those that stay silent are left out. */
@@ -31,18 +31,18 @@ export class Donors {
     const askOne = (address: string): Promise<unknown> =>
       new Promise((resolve) => {
         const nothing = { address, entries: [], saved: { index: 0, term: 0 } };
-        const channel = this.call(address, cluster.clusterId, request, ({ featureLevel }) => {
+        const peerLink = this.call(address, cluster.clusterId, request, ({ featureLevel }) => {
           if (featureLevel === 0) answers.push({ ...nothing, tooOld: true });
         });
-        channel.onClose = resolve;
-        channel.onFrame = ({ frame: { repair }, payload }) => {
+        peerLink.onClose = resolve;
+        peerLink.onFrame = ({ frame: { repair }, payload }) => {
           const entries = repair ? intactRecords(payload) : undefined;
           if (repair && entries) {
             const saved = { index: repair.savedIndex, term: repair.savedTerm };
             answers.push({ address, tooOld: false, entries, saved });
           }
           if (entries?.length) this.hangUp();
-          else channel.close();
+          else peerLink.close();
         };
       });
     await Promise.all(cluster.addresses.map(askOne));
@@ -56,21 +56,21 @@ export class Donors {
     clusterId: string,
     request: RepairFrame.$Properties,
     onHello?: (hello: Hello) => void,
-  ): Channel {
-    const channel = this.#switchboard.dial(address, Lane.LANE_REPAIR);
-    this.#channels.add(channel);
-    channel.onHello = (hello) => {
-      if (hello.clusterId !== clusterId) return channel.close('it is not in this cluster');
+  ): PeerLink {
+    const peerLink = this.#transport.dial(address, Lane.LANE_REPAIR);
+    this.#peerLinks.add(peerLink);
+    peerLink.onHello = (hello) => {
+      if (hello.clusterId !== clusterId) return peerLink.close('it is not in this cluster');
       onHello?.(hello);
-      channel.send(encodeFrame({ repair: new RepairFrame(request) }));
+      peerLink.send(encodeFrame({ repair: new RepairFrame(request) }));
     };
-    return channel;
+    return peerLink;
   }
 
   hangUp(): void {
-    const channels = [...this.#channels];
-    this.#channels.clear();
-    for (const channel of channels) channel.close();
+    const peerLinks = [...this.#peerLinks];
+    this.#peerLinks.clear();
+    for (const peerLink of peerLinks) peerLink.close();
   }
 }
 

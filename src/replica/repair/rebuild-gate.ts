@@ -22,7 +22,7 @@ export interface Standing {
  * The wait before a node gives up its files, until a majority is seen to run without it and to have
  * got past the same point. It has stopped before it asks, so a majority can never all go ahead.
  */
-export class Vigil {
+export class RebuildGate {
   /** Whether the files may go. False if the node is stopping. */
   readonly outcome: Promise<boolean>;
   /** What it answers to meanwhile, so that no peer counts it as a running member. */

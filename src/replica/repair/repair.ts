@@ -6,8 +6,8 @@ import type { Entry, IncomingSnapshot, Position, Storage } from '../../storage/i
 import type { Context } from '../context.js';
 import type { Driver } from '../driver.js';
 import { foundersOf } from '../membership/bootstrap.js';
-import { readLedgerRow } from '../apply/applier.js';
-import type { Channel } from '../../transport/peer-link.js';
+import { readReplicaRow } from '../apply/applier.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { SnapshotReceiver } from '../snapshot/receiver.js';
 import { donate, REQUEST_ENTRIES_MAX } from './donor.js';
 import { type Answer, Donors } from './donors.js';
@@ -20,7 +20,7 @@ const BEHIND = 'it is catching up';
 export interface RepairHost {
   /** Undefined while the files are being given up, and after a stop. */
   storage(): Storage | undefined;
-  driver(): Pick<Driver<unknown>, 'needs' | 'raft' | 'mesh' | 'ledger'> | undefined;
+  driver(): Pick<Driver<unknown>, 'needs' | 'raft' | 'peerPool' | 'applier'> | undefined;
   /** Runs the work when no other change of the files is under way. */
   change(work: () => Promise<void>): void;
   /** Stops the driver, and ends the session. */
@@ -47,14 +47,14 @@ export class Repair {
   #sinceRoundMs = Infinity;
   /** As the driver last had them. */
   #members: Member.$Properties[] | undefined;
-  #snapshotChannel: Channel | undefined;
+  #snapshotChannel: PeerLink | undefined;
   /** What the last request that got no entry was told. */
   #refusals: Answer[] | undefined;
 
   constructor(context: Context, host: RepairHost) {
     this.#context = context;
     this.#host = host;
-    this.#donors = new Donors(context.switchboard);
+    this.#donors = new Donors(context.transport);
   }
 
   /** It is known even while the driver is stopped. */
@@ -74,7 +74,7 @@ export class Repair {
       return storage.readEntry(index);
     } catch (cause) {
       if (!(cause instanceof DamagedEntryError)) throw cause;
-      if (this.#host.driver()?.ledger.applying === false) {
+      if (this.#host.driver()?.applier.applying === false) {
         const message = 'This node is mending its copy of a message. Try again.';
         throw new WherryError('UNAVAILABLE', message, { cause });
       }
@@ -103,11 +103,11 @@ export class Repair {
   }
 
   /** True if it has taken the call, which must be from this cluster. */
-  accepts(channel: Channel, { lane, to }: Hello): boolean {
+  accepts(peerLink: PeerLink, { lane, to }: Hello): boolean {
     const storage = this.#host.storage();
     const driver = this.#host.driver();
-    if (storage && lane === Lane.LANE_REPAIR) donate(channel, storage);
-    else if (driver && lane === Lane.LANE_SNAPSHOT && to === driver.raft.id) this.#accept(channel);
+    if (storage && lane === Lane.LANE_REPAIR) donate(peerLink, storage);
+    else if (driver && lane === Lane.LANE_SNAPSHOT && to === driver.raft.id) this.#accept(peerLink);
     else return false;
     return true;
   }
@@ -134,14 +134,14 @@ export class Repair {
     this.#donors.hangUp();
   }
 
-  #accept(channel: Channel): void {
+  #accept(peerLink: PeerLink): void {
     const driver = this.#host.driver();
     this.#snapshotChannel?.close('another snapshot has started');
-    this.#snapshotChannel = channel;
-    const receiver = new SnapshotReceiver(channel);
+    this.#snapshotChannel = peerLink;
+    const receiver = new SnapshotReceiver(peerLink);
     this.#host.change(async () => {
       if (this.#host.driver() === driver) await this.#receive(receiver);
-      channel.close();
+      peerLink.close();
       await this.#resumeIfWhole();
     });
   }
@@ -221,8 +221,8 @@ export class Repair {
       .sort((a, b) => b.saved.index - a.saved.index);
     if (!donor || this.#host.storage() !== storage) return false;
     this.#refusals = undefined;
-    const channel = this.#donors.call(donor.address, storage.identity!.clusterId, {});
-    const received = await this.#receive(new SnapshotReceiver(channel));
+    const peerLink = this.#donors.call(donor.address, storage.identity!.clusterId, {});
+    const received = await this.#receive(new SnapshotReceiver(peerLink));
     this.#donors.hangUp();
     return received;
   }
@@ -316,7 +316,7 @@ export class Repair {
     this.#noteMembers();
     if (this.#members) return this.#members;
     const identity = storage.identity!;
-    const { membership } = readLedgerRow(storage.rows);
+    const { membership } = readReplicaRow(storage.rows);
     const isOurs = membership?.clusterId === identity.clusterId;
     return (this.#members = (isOurs ? membership : foundersOf(identity)).members);
   }
@@ -326,7 +326,7 @@ export class Repair {
     if (!driver) return;
     this.#members = driver.raft.configuration.members.map((member) => ({
       ...member,
-      peerAddress: driver.mesh.addressOf(member),
+      peerAddress: driver.peerPool.addressOf(member),
     }));
   }
 }

@@ -83,7 +83,7 @@ function* commandsIn(storage: Storage, first: number, last: number): Generator<B
   const nextBySession = new Map<number, number>();
   const pinnedSize = storage.pinned.sizes();
   for (let index = first; index <= last; index++) {
-    if (index <= storage.floor.index && pinnedSize(index) === 0) continue;
+    if (index <= storage.compacted.index && pinnedSize(index) === 0) continue;
     const data = storage.readEntry(index);
     if (data[0] !== EntryKind.commands) continue;
     const commands: Buffer[] = [];

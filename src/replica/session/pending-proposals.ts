@@ -22,7 +22,7 @@ interface Waiting<Result> {
 }
 
 /** This node's session, and the commands that it has submitted and not yet seen applied. */
-export class Submissions<Result> implements SessionWatcher<Result> {
+export class PendingProposals<Result> implements SessionWatcher<Result> {
   /** Zero while there is none. */
   session = 0;
   /** Names the session that this node has, or is asking for. */

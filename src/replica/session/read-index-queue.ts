@@ -11,7 +11,7 @@ interface Barrier extends Deferred {
 }
 
 /** Read barriers. All that are asked for in one turn share one round of heartbeats. */
-export class Reads {
+export class ReadIndexQueue {
   #barriers: Barrier[] = [];
   /** The barrier that no leader has been asked about, and that a new read can therefore join. */
   #open: Barrier | undefined;

@@ -1,7 +1,7 @@
 import { SnapshotFrame } from '#gen/peer';
 import { decodeRecords } from '../../storage/index.js';
 import type { IncomingSnapshot, Position, Storage } from '../../storage/index.js';
-import type { Channel } from '../../transport/peer-link.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { encodeFrame, type Received } from '../../transport/frames.js';
 import { encodeSnapshotFrame, RUNS_IN_FLIGHT } from './stream.js';
 
@@ -9,18 +9,18 @@ const { Step } = SnapshotFrame;
 
 /** Takes one snapshot from a channel, whose frames it keeps from the moment it is made. */
 export class SnapshotReceiver {
-  readonly #channel: Channel;
+  readonly #peerLink: PeerLink;
   readonly #frames: Received[] = [];
   #closure = '';
   #wake = (): void => {};
 
-  constructor(channel: Channel) {
-    this.#channel = channel;
-    channel.onFrame = (received) => {
-      if (this.#frames.push(received) > RUNS_IN_FLIGHT + 1) channel.close('too much at once');
+  constructor(peerLink: PeerLink) {
+    this.#peerLink = peerLink;
+    peerLink.onFrame = (received) => {
+      if (this.#frames.push(received) > RUNS_IN_FLIGHT + 1) peerLink.close('too much at once');
       this.#wake();
     };
-    channel.onClose = (reason) => {
+    peerLink.onClose = (reason) => {
       this.#closure = reason;
       this.#wake();
     };
@@ -44,14 +44,14 @@ export class SnapshotReceiver {
     } finally {
       await snapshot.abort();
     }
-    this.#channel.send(encodeSnapshotFrame(Step.STEP_INSTALLED));
+    this.#peerLink.send(encodeSnapshotFrame(Step.STEP_INSTALLED));
   }
 
   async #fill(storage: Storage): Promise<void> {
     const entries = storage.receiveEntries();
     try {
       const want = new SnapshotFrame({ step: Step.STEP_WANT, heldIndex: entries.heldIndex });
-      this.#channel.send(encodeFrame({ snapshot: want }));
+      this.#peerLink.send(encodeFrame({ snapshot: want }));
       await this.#writeAll(Step.STEP_RECORDS, (records) => entries.add(decodeRecords(records)));
     } finally {
       await entries.close();
@@ -68,13 +68,13 @@ export class SnapshotReceiver {
       const { frame, payload } = await this.#next();
       if (frame.snapshot?.step !== step) return frame.snapshot?.step;
       await write(payload);
-      this.#channel.send(encodeSnapshotFrame(Step.STEP_WRITTEN));
+      this.#peerLink.send(encodeSnapshotFrame(Step.STEP_WRITTEN));
     }
   }
 
   async #next(): Promise<Received> {
     for (;;) {
-      if (this.#channel.closed) throw new Error(this.#closure);
+      if (this.#peerLink.closed) throw new Error(this.#closure);
       const received = this.#frames.shift();
       if (received) return received;
       await new Promise<void>((resolve) => (this.#wake = resolve));

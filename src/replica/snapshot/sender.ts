@@ -4,7 +4,7 @@ import type { Leadership } from '../../raft/leadership.js';
 import type { Progress } from '../../raft/progress.js';
 import type { OutgoingSnapshot } from '../../storage/index.js';
 import type { Parts } from '../parts.js';
-import type { Channel } from '../../transport/peer-link.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { SnapshotStream } from './stream.js';
 
 const RETRY_MS = 500;
@@ -20,31 +20,31 @@ class Transfer {
   state: 'sending' | 'installed' | 'failed' = 'sending';
   sinceEndMs = 0;
   readonly #snapshot: OutgoingSnapshot;
-  readonly #channel: Channel;
+  readonly #peerLink: PeerLink;
 
   constructor(parts: Parts, to: Member, isRetry: boolean, onInstalled: () => void) {
-    const { context, storage, mesh, ledger } = parts;
+    const { context, storage, peerPool, applier } = parts;
     this.#snapshot = storage.openSnapshot();
     const { index, bytes } = this.#snapshot;
     context.logger.info({ peer: to.name, index, bytes }, 'Sending a snapshot');
-    const channel = context.switchboard.dial(mesh.addressOf(to), Lane.LANE_SNAPSHOT, to.id);
-    this.#channel = channel;
-    const stream = new SnapshotStream(channel, this.#snapshot, (reason) => {
+    const peerLink = context.transport.dial(peerPool.addressOf(to), Lane.LANE_SNAPSHOT, to.id);
+    this.#peerLink = peerLink;
+    const stream = new SnapshotStream(peerLink, this.#snapshot, (reason) => {
       this.state = stream.installed ? 'installed' : 'failed';
       if (stream.installed) return onInstalled();
       this.#snapshot.close();
       context.logger.warn({ peer: to.name, reason }, 'A snapshot was not delivered');
     });
-    channel.onHello = ({ featureLevel }) => {
+    peerLink.onHello = ({ featureLevel }) => {
       // Below that level an older release may yet be given the files, so it is the second choice.
-      const level = isRetry ? featureLevel : Math.min(featureLevel, ledger.featureLevel);
+      const level = isRetry ? featureLevel : Math.min(featureLevel, applier.featureLevel);
       const sending = level >= DIFFERENCE_LEVEL ? stream.sendDifference() : stream.sendWhole();
-      sending.catch((error: unknown) => channel.close(messageOf(error)));
+      sending.catch((error: unknown) => peerLink.close(messageOf(error)));
     };
   }
 
   close(): void {
-    this.#channel.close();
+    this.#peerLink.close();
     this.#snapshot.close();
   }
 }
@@ -62,7 +62,7 @@ export class SnapshotSender {
   }
 
   tick(elapsedMs: number): void {
-    const { raft, mesh } = this.#parts;
+    const { raft, peerPool } = this.#parts;
     const leadership = this.#leadership;
     for (const [id, transfer] of this.#transfers) {
       const follower = leadership.followers.get(id);
@@ -78,11 +78,11 @@ export class SnapshotSender {
       const { id } = member;
       const follower = leadership.followers.get(id);
       if (!follower || this.#transfers.has(id)) continue;
-      if (mesh.isLinked(id) && this.#isFarBehind(follower)) follower.state = 'snapshot';
+      if (peerPool.isLinked(id) && this.#isFarBehind(follower)) follower.state = 'snapshot';
       if (follower.state !== 'snapshot') continue;
       const ended = (): void => leadership.snapshotEnded(id);
       const isRetry = this.#failedBefore.has(follower);
-      if (!mesh.isLinked(id)) ended();
+      if (!peerPool.isLinked(id)) ended();
       else this.#transfers.set(id, new Transfer(this.#parts, member, isRetry, ended));
     }
   }
@@ -92,11 +92,11 @@ export class SnapshotSender {
   }
 
   #isFarBehind(follower: Progress): boolean {
-    const { storage, ledger, context } = this.#parts;
+    const { storage, applier, context } = this.#parts;
     const { state, next } = follower;
     if (state !== 'stream' || next >= storage.saved.index) return false;
     // After a failure, the log is the surer way.
-    if (ledger.featureLevel < DIFFERENCE_LEVEL || this.#failedBefore.has(follower)) return false;
+    if (applier.featureLevel < DIFFERENCE_LEVEL || this.#failedBefore.has(follower)) return false;
     return storage.savedBytesAfter(next) > REPLAYED_SEGMENTS_MAX * context.tuning.segmentBytes;
   }
 

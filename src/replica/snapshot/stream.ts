@@ -1,6 +1,6 @@
 import { SnapshotFrame } from '#gen/peer';
 import { encodeRecords, type OutgoingSnapshot } from '../../storage/index.js';
-import type { Channel } from '../../transport/peer-link.js';
+import type { PeerLink } from '../../transport/peer-link.js';
 import { encodeFrame } from '../../transport/frames.js';
 
 const { Step } = SnapshotFrame;
@@ -19,7 +19,7 @@ export function encodeSnapshotFrame(step: SnapshotFrame.Step, payload?: Buffer[]
 export class SnapshotStream {
   /** The receiver has all of it, or has no use for it. */
   installed = false;
-  readonly #channel: Channel;
+  readonly #peerLink: PeerLink;
   readonly #snapshot: OutgoingSnapshot;
   /** The size of each frame that has yet to be written. */
   readonly #inFlight: number[] = [];
@@ -27,11 +27,11 @@ export class SnapshotStream {
   #wake: () => void = () => {};
 
   /** `onEnd` is called once, when the channel closes. */
-  constructor(channel: Channel, snapshot: OutgoingSnapshot, onEnd: (reason: string) => void) {
-    this.#channel = channel;
+  constructor(peerLink: PeerLink, snapshot: OutgoingSnapshot, onEnd: (reason: string) => void) {
+    this.#peerLink = peerLink;
     this.#snapshot = snapshot;
-    channel.onFrame = ({ frame }) => this.#hear(frame.snapshot);
-    channel.onClose = (reason) => {
+    peerLink.onFrame = ({ frame }) => this.#hear(frame.snapshot);
+    peerLink.onClose = (reason) => {
       this.#wake();
       onEnd(reason);
     };
@@ -40,18 +40,18 @@ export class SnapshotStream {
   /** The rows and all that they pin. The receiver stages it beside its own files. */
   async sendWhole(): Promise<void> {
     await this.#sendChunks(this.#snapshot.chunks);
-    this.#channel.send(encodeSnapshotFrame(Step.STEP_END));
+    this.#peerLink.send(encodeSnapshotFrame(Step.STEP_END));
   }
 
   /** The rows, and then only the entries that the receiver lacks. */
   async sendDifference(): Promise<void> {
     await this.#sendChunks(this.#snapshot.rows());
-    this.#channel.send(encodeSnapshotFrame(Step.STEP_ROWS_END));
+    this.#peerLink.send(encodeSnapshotFrame(Step.STEP_ROWS_END));
     await this.#until(() => this.#heldIndex !== undefined);
     for await (const entries of this.#snapshot.entriesAfter(this.#heldIndex!)) {
       await this.#send(Step.STEP_RECORDS, encodeRecords(entries), RUNS_IN_FLIGHT);
     }
-    this.#channel.send(encodeSnapshotFrame(Step.STEP_END));
+    this.#peerLink.send(encodeSnapshotFrame(Step.STEP_END));
   }
 
   async #sendChunks(chunks: AsyncIterable<Buffer>): Promise<void> {
@@ -63,7 +63,7 @@ export class SnapshotStream {
     const bytesInFlight = (): number => inFlight.reduce((sum, bytes) => sum + bytes, 0);
     await this.#until(() => inFlight.length < framesMax && bytesInFlight() < BYTES_IN_FLIGHT);
     inFlight.push(payload.reduce((bytes, part) => bytes + part.length, 0));
-    this.#channel.send(encodeSnapshotFrame(step, payload));
+    this.#peerLink.send(encodeSnapshotFrame(step, payload));
   }
 
   #hear(frame: SnapshotFrame | null | undefined): void {
@@ -71,14 +71,14 @@ export class SnapshotStream {
     if (frame?.step === Step.STEP_WANT) this.#heldIndex = frame.heldIndex;
     if (frame?.step === Step.STEP_INSTALLED) {
       this.installed = true;
-      this.#channel.close();
+      this.#peerLink.close();
     }
     this.#wake();
   }
 
   async #until(ready: () => boolean): Promise<void> {
     for (;;) {
-      if (this.#channel.closed) throw new Error('the channel has closed');
+      if (this.#peerLink.closed) throw new Error('the channel has closed');
       if (ready()) return;
       await new Promise<void>((resolve) => (this.#wake = resolve));
     }

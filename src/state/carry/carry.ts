@@ -3,7 +3,7 @@ import { Table } from '#gen/state';
 import { readTable, whole } from '../backlog/deltas.js';
 import { type Slot, WITH_BODY } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { CarryCost } from './cost.js';
 
 export const CARRY_COLUMNS = 3;
@@ -21,26 +21,26 @@ interface Move {
  * Points slots at the copies of their messages. The leader chose them from an earlier state, so one
  * that has gone or changed since is passed over. Gives the copies' place, if any slot refers to it.
  */
-export function carry(world: World, command: Carry, origin: Origin): Landing | undefined {
+export function carry(state: State, command: Carry, origin: Origin): Landing | undefined {
   const landing = command.landing ?? new Landing({ entry: origin.entry, offset: origin.offset });
   let isHeld = command.landing !== null;
-  if (isHeld && !hasWitness(world, landing)) return undefined;
-  world.open(ACCOUNT, 'upkeep');
+  if (isHeld && !hasWitness(state, landing)) return undefined;
+  state.open(ACCOUNT, 'upkeep');
   const moves = movesOf(command, landing.offset);
   const cost = new CarryCost(moves.length);
   eachRow(command.slots, (queueId, position, message) => {
     cost.add(queueId, position);
-    const queue = world.queues.get(queueId);
+    const queue = state.queues.get(queueId);
     const slot = slotWithBody(queue, position);
     const { entry, offset, length, newOffset } = moves[message]!;
     if (!queue || slot?.entry !== entry || slot.offset !== offset || slot.length !== length) return;
-    world.schedule(queue);
+    state.schedule(queue);
     queue.backlog.repoint(slot, landing.entry, newOffset);
     landing.witnessQueue = queueId;
     landing.witnessPosition = position;
     isHeld = true;
   });
-  world.meter.charge(cost.units);
+  state.meter.charge(cost.units);
   return isHeld ? landing : undefined;
 }
 
@@ -53,8 +53,8 @@ function movesOf({ messages }: Carry, newOffset: number): Move[] {
   return moves;
 }
 
-function hasWitness(world: World, { entry, witnessQueue, witnessPosition }: Landing): boolean {
-  return slotWithBody(world.queues.get(witnessQueue), witnessPosition)?.entry === entry;
+function hasWitness(state: State, { entry, witnessQueue, witnessPosition }: Landing): boolean {
+  return slotWithBody(state.queues.get(witnessQueue), witnessPosition)?.entry === entry;
 }
 
 function slotWithBody(queue: Queue | undefined, position: number): Slot | undefined {

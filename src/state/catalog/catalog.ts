@@ -11,15 +11,15 @@ import { Router } from '../routing/router.js';
 import type { Codec } from '../row-cache.js';
 import { ROW } from '../row-keys.js';
 import { Tallies } from '../tallies.js';
-import { Space } from './namespace-state.js';
-import { identityOf, type Link, TopicNode } from './topic-node.js';
+import { NamespaceState } from './namespace-state.js';
+import { identityOf, type ResolvedBinding, TopicNode } from './topic-node.js';
 
 /** About what a decoded term of a filter takes in memory. */
 const TERM_BYTES = 128;
 
 /** Every namespace, topic, subscription, binding and snapshot. It is held in memory whole. */
 export class Catalog {
-  readonly spaces = new Map<string, Space>();
+  readonly namespaces = new Map<string, NamespaceState>();
   readonly topicsById = new Map<number, TopicNode>();
   readonly router = new Router();
   /** How many subscriptions count for each user. */
@@ -35,15 +35,15 @@ export class Catalog {
   }
 
   findTopic({ namespace, name }: Ref): TopicNode | undefined {
-    return this.spaces.get(namespace)?.topics.get(name);
+    return this.namespaces.get(namespace)?.topics.get(name);
   }
 
   findSubscription({ namespace, name }: Ref): Queue | undefined {
-    return this.spaces.get(namespace)?.subscriptions.get(name);
+    return this.namespaces.get(namespace)?.subscriptions.get(name);
   }
 
   findSnapshot({ namespace, name }: Ref): Queue | undefined {
-    return this.spaces.get(namespace)?.snapshots.get(name);
+    return this.namespaces.get(namespace)?.snapshots.get(name);
   }
 
   topic(ref: Ref): TopicNode {
@@ -59,17 +59,17 @@ export class Catalog {
   }
 
   /** Makes the namespace if it is new. Call it last, when nothing else can fail. */
-  space(name: string): Space {
-    let space = this.spaces.get(name);
+  space(name: string): NamespaceState {
+    let space = this.namespaces.get(name);
     if (!space) {
-      checkRoom(this.spaces.size, LIMITS.namespaces, 'The cluster', 'namespaces');
-      this.spaces.set(name, (space = new Space(name)));
+      checkRoom(this.namespaces.size, LIMITS.namespaces, 'The cluster', 'namespaces');
+      this.namespaces.set(name, (space = new NamespaceState(name)));
     }
     return space;
   }
 
   forgetIfEmpty(name: string): void {
-    if (this.spaces.get(name)?.isEmpty) this.spaces.delete(name);
+    if (this.namespaces.get(name)?.isEmpty) this.namespaces.delete(name);
   }
 
   addTopic(row: TopicRow): TopicNode {
@@ -92,13 +92,13 @@ export class Catalog {
   /** Both ends must exist. */
   addLink(id: number, binding: Binding): void {
     const source = this.topic({ namespace: binding.namespace, name: binding.topic });
-    const space = this.spaces.get(binding.targetNamespace);
+    const space = this.namespaces.get(binding.targetNamespace);
     const [queue, topic] = [
       space?.subscriptions.get(binding.subscription),
       space?.topics.get(binding.targetTopic),
     ];
     const [identity, bytes] = [identityOf(binding), bytesOfBinding(binding)];
-    const link: Link = { id, binding, identity, bytes, source, queue, topic };
+    const link: ResolvedBinding = { id, binding, identity, bytes, source, queue, topic };
     source.add(link);
     source.space.settingsBytes += bytes;
     source.space.bindingCount++;
@@ -108,7 +108,7 @@ export class Catalog {
   }
 
   /** Its row is left to the caller. */
-  removeLink(link: Link): void {
+  removeLink(link: ResolvedBinding): void {
     link.source.remove(link);
     link.source.space.settingsBytes -= link.bytes;
     link.source.space.bindingCount--;
@@ -142,7 +142,7 @@ export class Catalog {
     queue.countSettings();
   }
 
-  saveQuota({ name, maxBytes, limits }: Space): void {
+  saveQuota({ name, maxBytes, limits }: NamespaceState): void {
     if (maxBytes === 0 && !limits) this.erase(ROW.namespace + name);
     else this.save(ROW.namespace + name, Namespace, new Namespace({ name, maxBytes, limits }));
   }

@@ -3,7 +3,7 @@ import type { DocumentRef } from '../../model/broker.js';
 import { LIMITS } from '../../model/limits.js';
 import { revoke } from '../revocations.js';
 import { ROW } from '../row-keys.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 import { type Catalog, checkRoom } from './catalog.js';
 import { NameMap } from './name-map.js';
 import { checkDocumentRoom } from './room.js';
@@ -13,7 +13,7 @@ export function findDocument(
   catalog: Catalog,
   { namespace, kind, name }: DocumentRef,
 ): Document | undefined {
-  return catalog.spaces.get(namespace)?.documents.get(kind)?.get(name);
+  return catalog.namespaces.get(namespace)?.documents.get(kind)?.get(name);
 }
 
 export function readDocument(catalog: Catalog, ref: DocumentRef): Uint8Array | undefined {
@@ -30,10 +30,10 @@ export function listDocument(catalog: Catalog, listing: Document): void {
 
 /** False if the document is no longer at the version that the change was made from. */
 export function putDocument(
-  world: World,
+  state: State,
   { namespace, kind, name, version, data, revokes }: Document,
 ): boolean {
-  const { catalog } = world;
+  const { catalog } = state;
   const listing = new Document({ namespace, kind, name });
   const current = findDocument(catalog, listing);
   if ((current?.version ?? 0) !== version) return false;
@@ -44,12 +44,12 @@ export function putDocument(
   };
   const replacedBytes = current ? bytesOf() : 0;
   if (data !== null) {
-    checkDocumentRoom(world, namespace, key.length + data.length, replacedBytes);
-    const count = catalog.spaces.get(namespace)?.documentCount ?? 0;
+    checkDocumentRoom(state, namespace, key.length + data.length, replacedBytes);
+    const count = catalog.namespaces.get(namespace)?.documentCount ?? 0;
     if (!current)
       checkRoom(count, LIMITS.documentsPerNamespace, `Namespace "${namespace}"`, 'documents');
     listDocument(catalog, listing);
-    listing.version = world.newId();
+    listing.version = state.newId();
     catalog.save(ROW.documentName + key, Document, listing);
     catalog.save(ROW.documentData + key, Document, new Document({ data }));
     catalog.space(namespace).documentBytes += bytesOf() - replacedBytes;
@@ -62,8 +62,8 @@ export function putDocument(
     catalog.erase(ROW.documentName + key);
     catalog.erase(ROW.documentData + key);
   }
-  if (revokes.length > 0) revoke(world, revokes);
-  world.observer?.documentChanged(listing);
+  if (revokes.length > 0) revoke(state, revokes);
+  state.observer?.documentChanged(listing);
   return true;
 }
 

@@ -5,7 +5,7 @@ import { NameMap } from './name-map.js';
 import type { TopicNode } from './topic-node.js';
 
 /** All that is in one namespace. */
-export class Space {
+export class NamespaceState {
   readonly topics = new NameMap<TopicNode>();
   readonly subscriptions = new NameMap<Queue>();
   readonly snapshots = new NameMap<Queue>();

@@ -3,10 +3,10 @@ import type { TopicRow } from '#gen/state';
 import type { Queue } from '../queue/queue.js';
 import { PatternTrie } from '../routing/pattern-trie.js';
 import type { Steps } from '../routing/steps.js';
-import type { Space } from './namespace-state.js';
+import type { NamespaceState } from './namespace-state.js';
 
 /** A binding with its ends resolved. Exactly one of `queue` and `topic` is set. */
-export interface Link {
+export interface ResolvedBinding {
   readonly id: number;
   readonly binding: Binding;
   readonly identity: string;
@@ -19,17 +19,17 @@ export interface Link {
 
 export class TopicNode {
   /** Outgoing, by identity. */
-  readonly links = new Map<string, Link>();
-  readonly incoming = new Set<Link>();
+  readonly links = new Map<string, ResolvedBinding>();
+  readonly incoming = new Set<ResolvedBinding>();
   /** The history and snapshots, which get all that passes through. */
   readonly taps = new Set<Queue>();
   /** What its settings count against its namespace. */
   settingsBytes = 0;
-  private readonly byKey = new Map<string, Set<Link>>();
-  private readonly patterns = new PatternTrie<Link>();
+  private readonly byKey = new Map<string, Set<ResolvedBinding>>();
+  private readonly patterns = new PatternTrie<ResolvedBinding>();
 
   constructor(
-    readonly space: Space,
+    readonly space: NamespaceState,
     readonly row: TopicRow,
   ) {}
 
@@ -45,14 +45,14 @@ export class TopicNode {
     return this.space.topics.get(this.settings.alternateTopic);
   }
 
-  add(link: Link): void {
+  add(link: ResolvedBinding): void {
     const { key } = link.binding;
     this.links.set(link.identity, link);
     if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) this.patterns.add(key, link);
-    else this.byKey.set(key, (this.byKey.get(key) ?? new Set<Link>()).add(link));
+    else this.byKey.set(key, (this.byKey.get(key) ?? new Set<ResolvedBinding>()).add(link));
   }
 
-  remove(link: Link): void {
+  remove(link: ResolvedBinding): void {
     const { key } = link.binding;
     this.links.delete(link.identity);
     if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) this.patterns.delete(key, link);
@@ -60,8 +60,8 @@ export class TopicNode {
     else this.byKey.get(key)?.delete(link);
   }
 
-  linksFor(keys: readonly string[], steps: Steps): Link[] {
-    const links: Link[] = [];
+  linksFor(keys: readonly string[], steps: Steps): ResolvedBinding[] {
+    const links: ResolvedBinding[] = [];
     for (const key of keys) {
       if (this.settings.kind === TopicKind.TOPIC_KIND_PATTERN) {
         this.patterns.match(key, links, steps);

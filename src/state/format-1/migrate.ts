@@ -1,10 +1,10 @@
 import type { Migrate } from '#gen/state';
 import type { Stamp } from '#gen/api';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 
 /** It is no update: the resource means what it did. One that has changed meanwhile is left alone. */
-export function migrate(world: World, { topic, subscription }: Migrate): void {
-  const { catalog } = world;
+export function migrate(state: State, { topic, subscription }: Migrate): void {
+  const { catalog } = state;
   const node = topic && catalog.findTopic(topic);
   const queue = subscription && catalog.findSubscription(subscription);
   if (node && isSameVersion(node.settings.stamp!, topic.stamp!)) {
@@ -12,8 +12,8 @@ export function migrate(world: World, { topic, subscription }: Migrate): void {
     catalog.saveTopic(node);
   }
   if (queue && isSameVersion(queue.settings.stamp!, subscription.stamp!)) {
-    world.touch(queue);
-    world.fanOuts.payOut(queue);
+    state.touch(queue);
+    state.fanOuts.payOut(queue);
     queue.settings = subscription;
     catalog.saveSubscription(queue);
   }

@@ -2,7 +2,7 @@ import { Subscription } from '#gen/api';
 import { Job, QueueKind } from '#gen/state';
 import { type Slot } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 
 /** What a message costs a job that has to read it or follow its key. */
 export const MESSAGE_COST = 8;
@@ -17,50 +17,50 @@ export interface JobTicket {
 }
 
 /** `prepare` runs only if the queue has no job yet. */
-export function startJob(world: World, queue: Queue, prepare: () => Job.$Properties): JobTicket {
+export function startJob(state: State, queue: Queue, prepare: () => Job.$Properties): JobTicket {
   const started = !queue.row.job;
   queue.row.job ??= new Job({
     ...prepare(),
-    id: world.newId(),
-    lastMessageId: world.meta.lastMessageId,
+    id: state.newId(),
+    lastMessageId: state.meta.lastMessageId,
     end: queue.backlog.nextPosition,
   });
   return { queueId: queue.id, jobId: queue.row.job.id, started };
 }
 
 /** New messages pay for their own share of a job, so that it ends however fast they come. */
-export function fundArrivals(world: World, { backlog }: Queue, job: Job): void {
+export function fundArrivals(state: State, { backlog }: Queue, job: Job): void {
   const cost = MESSAGE_COST * (1 + job.sources.length);
   const funded = Math.min(
     backlog.nextPosition - job.end,
-    world.isLevel1 ? Infinity : Math.floor(FUNDING_MAX / cost),
+    state.isLevel1 ? Infinity : Math.floor(FUNDING_MAX / cost),
   );
-  world.meter.budget += funded * cost;
+  state.meter.budget += funded * cost;
   job.end += funded;
 }
 
 /** The next slots for a job's step, paid for from the entry's budget, and whether they are the last. */
 export function nextSlots(
-  world: World,
+  state: State,
   queue: Queue,
   states: number,
   from: number,
 ): { slots: Slot[]; last: boolean } {
   const cost = queue.settings.ordered ? MESSAGE_COST : 1;
-  const limit = Math.ceil(world.meter.budget / cost);
+  const limit = Math.ceil(state.meter.budget / cost);
   const slots = queue.backlog.find(states, from, limit);
-  world.meter.budget -= slots.length * cost;
+  state.meter.budget -= slots.length * cost;
   return { slots, last: slots.length < limit };
 }
 
 /** Its slots are then removed in steps, which lets go of their log entries. */
-export function trash(world: World, queue: Queue): void {
+export function trash(state: State, queue: Queue): void {
   queue.row.kind = QueueKind.QUEUE_KIND_TRASH;
   queue.row.job = null;
   queue.settings = new Subscription();
   queue.snapshot = undefined;
   for (const consumer of queue.consumers.values()) queue.removeConsumer(consumer);
   queue.countIn(undefined);
-  world.touch(queue);
-  world.fanOuts.payOut(queue);
+  state.touch(queue);
+  state.fanOuts.payOut(queue);
 }

@@ -2,27 +2,27 @@ import { type Job, JobKind, type Purge } from '#gen/state';
 import { LEASED, only, UNACKED } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
 import { drop } from '../queue/transitions.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { type JobTicket, nextSlots, startJob } from './job.js';
 
 export function purge(
-  world: World,
+  state: State,
   { subscription, keepLeased }: Purge,
   origin: Origin,
 ): JobTicket & { count: number } {
-  const queue = world.use(subscription!, origin);
-  const ticket = startJob(world, queue, () => ({ kind: JobKind.JOB_KIND_PURGE, keepLeased }));
+  const queue = state.use(subscription!, origin);
+  const ticket = startJob(state, queue, () => ({ kind: JobKind.JOB_KIND_PURGE, keepLeased }));
   if (ticket.started) queue.row.epoch++;
   return { ...ticket, count: queue.backlog.count(purgedStates(keepLeased)) };
 }
 
-export function stepPurge(world: World, queue: Queue, job: Job): void {
-  const { slots, last } = nextSlots(world, queue, purgedStates(job.keepLeased), job.from);
+export function stepPurge(state: State, queue: Queue, job: Job): void {
+  const { slots, last } = nextSlots(state, queue, purgedStates(job.keepLeased), job.from);
   const earlier = slots.filter(({ id }) => id <= job.lastMessageId);
   for (const slot of earlier) {
     job.from = slot.position + 1;
     // Dropping a key's first message completes any that were acked behind it.
-    if (slot.isIn(UNACKED)) drop(queue, slot, 'purged', world.now);
+    if (slot.isIn(UNACKED)) drop(queue, slot, 'purged', state.now);
   }
   if (last || earlier.length < slots.length) queue.row.job = null;
 }

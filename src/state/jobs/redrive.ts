@@ -8,7 +8,7 @@ import { loadOf, quotaRefusesMove, refusalByQueue } from '../queue/admission.js'
 import { diedIn, moveTo } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { GONE, transition } from '../queue/transitions.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 
 const MOVABLE = WAITING | only(PARKED);
 const REDRIVES_KEPT = 10;
@@ -17,9 +17,9 @@ const BURST_MS = 100;
 /** Each move reads its message from the log. */
 const MOVE_COST = 16;
 
-export function startRedrive(world: World, command: StartRedrive, origin: Origin): Redrive {
+export function startRedrive(state: State, command: StartRedrive, origin: Origin): Redrive {
   const { subscription, targetSubscription, maxPerSecond } = command;
-  const queue = world.use(subscription!, origin);
+  const queue = state.use(subscription!, origin);
   const { namespace, name } = queue.settings;
   if (running(queue)) {
     throw new WherryError(
@@ -28,26 +28,26 @@ export function startRedrive(world: World, command: StartRedrive, origin: Origin
     );
   }
   if (targetSubscription !== '')
-    world.catalog.subscription({ namespace, name: targetSubscription });
+    state.catalog.subscription({ namespace, name: targetSubscription });
   const redrive = new Redrive({
-    id: world.newId(),
+    id: state.newId(),
     targetSubscription,
     maxPerSecond,
     state: RedriveState.REDRIVE_STATE_RUNNING,
-    startTime: world.now,
+    startTime: state.now,
     total: queue.backlog.count(MOVABLE),
   });
   queue.row.redrives = [redrive, ...queue.row.redrives].slice(0, REDRIVES_KEPT);
   queue.row.redriveScopes = command.scopes;
   queue.row.redriveFailedOnly = command.failedOnly;
   queue.row.redriveFrom = 0;
-  queue.row.redriveTime = world.now;
+  queue.row.redriveTime = state.now;
   queue.row.redriveEnd = queue.backlog.nextPosition;
   return new Redrive(redrive);
 }
 
-export function cancelRedrive(world: World, command: CancelRedrive, origin: Origin): Redrive {
-  const queue = world.use(command, origin);
+export function cancelRedrive(state: State, command: CancelRedrive, origin: Origin): Redrive {
+  const queue = state.use(command, origin);
   const redrive =
     command.id === 0 || command.id === running(queue)?.id ? stopRedrive(queue) : undefined;
   if (redrive) return new Redrive(redrive);
@@ -64,11 +64,11 @@ export function redriveDueTime(queue: Queue): number {
   return running(queue) ? Math.ceil(queue.row.redriveTime) : Infinity;
 }
 
-export function stepRedrive(world: World, queue: Queue): void {
+export function stepRedrive(state: State, queue: Queue): void {
   const redrive = running(queue);
   const { row, backlog } = queue;
   if (!redrive) return;
-  while (world.meter.budget > 0) {
+  while (state.meter.budget > 0) {
     const slots = backlog
       .find(MOVABLE, row.redriveFrom, 64)
       .filter(({ position }) => position < row.redriveEnd);
@@ -77,10 +77,10 @@ export function stepRedrive(world: World, queue: Queue): void {
       return;
     }
     for (const slot of slots) {
-      if (world.meter.budget <= 0 || redriveDueTime(queue) > world.now) return;
+      if (state.meter.budget <= 0 || redriveDueTime(queue) > state.now) return;
       row.redriveFrom = slot.position + 1;
-      world.meter.budget--;
-      if (slot.isIn(MOVABLE)) move(world, queue, slot, redrive);
+      state.meter.budget--;
+      if (slot.isIn(MOVABLE)) move(state, queue, slot, redrive);
     }
   }
 }
@@ -91,9 +91,9 @@ function running(queue: Queue): Redrive | undefined {
 }
 
 /** A parked message goes to the back of its own subscription, a dead letter to the one it came from. */
-function move(world: World, queue: Queue, slot: Slot, redrive: Redrive): void {
+function move(state: State, queue: Queue, slot: Slot, redrive: Redrive): void {
   const { note } = slot;
-  const { catalog } = world;
+  const { catalog } = state;
   const { targetSubscription } = redrive;
   const death =
     slot.state !== PARKED && note?.deadLetter
@@ -106,15 +106,15 @@ function move(world: World, queue: Queue, slot: Slot, redrive: Redrive): void {
   else if (death)
     target = catalog.findSubscription({ namespace: death.namespace, name: death.subscription });
   if (target === queue && slot.state !== PARKED) return;
-  world.meter.charge(queue.row.redriveScopes.length / COST.glances);
+  state.meter.charge(queue.row.redriveScopes.length / COST.glances);
   const allowed =
     target === queue || (target && inScopes(queue.row.redriveScopes, target.settings));
-  const load = loadOf(world, slot.length, slot.size);
+  const load = loadOf(state, slot.length, slot.size);
   if (
     !target ||
     !allowed ||
-    refusalByQueue(world, target, load) ||
-    quotaRefusesMove(world, [target], load, queue)
+    refusalByQueue(state, target, load) ||
+    quotaRefusesMove(state, [target], load, queue)
   ) {
     redrive.skipped++;
     return;
@@ -126,13 +126,13 @@ function move(world: World, queue: Queue, slot: Slot, redrive: Redrive): void {
     deadLetter: target === queue && note?.deadLetter,
     routingKey: death && note?.routingKey !== null ? death.routingKey : note?.routingKey,
   });
-  moveTo(world, [target], slot, world.readMessage(slot), death?.topic ?? slot.topic, moved);
-  transition(queue, slot, GONE, world.now);
-  if (!world.isLevel1) queue.countAgainstQuota();
+  moveTo(state, [target], slot, state.readMessage(slot), death?.topic ?? slot.topic, moved);
+  transition(queue, slot, GONE, state.now);
+  if (!state.isLevel1) queue.countAgainstQuota();
   redrive.moved++;
   if (redrive.maxPerSecond > 0) {
     queue.row.redriveTime =
-      Math.max(queue.row.redriveTime, world.now - BURST_MS) + 1000 / redrive.maxPerSecond;
+      Math.max(queue.row.redriveTime, state.now - BURST_MS) + 1000 / redrive.maxPerSecond;
   }
-  world.meter.budget -= MOVE_COST;
+  state.meter.budget -= MOVE_COST;
 }

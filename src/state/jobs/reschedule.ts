@@ -1,26 +1,26 @@
 import { WAITING } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
 import { deliverTimeOf, expireTimeOf, requeue } from '../queue/transitions.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 import { MESSAGE_COST } from './job.js';
 
 /** Gives the subscription's new delay to the messages that have never been delivered. */
-export function stepReschedule(world: World, queue: Queue): void {
+export function stepReschedule(state: State, queue: Queue): void {
   const { row, backlog } = queue;
-  while (row.rescheduleFrom !== 0 && world.meter.hasRoom) {
+  while (row.rescheduleFrom !== 0 && state.meter.hasRoom) {
     const slots = backlog.find(WAITING, row.rescheduleFrom - 1, 64);
     if (slots.length === 0) row.rescheduleFrom = 0;
     for (const slot of slots) {
-      if (!world.meter.hasRoom) return;
-      world.meter.charge(MESSAGE_COST);
+      if (!state.meter.hasRoom) return;
+      state.meter.charge(MESSAGE_COST);
       row.rescheduleFrom = slot.position + 2;
       if (slot.deliveries > 0 || slot.note?.moved) continue;
-      const message = world.readMessage(slot);
+      const message = state.readMessage(slot);
       const deliverTime = deliverTimeOf(queue, slot, message);
-      requeue(queue, slot, deliverTime, world.now);
+      requeue(queue, slot, deliverTime, state.now);
       if (slot.expireTime !== 0)
         slot.expireTime = Math.max(slot.expireTime, expireTimeOf(queue, deliverTime, message));
     }
-    world.pager.trim();
+    state.pager.trim();
   }
 }

@@ -8,7 +8,7 @@ import { COST } from '../meter.js';
 import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
 import { stopRedrive } from './redrive.js';
 
@@ -20,19 +20,19 @@ interface Found {
 }
 
 /** The next slots of the old backlog, or of a source. */
-interface Lane {
+interface Cursor {
   readonly source: Source | undefined;
   readonly slots: readonly Slot[];
   at: number;
 }
 
 export function seek(
-  world: World,
+  state: State,
   { subscription, time, snapshot, scopes }: Seek,
   origin: Origin,
 ): JobTicket {
-  const queue = world.use(subscription!, origin);
-  return startSeek(world, queue, snapshot ? world.catalog.snapshot(snapshot) : time, scopes);
+  const queue = state.use(subscription!, origin);
+  return startSeek(state, queue, snapshot ? state.catalog.snapshot(snapshot) : time, scopes);
 }
 
 /**
@@ -40,22 +40,22 @@ export function seek(
  * snapshot have kept. Publishes go on reaching the old one, so the merge takes them in as well.
  */
 export function startSeek(
-  world: World,
+  state: State,
   queue: Queue,
   to: number | Queue,
   scopes: Scopes | null,
 ): JobTicket {
   const topics = upstreamOf(
-    world,
+    state,
     [...queue.incoming].map(({ source }) => source),
   );
-  if (typeof to === 'number' && !world.isLevel1) checkReplay(topics, scopes);
+  if (typeof to === 'number' && !state.isLevel1) checkReplay(topics, scopes);
   const sources =
     typeof to === 'number' ? historiesOf(topics) : [snapshotSource(queue, to, topics)];
-  return startJob(world, queue, () => {
+  return startJob(state, queue, () => {
     stopRedrive(queue);
-    queue.row.voidLease = world.meta.lastLease;
-    const target = world.newQueue(QueueKind.QUEUE_KIND_STAGING, queue.row.namespace).id;
+    queue.row.voidLease = state.meta.lastLease;
+    const target = state.newQueue(QueueKind.QUEUE_KIND_STAGING, queue.row.namespace).id;
     return {
       kind: JobKind.JOB_KIND_SEEK,
       target,
@@ -65,12 +65,12 @@ export function startSeek(
   });
 }
 
-export function stepSeek(world: World, queue: Queue, job: Job): void {
-  const staging = world.queues.get(job.target)!;
-  world.schedule(staging);
-  const limit = Math.ceil(world.meter.budget / MESSAGE_COST / (1 + job.sources.length));
-  const lanes = [undefined, ...job.sources].map((source): Lane => {
-    const from = source ? world.queues.get(source.queue) : queue;
+export function stepSeek(state: State, queue: Queue, job: Job): void {
+  const staging = state.queues.get(job.target)!;
+  state.schedule(staging);
+  const limit = Math.ceil(state.meter.budget / MESSAGE_COST / (1 + job.sources.length));
+  const cursors = [undefined, ...job.sources].map((source): Cursor => {
+    const from = source ? state.queues.get(source.queue) : queue;
     const isGone = !from || from.row.kind === QueueKind.QUEUE_KIND_TRASH;
     const slots = isGone ? [] : from.backlog.find(WITH_BODY, (source ?? job).from, limit);
     return { source, slots, at: 0 };
@@ -80,19 +80,22 @@ export function stepSeek(world: World, queue: Queue, job: Job): void {
   queue.backlog = staging.backlog;
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
-  while (!last && world.meter.budget > 0 && lanes.every(({ at }) => at < limit)) {
-    const id = lanes.reduce((low, { slots, at }) => Math.min(low, slots[at]?.id ?? low), Infinity);
+  while (!last && state.meter.budget > 0 && cursors.every(({ at }) => at < limit)) {
+    const id = cursors.reduce(
+      (low, { slots, at }) => Math.min(low, slots[at]?.id ?? low),
+      Infinity,
+    );
     last = id === Infinity;
-    if (!last) place(world, queue, job, takeMessage(world, queue, job, lanes, id));
+    if (!last) place(state, queue, job, takeMessage(state, queue, job, cursors, id));
   }
   // Afterwards, so that a seek of many topics still gets somewhere.
-  world.meter.charge(lanes.length * COST.page);
+  state.meter.charge(cursors.length * COST.page);
   if (!last) {
     queue.backlog = old;
     return;
   }
   staging.backlog = old;
-  trash(world, staging);
+  trash(state, staging);
   queue.row.job = null;
   for (const consumer of queue.consumers.values()) {
     queue.pools.count(consumer, -consumer.messages);
@@ -102,28 +105,28 @@ export function stepSeek(world: World, queue: Queue, job: Job): void {
 }
 
 /** Moves past one message in each lane that has it next. */
-function takeMessage(world: World, queue: Queue, job: Job, lanes: Lane[], id: number): Found {
+function takeMessage(state: State, queue: Queue, job: Job, cursors: Cursor[], id: number): Found {
   const found: Found = {};
-  world.meter.charge(Math.floor(lanes.length / COST.glances));
-  for (const lane of lanes) {
-    const { source } = lane;
-    const slot = lane.slots[lane.at];
+  state.meter.charge(Math.floor(cursors.length / COST.glances));
+  for (const cursor of cursors) {
+    const { source } = cursor;
+    const slot = cursor.slots[cursor.at];
     if (slot?.id !== id) continue;
-    lane.at++;
+    cursor.at++;
     (source ?? job).from = slot.position + 1;
-    world.meter.budget -= MESSAGE_COST;
+    state.meter.budget -= MESSAGE_COST;
     const wanted = slot.time >= job.time && slot.id <= job.lastMessageId;
     if (!source) found.own = slot;
-    else if (wanted && (found.own || reaches(world, queue, source, slot))) found.replayed = slot;
+    else if (wanted && (found.own || reaches(state, queue, source, slot))) found.replayed = slot;
   }
   return found;
 }
 
-function place(world: World, queue: Queue, job: Job, { own, replayed }: Found): void {
+function place(state: State, queue: Queue, job: Job, { own, replayed }: Found): void {
   const slot = own ?? replayed;
   if (!slot) return;
-  if (replayed || staysUnacked(world, job, slot)) {
-    enqueue(queue, slot, world.readMessage(slot), world.now);
+  if (replayed || staysUnacked(state, job, slot)) {
+    enqueue(queue, slot, state.readMessage(slot), state.now);
   } else if (queue.settings.retainAcked) {
     const retained = new Slot(slot);
     retained.state = RETAINED;
@@ -134,35 +137,35 @@ function place(world: World, queue: Queue, job: Job, { own, replayed }: Found): 
 }
 
 /** For a message of the old backlog that no other source replays. */
-function staysUnacked(world: World, job: Job, slot: Slot): boolean {
+function staysUnacked(state: State, job: Job, slot: Slot): boolean {
   if (slot.id > job.lastMessageId) return true;
   if (job.snapshot === 0) return slot.time >= job.time;
   // A snapshot says nothing of later messages that came by another way, nor of any once it is deleted.
-  const lastCopiedId = world.queues.get(job.snapshot)?.snapshot?.lastCopiedId ?? 0;
+  const lastCopiedId = state.queues.get(job.snapshot)?.snapshot?.lastCopiedId ?? 0;
   return slot.id > lastCopiedId && slot.state !== RETAINED;
 }
 
-function reaches(world: World, queue: Queue, source: Source, slot: Slot): boolean {
-  const snapshot = world.queues.get(source.queue)?.snapshot;
+function reaches(state: State, queue: Queue, source: Source, slot: Slot): boolean {
+  const snapshot = state.queues.get(source.queue)?.snapshot;
   if (snapshot?.source === queue.id && slot.id <= snapshot.lastCopiedId) return true;
-  const message = world.readMessage(slot);
-  const { topicsById } = world.catalog;
+  const message = state.readMessage(slot);
+  const { topicsById } = state.catalog;
   const topics = source.topics.flatMap((id) => topicsById.get(id) ?? []);
   // Once its topics are deleted there is no binding left to ask.
   if (topics.length === 0) return snapshot?.source === queue.id;
-  const subject = subjectOf(world, slot, message, slot.note?.deaths);
-  return topics.some((topic) => world.route(topic, message, subject).targets?.includes(queue));
+  const subject = subjectOf(state, slot, message, slot.note?.deaths);
+  return topics.some((topic) => state.route(topic, message, subject).targets?.includes(queue));
 }
 
 /** These topics, and every one with a path of bindings to them. */
-export function upstreamOf(world: World, first: readonly TopicNode[]): TopicNode[] {
+export function upstreamOf(state: State, first: readonly TopicNode[]): TopicNode[] {
   const topics = new Set(first);
   let links = first.length;
   for (const { incoming } of topics) {
     links += incoming.size;
     for (const { source } of incoming) topics.add(source);
   }
-  world.meter.charge(links);
+  state.meter.charge(links);
   return [...topics];
 }
 

@@ -1,4 +1,4 @@
-import { JournalChunk, JournalLane, type JournalRow } from '#gen/state';
+import { JournalChunk, JournalChain, type JournalRow } from '#gen/state';
 import type { Rows } from '../../storage/rows/rows.js';
 import { RowCache } from '../row-cache.js';
 
@@ -9,7 +9,7 @@ const CHUNK_NUMBER_MAX = 2 ** 31 - 1;
 export class Journal {
   private readonly chunks: RowCache<JournalChunk>;
   /** The chunk that was last added to, until a flush. */
-  private open: { readonly lane: JournalLane; readonly chunk: JournalChunk } | undefined;
+  private open: { readonly chain: JournalChain; readonly chunk: JournalChunk } | undefined;
 
   constructor(
     rows: Rows,
@@ -24,7 +24,7 @@ export class Journal {
   }
 
   get dueTime(): number {
-    return this.row.lanes.reduce((due, lane) => Math.min(due, lane.dueTime), Infinity);
+    return this.row.chains.reduce((due, chain) => Math.min(due, chain.dueTime), Infinity);
   }
 
   chunk(number: number): JournalChunk | undefined {
@@ -33,26 +33,26 @@ export class Journal {
 
   /** Gives the chunk that now ends with the key. The caller may add to that at once. */
   add(key: string, now: number, lifetimeMs: number): JournalChunk {
-    if (this.open?.lane.lifetimeMs !== lifetimeMs || isFull(this.open.chunk))
+    if (this.open?.chain.lifetimeMs !== lifetimeMs || isFull(this.open.chunk))
       this.open = this.openChunk(lifetimeMs);
-    const { lane, chunk } = this.open;
+    const { chain, chunk } = this.open;
     chunk.keys.push(key);
     chunk.expireTime = now + lifetimeMs;
-    if (lane.firstChunk === lane.lastChunk) lane.dueTime = chunk.expireTime;
+    if (chain.firstChunk === chain.lastChunk) chain.dueTime = chunk.expireTime;
     return chunk;
   }
 
   /** Removes and gives a chunk whose keys have all expired. */
   takeExpired(now: number): JournalChunk | undefined {
-    const { lanes } = this.row;
-    const lane = lanes.find(({ dueTime }) => dueTime <= now);
-    if (!lane) return undefined;
-    const chunk = this.chunk(lane.firstChunk)!;
+    const { chains } = this.row;
+    const chain = chains.find(({ dueTime }) => dueTime <= now);
+    if (!chain) return undefined;
+    const chunk = this.chunk(chain.firstChunk)!;
     this.chunks.delete(String(chunk.number));
     this.open = undefined;
-    lane.firstChunk = chunk.next;
-    if (chunk.next === 0) lanes.splice(lanes.indexOf(lane), 1);
-    else lane.dueTime = this.chunk(chunk.next)!.expireTime;
+    chain.firstChunk = chunk.next;
+    if (chunk.next === 0) chains.splice(chains.indexOf(chain), 1);
+    else chain.dueTime = this.chunk(chunk.next)!.expireTime;
     return chunk;
   }
 
@@ -61,19 +61,19 @@ export class Journal {
     this.open = undefined;
   }
 
-  private openChunk(lifetimeMs: number): { lane: JournalLane; chunk: JournalChunk } {
-    let lane = this.row.lanes.find((candidate) => candidate.lifetimeMs === lifetimeMs);
-    const last = lane && this.chunk(lane.lastChunk);
+  private openChunk(lifetimeMs: number): { chain: JournalChain; chunk: JournalChunk } {
+    let chain = this.row.chains.find((candidate) => candidate.lifetimeMs === lifetimeMs);
+    const last = chain && this.chunk(chain.lastChunk);
     const chunk = last && !isFull(last) ? last : new JournalChunk({ number: this.freeNumber() });
     this.chunks.set(String(chunk.number), chunk);
     if (last && last !== chunk) {
       last.next = chunk.number;
       this.chunks.setPacked(String(last.number), last);
     }
-    if (!lane)
-      this.row.lanes.push((lane = new JournalLane({ lifetimeMs, firstChunk: chunk.number })));
-    lane.lastChunk = chunk.number;
-    return { lane, chunk };
+    if (!chain)
+      this.row.chains.push((chain = new JournalChain({ lifetimeMs, firstChunk: chunk.number })));
+    chain.lastChunk = chunk.number;
+    return { chain, chunk };
   }
 
   private freeNumber(): number {

@@ -15,7 +15,7 @@ const CHUNKS_PER_STEP = 8;
  * message, so ids lie in the chunks of a second journal, and an index in memory says in which.
  * Only those that come while the index is full become memos.
  */
-export class Memos {
+export class MemoTable {
   /** What deduplication ids count against each namespace. */
   readonly idBytes: Tallies;
   private readonly memos: RowCache<Memo>;

@@ -7,7 +7,7 @@ import { type Arrival, SLOT_BYTES } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import type { Load } from '../queue/admission.js';
 import type { LoadSubject } from '../routing/router.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 
 /** Steps through the messages of a batch where they lie in their command. */
 export class BatchReader {
@@ -21,12 +21,12 @@ export class BatchReader {
   private sharedEnvelope: Envelope | undefined;
 
   constructor(
-    private readonly world: World,
+    private readonly state: State,
     private readonly batch: Batch,
     private readonly origin: Origin,
     topic: string,
   ) {
-    const [entry, time] = [origin.entry, world.now];
+    const [entry, time] = [origin.entry, state.now];
     this.arrival = { id: 0, entry, offset: 0, length: 0, size: 0, time, topic, note: undefined };
     this.offset = origin.offset + batch.offset;
   }
@@ -52,7 +52,7 @@ export class BatchReader {
       largest = Math.max(largest, sizes[index]!);
       storedBytes += lengths[index]! + SLOT_BYTES;
     }
-    if (this.world.isLevel1) storedBytes = bytes;
+    if (this.state.isLevel1) storedBytes = bytes;
     return { messages: sizes.length, bytes, largest, storedBytes };
   }
 
@@ -60,7 +60,7 @@ export class BatchReader {
     const { plain, routingKey } = this.batch;
     if (plain && routingKey !== null) return (this.sharedEnvelope ??= new Envelope({ routingKey }));
     const { offset, length, size } = this.arrival;
-    this.world.meter.charge(1 + Math.floor((length - size) / COST.bytesHashed));
+    this.state.meter.charge(1 + Math.floor((length - size) / COST.bytesHashed));
     this.reader ??= protobuf.Reader.create(this.origin.command);
     this.reader.pos = offset - this.origin.offset;
     return Envelope.decode(this.reader, length);
@@ -71,7 +71,7 @@ export class BatchReader {
   }
 
   bodyHash(): string {
-    if (this.contentId === undefined) this.world.meter.charge(this.arrival.size / COST.bytesHashed);
+    if (this.contentId === undefined) this.state.meter.charge(this.arrival.size / COST.bytesHashed);
     return (this.contentId ??= hash('sha256', leadingBody(this.encoded())));
   }
 

@@ -6,7 +6,7 @@ import {
   Memo,
   Sweep,
   type Take,
-  type Terms,
+  type ConsumerConfig,
 } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
@@ -15,7 +15,7 @@ import { checkRoom } from '../catalog/catalog.js';
 import { COST } from '../meter.js';
 import { deadlineFor, grant, refill } from '../queue/dispatch.js';
 import type { Queue } from '../queue/queue.js';
-import type { Grant, Origin, World } from '../state.js';
+import type { LeaseBatch, Origin, State } from '../state.js';
 import { detachedError, markUsed, removeSubscription } from './subscriptions.js';
 
 const REQUEST_ID_MS = 300_000;
@@ -25,12 +25,12 @@ export interface Attached {
   readonly consumerId: number;
 }
 
-export function attach(world: World, command: Attach, origin: Origin): Attached {
-  const queue = world.use(command.subscription!, origin);
-  const terms = command.terms!;
+export function attach(state: State, command: Attach, origin: Origin): Attached {
+  const queue = state.use(command.subscription!, origin);
+  const config = command.config!;
   const resumed = resumedBy(queue, command.resumedConsumer);
   const others = queue.activeConsumers.filter((other) => other !== resumed);
-  checkAccess(queue, terms, others);
+  checkAccess(queue, config, others);
   checkRoom(
     others.length,
     LIMITS.consumersPerSubscription,
@@ -39,24 +39,24 @@ export function attach(world: World, command: Attach, origin: Origin): Attached 
   );
   const { session, connection } = origin;
   const consumer = new ConsumerRow({
-    id: world.newId(),
+    id: state.newId(),
     session,
     connection,
     handle: command.handle,
-    terms,
+    config,
     active: true,
   });
   queue.addConsumer(consumer);
-  resizePool(world, consumer);
-  markUsed(world, queue);
+  resizePool(state, consumer);
+  markUsed(state, queue);
   // A leader's pusher replaces the last leader's.
-  for (const replaced of terms.pushes ? others : resumed ? [resumed] : []) {
+  for (const replaced of config.pushes ? others : resumed ? [resumed] : []) {
     if (replaced.active)
-      world.observer?.consumerEnded(
+      state.observer?.consumerEnded(
         replaced,
         new WherryError('CANCELLED', 'Another consumer took its place.'),
       );
-    retire(world, queue, replaced, terms.pushes ? world.meta.lastLease : command.lastLease, false);
+    retire(state, queue, replaced, config.pushes ? state.meta.lastLease : command.lastLease, false);
   }
   return { queueId: queue.id, consumerId: consumer.id };
 }
@@ -65,46 +65,46 @@ export function attach(world: World, command: Attach, origin: Origin): Attached 
 function resumedBy({ consumers }: Queue, token: number): ConsumerRow | undefined {
   if (token === 0) return undefined;
   for (const consumer of consumers.values()) {
-    if ((consumer.terms!.token || consumer.id) === token) return consumer;
+    if ((consumer.config!.token || consumer.id) === token) return consumer;
   }
   return undefined;
 }
 
 /** The latest size that a member gives holds for all. */
-function resizePool(world: World, consumer: ConsumerRow): void {
-  const pool = world.pools.of(consumer);
-  const { poolMessages } = consumer.terms!;
-  world.meter.charge((pool?.members.size ?? 0) / COST.glances);
+function resizePool(state: State, consumer: ConsumerRow): void {
+  const pool = state.pools.of(consumer);
+  const { poolMessages } = consumer.config!;
+  state.meter.charge((pool?.members.size ?? 0) / COST.glances);
   const others = [...(pool?.members ?? [])].filter(
-    ([{ terms }]) => terms!.poolMessages !== poolMessages,
+    ([{ config }]) => config!.poolMessages !== poolMessages,
   );
-  for (const [{ terms }, queue] of others.sort(([a], [b]) => a.id - b.id)) {
-    terms!.poolMessages = poolMessages;
-    world.touch(queue);
+  for (const [{ config }, queue] of others.sort(([a], [b]) => a.id - b.id)) {
+    config!.poolMessages = poolMessages;
+    state.touch(queue);
   }
 }
 
-export function adjust(world: World, command: Adjust): void {
-  const queue = world.queues.get(command.queue);
+export function adjust(state: State, command: Adjust): void {
+  const queue = state.queues.get(command.queue);
   const consumer = queue?.consumers.get(command.consumer);
   if (!queue || !consumer) return;
-  world.pools.leave(consumer);
-  consumer.terms = command.terms;
+  state.pools.leave(consumer);
+  consumer.config = command.config;
   consumer.silent = false;
-  world.pools.join(consumer, queue);
-  resizePool(world, consumer);
-  world.touch(queue);
+  state.pools.join(consumer, queue);
+  resizePool(state, consumer);
+  state.touch(queue);
 }
 
-export function detach(world: World, command: Detach): void {
-  const queue = world.queues.get(command.queue);
+export function detach(state: State, command: Detach): void {
+  const queue = state.queues.get(command.queue);
   const consumer = queue?.consumers.get(command.consumer);
-  if (queue && consumer) retire(world, queue, consumer, command.lastLease, command.failLeases);
+  if (queue && consumer) retire(state, queue, consumer, command.lastLease, command.failLeases);
 }
 
 /** Stops its deliveries. Leases after `lastLease` are released, and owned ones fail if `gone`. */
 export function retire(
-  world: World,
+  state: State,
   queue: Queue,
   consumer: ConsumerRow,
   lastLease: number,
@@ -112,60 +112,60 @@ export function retire(
 ): void {
   const wasActive = consumer.active;
   const earlier = consumer.sweep;
-  world.touch(queue);
-  world.meter.charge(
+  state.touch(queue);
+  state.meter.charge(
     COST.command + (queue.settings.autoDelete ? queue.consumers.size / COST.glances : 0),
   );
   consumer.active = false;
   consumer.sweep = new Sweep({
     lastLease: Math.min(lastLease, earlier?.lastLease ?? Infinity),
-    failLeases: (gone && consumer.terms!.owned) || earlier?.failLeases,
+    failLeases: (gone && consumer.config!.owned) || earlier?.failLeases,
   });
   if (consumer.messages === 0) queue.removeConsumer(consumer);
   if (!wasActive) return;
-  queue.row.usedTime = Math.max(queue.row.usedTime, world.now);
+  queue.row.usedTime = Math.max(queue.row.usedTime, state.now);
   if (queue.settings.autoDelete && queue.activeConsumers.length === 0)
-    removeSubscription(world, queue);
+    removeSubscription(state, queue);
 }
 
 /** One pull. */
-export function take(world: World, command: Take, origin: Origin): Grant | undefined {
-  const queue = world.use(command.subscription!, origin);
-  const terms = command.terms!;
+export function take(state: State, command: Take, origin: Origin): LeaseBatch | undefined {
+  const queue = state.use(command.subscription!, origin);
+  const config = command.config!;
   checkPull(queue, command.besideExclusive);
-  markUsed(world, queue, command.waitMs);
-  queue.pulledUntil = Math.max(queue.pulledUntil, world.now + command.waitMs);
+  markUsed(state, queue, command.waitMs);
+  queue.pulledUntil = Math.max(queue.pulledUntil, state.now + command.waitMs);
   const memoKey = command.requestId === '' ? undefined : `r${queue.id}/${command.requestId}`;
-  const repeated = memoKey === undefined ? undefined : repeat(world, queue, terms, memoKey);
+  const repeated = memoKey === undefined ? undefined : repeat(state, queue, config, memoKey);
   if (repeated) return repeated;
-  refill(queue, world.now);
+  refill(queue, state.now);
   if (!queue.canDeliver) return undefined;
-  const holder = terms.owned ? pullerOf(world, queue, origin) : new ConsumerRow();
-  const { maxMessages, maxBytes } = terms;
+  const holder = config.owned ? pullerOf(state, queue, origin) : new ConsumerRow();
+  const { maxMessages, maxBytes } = config;
   // A pull has no standing credit: only its own size limits it.
-  terms.maxMessages += holder.messages;
-  terms.maxBytes = holder.suspect = 0;
-  holder.terms = terms;
-  const granted = grant(world, queue, holder, maxMessages, maxBytes);
+  config.maxMessages += holder.messages;
+  config.maxBytes = holder.suspect = 0;
+  holder.config = config;
+  const granted = grant(state, queue, holder, maxMessages, maxBytes);
   if (!granted) return undefined;
-  if (terms.owned) queue.addConsumer(holder);
+  if (config.owned) queue.addConsumer(holder);
   if (memoKey !== undefined) {
     const memo = new Memo({
       lease: granted.lease,
       positions: granted.slots.map(({ position }) => position),
     });
-    world.memos.set(memoKey, memo, world.now, REQUEST_ID_MS);
+    state.memos.set(memoKey, memo, state.now, REQUEST_ID_MS);
   }
   return granted;
 }
 
 /** Holds the owned leases of all of a connection's pulls. */
-function pullerOf(world: World, queue: Queue, { session, connection }: Origin): ConsumerRow {
+function pullerOf(state: State, queue: Queue, { session, connection }: Origin): ConsumerRow {
   for (const consumer of queue.consumers.values()) {
     if (consumer.handle === 0 && consumer.session === session && consumer.connection === connection)
       return consumer;
   }
-  return new ConsumerRow({ id: world.newId(), session, connection });
+  return new ConsumerRow({ id: state.newId(), session, connection });
 }
 
 /** Throws if a pull cannot be served at all. */
@@ -181,18 +181,18 @@ export function checkPull(queue: Queue, besideExclusive: boolean): void {
 
 function checkAccess(
   queue: Queue,
-  terms: Pick<Terms, 'pushes' | 'exclusive'>,
+  config: Pick<ConsumerConfig, 'pushes' | 'exclusive'>,
   others: readonly ConsumerRow[],
 ): void {
   const { name, push, detached } = queue.settings;
   if (detached) throw detachedError(name);
-  if (terms.pushes !== (push !== null)) {
+  if (config.pushes !== (push !== null)) {
     const message = push
       ? `Subscription "${name}" delivers by push. Remove its push setting to pull.`
       : `Subscription "${name}" has no push setting.`;
     throw new WherryError('PRECONDITION', message, { resource: 'subscription', field: 'push' });
   }
-  if (others.length > 0 && (terms.exclusive || others[0]!.terms!.exclusive)) {
+  if (others.length > 0 && (config.exclusive || others[0]!.config!.exclusive)) {
     throw new WherryError(
       'LOCKED',
       `Subscription "${name}" takes one consumer at a time, and has one.`,
@@ -201,8 +201,13 @@ function checkAccess(
   }
 }
 
-function repeat(world: World, queue: Queue, terms: Terms, memoKey: string): Grant | undefined {
-  const memo = world.memos.get(memoKey, world.now);
+function repeat(
+  state: State,
+  queue: Queue,
+  config: ConsumerConfig,
+  memoKey: string,
+): LeaseBatch | undefined {
+  const memo = state.memos.get(memoKey, state.now);
   if (!memo || memo.lease <= queue.row.voidLease) return undefined;
   const { lease, positions } = memo;
   const slots = positions
@@ -211,7 +216,7 @@ function repeat(world: World, queue: Queue, terms: Terms, memoKey: string): Gran
   if (slots.length < positions.length) return undefined;
   for (const slot of slots) {
     queue.backlog.change(slot);
-    if (slot.wakeTime !== 0) slot.wakeTime = deadlineFor(queue, terms, world.now) || slot.wakeTime;
+    if (slot.wakeTime !== 0) slot.wakeTime = deadlineFor(queue, config, state.now) || slot.wakeTime;
   }
   return { queue, lease, slots };
 }

@@ -25,9 +25,9 @@ import { deadLetterRefused } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import { type Copy, copyOf } from '../waitlist/fan-outs.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { BatchReader } from './batch-reader.js';
-import { refuseAll, type Reservations } from './reservations.js';
+import { refuseAll, type AtomicCheck } from './reservations.js';
 
 const { PUBLISH_OUTCOME_DUPLICATE: DUPLICATE, PUBLISH_OUTCOME_UNROUTABLE: UNROUTABLE } =
   PublishOutcome;
@@ -58,12 +58,12 @@ export class Publication {
   private isForced = false;
 
   constructor(
-    private readonly world: World,
+    private readonly state: State,
     private readonly batch: Batch,
     origin: Origin,
     private readonly progress: Progress,
   ) {
-    const { catalog } = world;
+    const { catalog } = state;
     const ref = batch.destination!;
     // If its destination goes while it is half stored, the rest is unroutable.
     const mayBeMissing = progress.admitted;
@@ -78,35 +78,35 @@ export class Publication {
       this.direct = [catalog.subscription(ref)];
       this.destination = deduplicatorOf(this.direct[0]!);
     }
-    this.reader = new BatchReader(world, batch, origin, this.topic?.settings.name ?? '');
+    this.reader = new BatchReader(state, batch, origin, this.topic?.settings.name ?? '');
   }
 
   /** Throws if any message would be refused. False if it has to go on in a later turn. */
-  reserve(reservations: Reservations): boolean {
-    const { world, progress, reader } = this;
-    const shared = world.isLevel1 || progress.message > 0 ? undefined : this.sharedTargets();
-    if (shared) reservations.add(shared, reader.load());
+  reserve(check: AtomicCheck): boolean {
+    const { state, progress, reader } = this;
+    const shared = state.isLevel1 || progress.message > 0 ? undefined : this.sharedTargets();
+    if (shared) check.add(shared, reader.load());
     while (!shared && progress.message < this.batch.lengths.length) {
       const { length, size } = reader.moveTo(progress.message++);
       const envelope = reader.envelope();
       if (this.firstIdOf(this.idKeyOf(this.destination, envelope)) === undefined)
-        reservations.add(
+        check.add(
           this.targetsOf(envelope) ?? refuseAll(this.tooMuchWork()),
-          loadOf(world, length, size),
+          loadOf(state, length, size),
         );
-      if (!world.meter.hasRoom && progress.message < this.batch.lengths.length) return false;
+      if (!state.meter.hasRoom && progress.message < this.batch.lengths.length) return false;
     }
     return true;
   }
 
   /** Stores the messages from `first` on, and receipts count from there. False as for `reserve`. */
   store(first: number, isChecked: boolean): boolean {
-    const { world, progress } = this;
-    const { meta } = world;
+    const { state, progress } = this;
+    const { meta } = state;
     const count = this.batch.lengths.length;
     const start = Math.max(first, progress.message);
     const firstId = meta.lastMessageId + 1;
-    this.isForced = isChecked && !world.isLevel1;
+    this.isForced = isChecked && !state.isLevel1;
     this.chainRefusal = isChecked ? undefined : this.readChain();
     if (start === first) progress.results[progress.batch] = new PublishResult({ firstId });
     // Dead letters take their ids after those of the batch.
@@ -120,8 +120,8 @@ export class Publication {
 
   /** The common case, which decodes nothing: the messages are plain, go to the same queues, and fit. */
   private storeAll(first: number, firstId: number): boolean {
-    const { world, reader } = this;
-    const { fanOuts } = world;
+    const { state, reader } = this;
+    const { fanOuts } = state;
     const count = this.batch.lengths.length;
     const targets = this.chainRefusal ? undefined : this.sharedTargets();
     if (!targets?.length || !this.allFit(targets, reader.load())) return false;
@@ -140,17 +140,17 @@ export class Publication {
       fanOuts.prepare(queue, count - first);
       for (let index = first; index < count; index++) {
         reader.moveTo(index).id = firstId + index - first;
-        enqueue(queue, arrival, undefined, world.now);
+        enqueue(queue, arrival, undefined, state.now);
       }
       queue.countAgainstQuota();
-      world.pager.trim();
+      state.pager.trim();
     }
     return true;
   }
 
   /** Message `index` gets the id `idBase + index`. */
   private storeEach(first: number, idBase: number): void {
-    const { world, progress, reader } = this;
+    const { state, progress, reader } = this;
     const result = progress.results[progress.batch]!;
     if (progress.refusedKeys.length > 0)
       this.refusedKeys = new Map(progress.refusedKeys.map(({ key, refusal }) => [key, refusal!]));
@@ -163,7 +163,7 @@ export class Publication {
         const outcome = PublishOutcome.PUBLISH_OUTCOME_STORED;
         result.exceptions.push(new Receipt({ index, id, outcome, ...exception }));
       }
-    } while (++progress.message < this.batch.lengths.length && world.meter.hasRoom);
+    } while (++progress.message < this.batch.lengths.length && state.meter.hasRoom);
     if (!this.refusedKeys) return;
     progress.refusedKeys = [...this.refusedKeys].map(
       ([key, refusal]) => new RefusedKey({ key, refusal }),
@@ -171,7 +171,7 @@ export class Publication {
   }
 
   private storeOne(envelope: Envelope): Receipt.$Properties | 'later' | undefined {
-    const { world } = this;
+    const { state } = this;
     const { arrival } = this.reader;
     if (this.chainRefusal) return this.refused(this.chainRefusal);
     const idKey = this.idKeyOf(this.destination, envelope);
@@ -180,11 +180,11 @@ export class Publication {
     const routed = this.targetsOf(envelope);
     if (!routed) return this.refused(this.holdKey(envelope, this.tooMuchWork()));
     if (routed.length === 0) return { outcome: UNROUTABLE };
-    if (world.fanOuts.isWide(routed) && world.fanOuts.areFull) return 'later';
+    if (state.fanOuts.isWide(routed) && state.fanOuts.areFull) return 'later';
     let targets = this.withoutRepeats(routed, envelope);
     if (targets.length === 0)
       return { outcome: DUPLICATE, id: this.firstIdIn(routed[0]!, envelope) };
-    const load = loadOf(world, arrival.length, arrival.size);
+    const load = loadOf(state, arrival.length, arrival.size);
     const refusal = this.isForced
       ? undefined
       : (this.refuse(targets, load) ?? this.refusedKeys?.get(envelope.orderingKey));
@@ -195,24 +195,24 @@ export class Publication {
       const refusalBy = this.refusalsAmong(targets, load);
       targets = targets.filter((queue) => !refusalBy(queue));
     }
-    this.progress.fanOut = world.fanOuts.copy(targets, arrival, envelope) || this.progress.fanOut;
+    this.progress.fanOut = state.fanOuts.copy(targets, arrival, envelope) || this.progress.fanOut;
     for (const queue of targets) {
       queue.countAgainstQuota();
       if (this.deduplicates(queue)) this.remember(deduplicatorOf(queue), envelope);
     }
-    world.pager.trim();
+    state.pager.trim();
     if (refusal) return this.refused(refusal);
     if (idKey !== undefined) this.remember(this.destination!, envelope, idKey);
     return undefined;
   }
 
   private sharedTargets(): readonly Queue[] | undefined {
-    const { topic, world } = this;
+    const { topic, state } = this;
     const { plain, routingKey } = this.batch;
     if (!plain || this.destination?.settings.deduplicateByContent) return undefined;
     if (!topic) return this.direct;
     const keys = { routingKey: routingKey ?? '', extraRoutingKeys: [] };
-    const { targets, usedKeys, metFilter } = world.route(topic, keys);
+    const { targets, usedKeys, metFilter } = state.route(topic, keys);
     if (metFilter || (usedKeys && routingKey === null)) return undefined;
     const hashes = (queue: Queue): boolean =>
       queue.settings.deduplicateByContent && this.deduplicates(queue);
@@ -222,7 +222,7 @@ export class Publication {
   /** Undefined if finding them takes too much work. */
   private targetsOf(envelope: Envelope): readonly Queue[] | undefined {
     if (!this.topic) return this.direct;
-    return this.world.route(this.topic, envelope, this.reader.subject).targets;
+    return this.state.route(this.topic, envelope, this.reader.subject).targets;
   }
 
   private tooMuchWork(): Refusal {
@@ -240,24 +240,24 @@ export class Publication {
     targets: readonly Queue[],
     load: Load,
   ): (queue: Queue) => Refusal | undefined {
-    const { world } = this;
+    const { state } = this;
     const copies = copiesByQuota(targets);
-    const isSingle = world.isLevel1 && load.messages === 1;
-    world.meter.charge(Math.floor(targets.length / COST.glances));
+    const isSingle = state.isLevel1 && load.messages === 1;
+    state.meter.charge(Math.floor(targets.length / COST.glances));
     return (queue) => {
       const count = isSingle ? 1 : (copies?.get(queue.space!) ?? 0);
-      const byQuota = copies && refusalByQuota(world, queue.space, count * load.storedBytes);
-      if (byQuota && !world.isLevel1) return byQuota;
-      return refusalByQueue(world, queue, load) ?? byQuota;
+      const byQuota = copies && refusalByQuota(state, queue.space, count * load.storedBytes);
+      if (byQuota && !state.isLevel1) return byQuota;
+      return refusalByQueue(state, queue, load) ?? byQuota;
     };
   }
 
   /** Has each target that refuses do as its policy says, and gives the refusal that matters most. */
   private refuse(targets: readonly Queue[], load: Load): Refusal | undefined {
-    const { world, reader } = this;
+    const { state, reader } = this;
     const refusalBy = this.refusalsAmong(targets, load);
     if (!targets.some(refusalBy)) return undefined;
-    const byQuota = world.isLevel1
+    const byQuota = state.isLevel1
       ? undefined
       : targets.map(refusalBy).find((each) => each?.cause === QUOTA);
     if (byQuota) this.breakChain(byQuota);
@@ -266,16 +266,16 @@ export class Publication {
       const refusal = refusalBy(queue);
       if (!refusal) continue;
       last = refusal;
-      if (!world.isLevel1 && world.meter.budget < -OVERDRAFT_MAX) break;
-      world.touch(queue);
+      if (!state.isLevel1 && state.meter.budget < -OVERDRAFT_MAX) break;
+      state.touch(queue);
       queue.totals.refused++;
       if (
         queue.settings.overflow === Overflow.OVERFLOW_REFUSE_AND_DEAD_LETTER &&
         refusal.cause === FULL &&
         !this.chainRefusal &&
-        !refusalByQuota(world, queue.space, load.storedBytes)
+        !refusalByQuota(state, queue.space, load.storedBytes)
       ) {
-        deadLetterRefused(world, queue, reader.arrival, reader.message());
+        deadLetterRefused(state, queue, reader.arrival, reader.message());
       }
     }
     return byQuota ?? last;
@@ -283,8 +283,8 @@ export class Publication {
 
   private refused(refusal: Refusal): Receipt.$Properties {
     const outcome = PublishOutcome.PUBLISH_OUTCOME_REFUSED;
-    this.world.meter.charge(COST.command);
-    return this.world.isLevel1 ? { outcome, reason: refusalProse(refusal) } : { outcome, refusal };
+    this.state.meter.charge(COST.command);
+    return this.state.isLevel1 ? { outcome, reason: refusalProse(refusal) } : { outcome, refusal };
   }
 
   private holdKey({ orderingKey }: Envelope, refusal: Refusal): Refusal {
@@ -293,13 +293,13 @@ export class Publication {
   }
 
   private readChain(): Refusal | undefined {
-    const { memos, meta, now } = this.world;
+    const { memos, meta, now } = this.state;
     if (this.batch.chain === '' || now >= meta.chainMemosEndTime) return undefined;
     return memos.get(`c${this.batch.chain}`, now)?.refusal ?? undefined;
   }
 
   private breakChain(refusal: Refusal): void {
-    const { memos, meta, now } = this.world;
+    const { memos, meta, now } = this.state;
     if (this.batch.chain === '') return;
     this.chainRefusal = refusal;
     memos.set(`c${this.batch.chain}`, new Memo({ refusal }), now, CHAIN_MS);
@@ -329,13 +329,13 @@ export class Publication {
 
   private firstIdOf(idKey: string | undefined): number | undefined {
     if (idKey === undefined) return undefined;
-    this.world.meter.charge(ID_COST + (idKey.length >> 5));
-    return this.world.memos.firstMessageOf(idKey, this.world.now);
+    this.state.meter.charge(ID_COST + (idKey.length >> 5));
+    return this.state.memos.firstMessageOf(idKey, this.state.now);
   }
 
   private remember(by: Deduplicator, envelope: Envelope, idKey = this.idKeyOf(by, envelope)): void {
     if (idKey === undefined) return;
-    const { memos, now, isLevel1 } = this.world;
+    const { memos, now, isLevel1 } = this.state;
     const { deduplicationWindowMs: windowMs, namespace } = by.settings;
     memos.rememberId(
       idKey,

@@ -5,15 +5,15 @@ import { problem } from '../problems.js';
 import { hasLimits, type Load, refusalByQueue, refusalByQuota } from '../queue/admission.js';
 import type { Queue } from '../queue/queue.js';
 import { Tallies } from '../tallies.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 
 /** What the messages of an atomic batch that have been checked will add. */
-export class Reservations {
+export class AtomicCheck {
   private readonly byQueue: Map<number, Reserved>;
   private readonly byNamespace: Tallies;
 
   constructor(
-    private readonly world: World,
+    private readonly state: State,
     private readonly progress: Progress,
   ) {
     this.byQueue = new Map(progress.reserved.map((reserved) => [reserved.queue, reserved]));
@@ -22,14 +22,14 @@ export class Reservations {
 
   /** Throws if a target would refuse it. */
   add(targets: readonly Queue[], load: Load): void {
-    const { world, byNamespace } = this;
-    world.meter.charge(targets.length / COST.glances);
+    const { state, byNamespace } = this;
+    state.meter.charge(targets.length / COST.glances);
     for (const queue of targets) {
       const { space } = queue;
       const refusal =
-        refusalByQueue(world, queue, hasLimits(queue) ? this.reserve(queue, load) : load) ??
+        refusalByQueue(state, queue, hasLimits(queue) ? this.reserve(queue, load) : load) ??
         (space?.maxBytes
-          ? refusalByQuota(world, space, byNamespace.add(space.name, load.storedBytes))
+          ? refusalByQuota(state, space, byNamespace.add(space.name, load.storedBytes))
           : undefined);
       if (refusal) refuseAll(refusal);
     }
@@ -47,7 +47,7 @@ export class Reservations {
   private reserve({ id }: Queue, load: Load): Load {
     const reserved = this.byQueue.get(id) ?? new Reserved({ queue: id });
     this.byQueue.set(id, reserved);
-    this.world.meter.charge(1);
+    this.state.meter.charge(1);
     const [messages, bytes] = [reserved.messages + load.messages, reserved.bytes + load.bytes];
     Object.assign(reserved, { messages, bytes });
     return { ...load, messages, bytes };

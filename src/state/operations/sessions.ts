@@ -3,7 +3,7 @@ import { WherryError } from '../../model/errors.js';
 import { COST } from '../meter.js';
 import { ROW } from '../row-keys.js';
 import { Unfinished } from '../waitlist/waitlist.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { retire } from './consumers.js';
 import { removeSubscription } from './subscriptions.js';
 import { removeTopic } from './topics.js';
@@ -19,61 +19,61 @@ interface Owner {
   readonly connection: number;
 }
 
-export function startSession(world: World, id: number, node: string, continues: boolean): void {
-  world.meta.sessions.push(new NodeSession({ id, node, term: continues ? 0 : world.term }));
+export function startSession(state: State, id: number, node: string, continues: boolean): void {
+  state.meta.sessions.push(new NodeSession({ id, node, term: continues ? 0 : state.term }));
 }
 
-export function endSession(world: World, id: number): void {
-  const { meta, term } = world;
+export function endSession(state: State, id: number): void {
+  const { meta, term } = state;
   const ended = meta.sessions.find((session) => session.id === id);
   meta.sessions = meta.sessions.filter((session) => session !== ended);
   meta.endedSessions.push(id);
   // The last node from before this leader's election is gone, so every node has started again.
   if (ended && ended.term < term && meta.sessions.every((session) => session.term === term))
     meta.transientTerm = term;
-  world.waitlist.dropSession(
+  state.waitlist.dropSession(
     id,
     new WherryError('UNAVAILABLE', 'The cluster lost touch with this node.'),
   );
-  tidy(world);
+  tidy(state);
 }
 
-export function disconnect(world: World, command: Disconnect, origin: Origin): Unfinished | void {
+export function disconnect(state: State, command: Disconnect, origin: Origin): Unfinished | void {
   const gone = new Set(command.connections);
   if (
-    !disown(world, ({ session, connection }) => session === origin.session && gone.has(connection))
+    !disown(state, ({ session, connection }) => session === origin.session && gone.has(connection))
   )
     return new Unfinished();
 }
 
 /** A lost log may have issued any id up to what the time allows, and its clients still hold them. */
-export function renumber(world: World): void {
-  const { meta } = world;
+export function renumber(state: State): void {
+  const { meta } = state;
   const past = (last: number): number =>
-    Math.max(last + ID_JUMP_MIN, (world.now - ID_EPOCH) * IDS_PER_MS);
+    Math.max(last + ID_JUMP_MIN, (state.now - ID_EPOCH) * IDS_PER_MS);
   meta.lastId = past(meta.lastId);
   meta.lastMessageId = past(meta.lastMessageId);
   meta.lastLease = past(meta.lastLease);
-  for (const queue of world.queues.values()) {
+  for (const queue of state.queues.values()) {
     queue.row.voidLease = meta.lastLease;
-    world.schedule(queue);
+    state.schedule(queue);
   }
 }
 
-export function needsTidying({ meta }: World): boolean {
+export function needsTidying({ meta }: State): boolean {
   return meta.endedSessions.length + meta.transientTerm + meta.deadBindings.length > 0;
 }
 
 /** One step of clearing away what belongs to no namespace's commands. */
-export function tidy(world: World): void {
-  const { meta, meter, catalog } = world;
-  world.open('', 'turns');
+export function tidy(state: State): void {
+  const { meta, meter, catalog } = state;
+  state.open('', 'turns');
   if (
     meta.endedSessions.length > 0 &&
-    disown(world, ({ session }) => meta.endedSessions.includes(session))
+    disown(state, ({ session }) => meta.endedSessions.includes(session))
   )
     meta.endedSessions = [];
-  if (meta.transientTerm !== 0 && removeTransient(world, meta.transientTerm))
+  if (meta.transientTerm !== 0 && removeTransient(state, meta.transientTerm))
     meta.transientTerm = 0;
   while (meta.deadBindings.length > 0 && meter.hasRoom) {
     catalog.erase(ROW.binding + meta.deadBindings.pop()!);
@@ -82,17 +82,17 @@ export function tidy(world: World): void {
 }
 
 /** False if the budget ran out first. */
-function disown(world: World, isGone: (owner: Owner) => boolean): boolean {
-  const { meter } = world;
+function disown(state: State, isGone: (owner: Owner) => boolean): boolean {
+  const { meter } = state;
   let looked = 0;
-  for (const queue of world.queues.values()) {
+  for (const queue of state.queues.values()) {
     if (!meter.hasRoom) return false;
     looked += 1 + queue.consumers.size;
-    if (queue.settings.exclusive && isGone(queue.row)) removeSubscription(world, queue);
+    if (queue.settings.exclusive && isGone(queue.row)) removeSubscription(state, queue);
     if (queue.consumers.size === 0) continue;
     for (const consumer of queue.consumers.values()) {
-      if (isGone(consumer) && (world.isLevel1 || !isRetired(consumer)))
-        retire(world, queue, consumer, world.meta.lastLease, true);
+      if (isGone(consumer) && (state.isLevel1 || !isRetired(consumer)))
+        retire(state, queue, consumer, state.meta.lastLease, true);
     }
   }
   meter.charge(looked / COST.glances);
@@ -100,19 +100,19 @@ function disown(world: World, isGone: (owner: Owner) => boolean): boolean {
 }
 
 /** Its connection's end would change nothing more. */
-function isRetired({ active, terms, sweep }: ConsumerRow): boolean {
-  return !active && (!terms!.owned || sweep?.failLeases === true);
+function isRetired({ active, config, sweep }: ConsumerRow): boolean {
+  return !active && (!config!.owned || sweep?.failLeases === true);
 }
 
-function removeTransient(world: World, term: number): boolean {
-  const { meter } = world;
-  for (const queue of world.queues.values()) {
+function removeTransient(state: State, term: number): boolean {
+  const { meter } = state;
+  for (const queue of state.queues.values()) {
     if (!meter.hasRoom) return false;
-    if (queue.settings.transient && queue.row.declaredTerm < term) removeSubscription(world, queue);
+    if (queue.settings.transient && queue.row.declaredTerm < term) removeSubscription(state, queue);
   }
-  for (const topic of world.catalog.topicsById.values()) {
+  for (const topic of state.catalog.topicsById.values()) {
     if (!meter.hasRoom) return false;
-    if (topic.settings.transient && topic.row.declaredTerm < term) removeTopic(world, topic);
+    if (topic.settings.transient && topic.row.declaredTerm < term) removeTopic(state, topic);
   }
   return true;
 }

@@ -8,7 +8,7 @@ import { problem } from '../problems.js';
 import { consumerFault, failAttempt, failForGood, recordFault, release } from '../queue/failure.js';
 import type { Queue } from '../queue/queue.js';
 import { acknowledge } from '../queue/transitions.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 
 const {
   SETTLE_OUTCOME_DONE: DONE,
@@ -20,11 +20,11 @@ const SORTED_FROM_RANGES = 128;
 
 type Visit = (slot: Slot | undefined, lease: number) => SettleOutcome;
 
-export function settle(world: World, settlement: Settlement, origin: Origin): SettleResult {
-  const queue = world.useAsItIs(settlement.subscription!, origin);
-  return eachDelivery(world, queue, settlement, (slot, lease) => {
+export function settle(state: State, settlement: Settlement, origin: Origin): SettleResult {
+  const queue = state.useAsItIs(settlement.subscription!, origin);
+  return eachDelivery(state, queue, settlement, (slot, lease) => {
     if (!slot) return GONE;
-    if (settlement.action === Action.ACTION_ACK) return ack(queue, slot, lease, world.now);
+    if (settlement.action === Action.ACTION_ACK) return ack(queue, slot, lease, state.now);
     if (!slot.isIn(UNACKED)) return GONE;
     if (slot.lease !== lease) return STALE;
     if (slot.isIn(only(READY) | only(DELAYED)) && settlement.action === Action.ACTION_RENEW) {
@@ -33,22 +33,22 @@ export function settle(world: World, settlement: Settlement, origin: Origin): Se
       slot.attempts ||= 1;
     }
     if (slot.state !== LEASED) return STALE;
-    act(world, queue, slot, settlement);
+    act(state, queue, slot, settlement);
     return DONE;
   });
 }
 
 /** For an atomic batch: throws unless every lease is still running. */
-export function checkLeases(world: World, settlement: Settlement, origin: Origin): void {
-  const queue = world.useAsItIs(settlement.subscription!, origin);
-  const ended = eachDelivery(world, queue, settlement, (slot, lease) =>
+export function checkLeases(state: State, settlement: Settlement, origin: Origin): void {
+  const queue = state.useAsItIs(settlement.subscription!, origin);
+  const ended = eachDelivery(state, queue, settlement, (slot, lease) =>
     slot?.state === LEASED && slot.lease === lease ? DONE : STALE,
   );
   if (ended.size > 0) throw problem('stale', queue.settings.name, ended.size);
 }
 
 function eachDelivery(
-  world: World,
+  state: State,
   queue: Queue,
   { ranges }: Settlement,
   visit: Visit,
@@ -62,7 +62,7 @@ function eachDelivery(
       ranges[at + 2]!,
       ranges[at + 3]!,
     ];
-    world.meter.charge(count + (page === Math.floor(first / PAGE_SLOTS) ? 0 : COST.page));
+    state.meter.charge(count + (page === Math.floor(first / PAGE_SLOTS) ? 0 : COST.page));
     page = Math.floor(first / PAGE_SLOTS);
     for (let step = 0; step < count; step++, index++) {
       let outcome: SettleOutcome = SettleOutcome.SETTLE_OUTCOME_FOREIGN;
@@ -71,7 +71,7 @@ function eachDelivery(
           lease <= queue.row.voidLease ? STALE : visit(queue.backlog.get(first + step), lease);
       if (outcome !== DONE) exceptions.set(index, outcome);
     }
-    world.pager.trim();
+    state.pager.trim();
   }
   return exceptions;
 }
@@ -98,23 +98,23 @@ function ack(queue: Queue, slot: Slot, lease: number, now: number): SettleOutcom
 }
 
 function act(
-  world: World,
+  state: State,
   queue: Queue,
   slot: Slot,
   { action, durationMs, error }: Settlement,
 ): void {
-  const { now } = world;
+  const { now } = state;
   const { freeReturns, retry } = queue.settings;
   if (action === Action.ACTION_RETURN && freeReturns) {
     release(queue, slot, now, retry?.minBackoffMs);
   } else if (action === Action.ACTION_NACK || action === Action.ACTION_RETURN) {
-    failAttempt(world, queue, slot, consumerFault(error), durationMs);
+    failAttempt(state, queue, slot, consumerFault(error), durationMs);
   } else if (action === Action.ACTION_RELEASE) {
     release(queue, slot, now);
   } else if (action === Action.ACTION_REJECT) {
     const fault = consumerFault(error);
     recordFault(queue, slot, fault, now);
-    failForGood(world, queue, slot, DeathReason.DEATH_REASON_REJECTED, fault);
+    failForGood(state, queue, slot, DeathReason.DEATH_REASON_REJECTED, fault);
   } else {
     queue.backlog.change(slot);
     slot.wakeTime = Math.max(1, now + (durationMs ?? queue.settings.ackDeadlineMs));

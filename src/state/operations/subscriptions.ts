@@ -13,7 +13,7 @@ import { checkReplay, startSeek, upstreamOf } from '../jobs/seek.js';
 import { COST } from '../meter.js';
 import type { Queue } from '../queue/queue.js';
 import { ROW } from '../row-keys.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { removeSnapshot } from './snapshots.js';
 import { firstStamp, nextStamp } from './stamps.js';
 import { checkBindingRoom, link, removeLinks } from './topics.js';
@@ -26,23 +26,23 @@ export interface Declared extends Created<Subscription> {
 }
 
 export function createSubscription(
-  world: World,
+  state: State,
   command: CreateSubscription,
   origin: Origin,
 ): Declared {
-  const { catalog } = world;
+  const { catalog } = state;
   const { bindings, startTime, scopes, creator, creatorLimit } = command;
   const settings = command.subscription!;
   const sources = bindings.map(({ namespace, topic }) => catalog.topic({ namespace, name: topic }));
   if (catalog.findSubscription(settings)) {
-    const existing = world.use(settings, origin);
-    markUsed(world, existing);
+    const existing = state.use(settings, origin);
+    markUsed(state, existing);
     const missingBinding = bindings.find(
       (binding, index) => !sources[index]!.links.has(identityOf(binding)),
     );
     return { resource: existing.settings, created: false, missingBinding };
   }
-  const { subscriptions, limits } = catalog.spaces.get(settings.namespace) ?? {};
+  const { subscriptions, limits } = catalog.namespaces.get(settings.namespace) ?? {};
   const limit = Math.min(limits?.maxSubscriptions || Infinity, LIMITS.subscriptionsPerNamespace);
   checkRoom(subscriptions?.size ?? 0, limit, `Namespace "${settings.namespace}"`, 'subscriptions');
   checkRoom(
@@ -51,42 +51,42 @@ export function createSubscription(
     `User "${creator}"`,
     'subscriptions',
   );
-  checkSettingsRoom(world, settings.namespace, Subscription.encode(settings).len);
+  checkSettingsRoom(state, settings.namespace, Subscription.encode(settings).len);
   const bindingBytes = bindings.reduce((sum, binding) => sum + bytesOfBinding(binding), 0);
   for (const source of sources) checkBindingRoom(source, bindings.length);
   for (const { name } of new Set(sources.map(({ space }) => space)))
-    checkSettingsRoom(world, name, bindingBytes);
-  if (startTime !== null && !world.isLevel1) checkReplay(upstreamOf(world, sources), scopes);
+    checkSettingsRoom(state, name, bindingBytes);
+  if (startTime !== null && !state.isLevel1) checkReplay(upstreamOf(state, sources), scopes);
   const space = catalog.space(settings.namespace);
-  const queue = world.newQueue(QueueKind.QUEUE_KIND_SUBSCRIPTION, space.name);
-  settings.stamp = firstStamp(world, queue.id, settings.stamp);
+  const queue = state.newQueue(QueueKind.QUEUE_KIND_SUBSCRIPTION, space.name);
+  settings.stamp = firstStamp(state, queue.id, settings.stamp);
   queue.settings = settings;
   queue.countIn(space);
   if (creator !== '') catalog.created.add((queue.row.creator = creator), 1);
   if (settings.exclusive)
     Object.assign(queue.row, { session: origin.session, connection: origin.connection });
-  markUsed(world, queue);
+  markUsed(state, queue);
   space.subscriptions.set(settings.name, queue);
   catalog.saveSubscription(queue);
-  for (const [index, binding] of bindings.entries()) link(world, sources[index]!, binding);
+  for (const [index, binding] of bindings.entries()) link(state, sources[index]!, binding);
   return {
     resource: settings,
     created: true,
-    job: startTime === null ? undefined : startSeek(world, queue, startTime, null),
+    job: startTime === null ? undefined : startSeek(state, queue, startTime, null),
   };
 }
 
 /** Undefined if another update came first. */
 export function updateSubscription(
-  world: World,
+  state: State,
   settings: Subscription,
   origin: Origin,
 ): Subscription | undefined {
-  const queue = world.use(settings, origin);
-  const stamp = nextStamp(world, queue.settings.stamp!, settings.stamp!);
+  const queue = state.use(settings, origin);
+  const stamp = nextStamp(state, queue.settings.stamp!, settings.stamp!);
   if (!stamp) return undefined;
   checkSettingsRoom(
-    world,
+    state,
     settings.namespace,
     Subscription.encode(settings).len,
     queue.settingsBytes,
@@ -94,17 +94,17 @@ export function updateSubscription(
   settings.stamp = stamp;
   if (settings.retroactiveDelay && settings.delayMs !== queue.settings.delayMs)
     queue.row.rescheduleFrom = 1;
-  if (settings.detached) endConsumers(world, queue, detachedError(settings.name));
+  if (settings.detached) endConsumers(state, queue, detachedError(settings.name));
   if (!settings.push !== !queue.settings.push) {
     const reason = new WherryError(
       'PRECONDITION',
       `Subscription "${settings.name}" now delivers by ${settings.push ? 'push' : 'pull'}.`,
     );
-    endConsumers(world, queue, reason);
+    endConsumers(state, queue, reason);
   }
   queue.settings = settings;
-  markUsed(world, queue);
-  world.catalog.saveSubscription(queue);
+  markUsed(state, queue);
+  state.catalog.saveSubscription(queue);
   return settings;
 }
 
@@ -114,11 +114,11 @@ export function detachedError(name: string): WherryError {
 }
 
 export function deleteSubscription(
-  world: World,
+  state: State,
   { name, ifUnused, ifEmpty }: Delete,
   origin: Origin,
 ): number {
-  const queue = world.use(name!, origin);
+  const queue = state.use(name!, origin);
   const waiting = queue.backlog.count(WAITING);
   const refuse = (field: string, problem: string): WherryError =>
     new WherryError('PRECONDITION', `Subscription "${name!.name}" ${problem}.`, {
@@ -128,19 +128,19 @@ export function deleteSubscription(
   if (ifUnused && queue.activeConsumers.length > 0)
     throw refuse('ifUnused', 'is in use: it has consumers');
   if (ifEmpty && waiting > 0) throw refuse('ifEmpty', 'is not empty');
-  removeSubscription(world, queue);
+  removeSubscription(state, queue);
   return waiting;
 }
 
-export function removeSubscription(world: World, queue: Queue): void {
-  const { catalog } = world;
+export function removeSubscription(state: State, queue: Queue): void {
+  const { catalog } = state;
   const { namespace, name } = queue.settings;
   const { job } = queue.row;
-  const target = job && world.queues.get(job.target);
-  if (target && job.kind === JobKind.JOB_KIND_SEEK) trash(world, target);
-  if (target?.snapshot) removeSnapshot(world, target);
+  const target = job && state.queues.get(job.target);
+  if (target && job.kind === JobKind.JOB_KIND_SEEK) trash(state, target);
+  if (target?.snapshot) removeSnapshot(state, target);
   endConsumers(
-    world,
+    state,
     queue,
     new WherryError('NOT_FOUND', `Subscription "${name}" was deleted.`, {
       resource: 'subscription',
@@ -149,25 +149,25 @@ export function removeSubscription(world: World, queue: Queue): void {
   stopRedrive(queue);
   catalog.created.add(queue.row.creator, -1);
   queue.row.creator = '';
-  world.meter.charge(2 * COST.queue);
-  removeLinks(world, queue.incoming);
+  state.meter.charge(2 * COST.queue);
+  removeLinks(state, queue.incoming);
   catalog.space(namespace).subscriptions.delete(name);
   catalog.erase(ROW.subscription + queue.id);
   catalog.forgetIfEmpty(namespace);
-  trash(world, queue);
+  trash(state, queue);
 }
 
 /** Holds off idle expiry, and keeps a transient subscription through a restart of the cluster. */
-export function markUsed(world: World, queue: Queue, forMs = 0): void {
-  queue.row.usedTime = Math.max(queue.row.usedTime, world.now + forMs);
-  queue.row.declaredTerm = world.term;
+export function markUsed(state: State, queue: Queue, forMs = 0): void {
+  queue.row.usedTime = Math.max(queue.row.usedTime, state.now + forMs);
+  queue.row.declaredTerm = state.term;
 }
 
 /** Their leases run on, unless they are owned. */
-function endConsumers(world: World, queue: Queue, reason: WherryError): void {
+function endConsumers(state: State, queue: Queue, reason: WherryError): void {
   for (const consumer of queue.activeConsumers) {
     consumer.active = false;
     if (consumer.messages === 0) queue.removeConsumer(consumer);
-    world.observer?.consumerEnded(consumer, reason);
+    state.observer?.consumerEnded(consumer, reason);
   }
 }

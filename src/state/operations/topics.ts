@@ -6,45 +6,45 @@ import { LIMITS } from '../../model/limits.js';
 import { sameMessage } from '../../model/same-message.js';
 import { bytesOfBinding, checkRoom } from '../catalog/catalog.js';
 import { checkSettingsRoom } from '../catalog/room.js';
-import { identityOf, type Link, type TopicNode } from '../catalog/topic-node.js';
+import { identityOf, type ResolvedBinding, type TopicNode } from '../catalog/topic-node.js';
 import { trash } from '../jobs/job.js';
 import { COST } from '../meter.js';
 import { ROW } from '../row-keys.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { firstStamp, nextStamp } from './stamps.js';
 
-export function createTopic(world: World, settings: Topic): Created<Topic> {
-  const { catalog } = world;
+export function createTopic(state: State, settings: Topic): Created<Topic> {
+  const { catalog } = state;
   let topic = catalog.findTopic(settings);
   const created = !topic;
   if (!topic) {
-    const count = catalog.spaces.get(settings.namespace)?.topics.size ?? 0;
+    const count = catalog.namespaces.get(settings.namespace)?.topics.size ?? 0;
     checkRoom(count, LIMITS.topicsPerNamespace, `Namespace "${settings.namespace}"`, 'topics');
-    checkSettingsRoom(world, settings.namespace, Topic.encode(settings).len);
-    settings.stamp = firstStamp(world, world.newId(), settings.stamp);
+    checkSettingsRoom(state, settings.namespace, Topic.encode(settings).len);
+    settings.stamp = firstStamp(state, state.newId(), settings.stamp);
     topic = catalog.addTopic(new TopicRow({ topic: settings }));
-    setRetention(world, topic, settings.retentionMs);
+    setRetention(state, topic, settings.retentionMs);
   }
-  topic.row.declaredTerm = world.term;
-  world.meter.charge(topic.settingsBytes / COST.bytesHashed);
+  topic.row.declaredTerm = state.term;
+  state.meter.charge(topic.settingsBytes / COST.bytesHashed);
   catalog.saveTopic(topic);
   return { resource: topic.settings, created };
 }
 
 /** Undefined if another update came first. */
-export function updateTopic(world: World, settings: Topic): Topic | undefined {
-  const topic = world.catalog.topic(settings);
-  const stamp = nextStamp(world, topic.settings.stamp!, settings.stamp!);
+export function updateTopic(state: State, settings: Topic): Topic | undefined {
+  const topic = state.catalog.topic(settings);
+  const stamp = nextStamp(state, topic.settings.stamp!, settings.stamp!);
   if (!stamp) return undefined;
   if (settings.schema && !topic.settings.schema && topic.incoming.size > 0)
     throw unchecked(settings.name);
-  checkSettingsRoom(world, settings.namespace, Topic.encode(settings).len, topic.settingsBytes);
+  checkSettingsRoom(state, settings.namespace, Topic.encode(settings).len, topic.settingsBytes);
   settings.stamp = stamp;
   topic.row.topic = settings;
-  setRetention(world, topic, settings.retentionMs);
-  world.meter.charge(topic.links.size / COST.glances);
-  for (const each of topic.links.values()) reviewRetention(world, each);
-  world.catalog.saveTopic(topic);
+  setRetention(state, topic, settings.retentionMs);
+  state.meter.charge(topic.links.size / COST.glances);
+  for (const each of topic.links.values()) reviewRetention(state, each);
+  state.catalog.saveTopic(topic);
   return settings;
 }
 
@@ -54,41 +54,41 @@ function unchecked(name: string): WherryError {
   return new WherryError('PRECONDITION', message, { resource: 'topic', field: 'schema' });
 }
 
-export function deleteTopic(world: World, { name, ifUnused }: Delete): void {
-  const topic = world.catalog.topic(name!);
+export function deleteTopic(state: State, { name, ifUnused }: Delete): void {
+  const topic = state.catalog.topic(name!);
   if (ifUnused && topic.links.size > 0) {
     throw new WherryError('PRECONDITION', `Topic "${name!.name}" is in use: it has bindings.`, {
       resource: 'topic',
       field: 'ifUnused',
     });
   }
-  removeTopic(world, topic);
+  removeTopic(state, topic);
 }
 
-export function removeTopic(world: World, topic: TopicNode): void {
-  removeLinks(world, unregister(world, topic));
+export function removeTopic(state: State, topic: TopicNode): void {
+  removeLinks(state, unregister(state, topic));
 }
 
-export function bind(world: World, binding: Binding, origin: Origin): boolean {
-  const source = world.catalog.topic({ namespace: binding.namespace, name: binding.topic });
+export function bind(state: State, binding: Binding, origin: Origin): boolean {
+  const source = state.catalog.topic({ namespace: binding.namespace, name: binding.topic });
   const target = {
     namespace: binding.targetNamespace,
     name: binding.subscription || binding.targetTopic,
   };
-  if (binding.subscription !== '') world.use(target, origin);
-  else if (world.catalog.topic(target).settings.schema) throw unchecked(target.name);
+  if (binding.subscription !== '') state.use(target, origin);
+  else if (state.catalog.topic(target).settings.schema) throw unchecked(target.name);
   const existing = source.links.get(identityOf(binding));
   if (!existing) checkBindingRoom(source, 1);
   if (!existing || binding.name !== '')
-    checkSettingsRoom(world, binding.namespace, bytesOfBinding(binding), existing?.bytes);
-  return link(world, source, binding);
+    checkSettingsRoom(state, binding.namespace, bytesOfBinding(binding), existing?.bytes);
+  return link(state, source, binding);
 }
 
 /** False if the binding is no longer the one that the change was made from. */
-export function rebind(world: World, { binding, id, removes }: Rebind, origin: Origin): boolean {
-  const source = world.catalog.topic({ namespace: binding!.namespace, name: binding!.topic });
+export function rebind(state: State, { binding, id, removes }: Rebind, origin: Origin): boolean {
+  const source = state.catalog.topic({ namespace: binding!.namespace, name: binding!.topic });
   if ((source.links.get(identityOf(binding!))?.id ?? 0) !== id) return false;
-  (removes ? unbind : bind)(world, binding!, origin);
+  (removes ? unbind : bind)(state, binding!, origin);
   return true;
 }
 
@@ -102,102 +102,102 @@ export function checkBindingRoom({ space }: TopicNode, more: number): void {
 }
 
 /** Both ends exist. False if the binding does too. */
-export function link(world: World, source: TopicNode, binding: Binding): boolean {
-  const { catalog } = world;
+export function link(state: State, source: TopicNode, binding: Binding): boolean {
+  const { catalog } = state;
   const existing = source.links.get(identityOf(binding));
   if (existing) {
     if (binding.name === '' || sameMessage(Binding, existing.binding, binding)) return false;
-    removeLink(world, existing);
+    removeLink(state, existing);
   }
-  const id = world.newId();
+  const id = state.newId();
   catalog.addLink(id, binding);
   catalog.saveBinding(id, binding);
   return true;
 }
 
-export function unbind(world: World, binding: Binding, origin: Origin): boolean {
-  const source = world.catalog.findTopic({ namespace: binding.namespace, name: binding.topic });
+export function unbind(state: State, binding: Binding, origin: Origin): boolean {
+  const source = state.catalog.findTopic({ namespace: binding.namespace, name: binding.topic });
   const existing = source?.links.get(identityOf(binding));
   if (!existing) return false;
-  if (existing.queue) world.use(existing.queue.settings, origin);
-  removeLinks(world, [existing]);
+  if (existing.queue) state.use(existing.queue.settings, origin);
+  removeLinks(state, [existing]);
   return true;
 }
 
 /** An auto-delete topic goes with its last binding, which may take more bindings with it. */
-export function removeLinks(world: World, first: Iterable<Link>): void {
+export function removeLinks(state: State, first: Iterable<ResolvedBinding>): void {
   const links = new Set(first);
   for (const each of links) {
     const { source } = each;
-    removeLink(world, each);
-    reviewRetention(world, each);
+    removeLink(state, each);
+    reviewRetention(state, each);
     if (
       !source.settings.autoDelete ||
       source.links.size > 0 ||
-      !world.catalog.topicsById.has(source.id)
+      !state.catalog.topicsById.has(source.id)
     )
       continue;
-    for (const next of unregister(world, source)) links.add(next);
+    for (const next of unregister(state, source)) links.add(next);
   }
 }
 
 /** A topic or subscription can have more bindings than one checkpoint should delete. */
-function removeLink(world: World, each: Link): void {
-  const { catalog, meter } = world;
+function removeLink(state: State, each: ResolvedBinding): void {
+  const { catalog, meter } = state;
   const {
     queue,
     binding: { topic, mark },
   } = each;
   if (queue?.owed && mark && !queue.row.owedMarks.some((other) => other.topic === topic)) {
     queue.row.owedMarks.push(new OwedMark({ topic, mark }));
-    world.touch(queue);
+    state.touch(queue);
   }
   catalog.removeLink(each);
   if (meter.hasRoom) catalog.erase(ROW.binding + each.id);
-  else world.meta.deadBindings.push(each.id);
+  else state.meta.deadBindings.push(each.id);
   meter.charge(COST.binding);
 }
 
-export function setQuota(world: World, { name, maxBytes, keepMaxBytes, limits }: Namespace): void {
-  const space = world.catalog.space(name);
+export function setQuota(state: State, { name, maxBytes, keepMaxBytes, limits }: Namespace): void {
+  const space = state.catalog.space(name);
   if (!keepMaxBytes) space.maxBytes = maxBytes;
   if (limits) space.limits = TenantLimits.encode(limits).len > 0 ? limits : undefined;
-  world.catalog.saveQuota(space);
-  world.catalog.forgetIfEmpty(name);
+  state.catalog.saveQuota(space);
+  state.catalog.forgetIfEmpty(name);
 }
 
-export function openHistory(world: World, topic: TopicNode): void {
-  const history = world.queues.get(topic.row.history)!;
+export function openHistory(state: State, topic: TopicNode): void {
+  const history = state.queues.get(topic.row.history)!;
   history.settings = new Subscription({ retentionMs: topic.settings.retentionMs });
   history.countIn(topic.space);
-  world.catalog.setTap(history, [topic.id], true);
+  state.catalog.setTap(history, [topic.id], true);
 }
 
-function setRetention(world: World, topic: TopicNode, retentionMs: number): void {
-  const history = world.queues.get(topic.row.history);
+function setRetention(state: State, topic: TopicNode, retentionMs: number): void {
+  const history = state.queues.get(topic.row.history);
   if (retentionMs > 0) {
-    const queue = history ?? world.newQueue(QueueKind.QUEUE_KIND_HISTORY, topic.space.name);
+    const queue = history ?? state.newQueue(QueueKind.QUEUE_KIND_HISTORY, topic.space.name);
     topic.row.history = queue.id;
-    world.touch(queue);
-    openHistory(world, topic);
+    state.touch(queue);
+    openHistory(state, topic);
   } else if (history) {
     topic.row.history = 0;
-    world.catalog.setTap(history, [topic.id], false);
-    trash(world, history);
+    state.catalog.setTap(history, [topic.id], false);
+    trash(state, history);
   }
 }
 
 /** Messages that only the topic's retention kept may now be due. */
-function reviewRetention(world: World, { queue }: Link): void {
+function reviewRetention(state: State, { queue }: ResolvedBinding): void {
   if (!queue?.settings.retainWithTopics) return;
-  if (world.meter.hasRoom) world.touch(queue);
-  else world.observer?.queueChanged(queue);
+  if (state.meter.hasRoom) state.touch(queue);
+  else state.observer?.queueChanged(queue);
 }
 
 /** Takes the topic out of the catalog, and gives the bindings that must follow it. */
-function unregister(world: World, topic: TopicNode): Link[] {
-  setRetention(world, topic, 0);
-  world.catalog.removeTopic(topic);
-  world.meter.charge(COST.queue);
+function unregister(state: State, topic: TopicNode): ResolvedBinding[] {
+  setRetention(state, topic, 0);
+  state.catalog.removeTopic(topic);
+  state.meter.charge(COST.queue);
   return [...topic.links.values(), ...topic.incoming];
 }

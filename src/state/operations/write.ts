@@ -7,22 +7,22 @@ import { failureProse } from '../format-1/prose.js';
 import { COST } from '../meter.js';
 import { Problem, problem } from '../problems.js';
 import { Unfinished } from '../waitlist/waitlist.js';
-import type { Origin, World } from '../state.js';
+import type { Origin, State } from '../state.js';
 import { Publication } from './publish.js';
-import { Reservations } from './reservations.js';
+import { AtomicCheck } from './reservations.js';
 import { checkLeases, settle } from './settle.js';
 
 /** A publisher is remembered for at least half of this after its last batch. */
 const PUBLISHER_MS = 3_600_000;
 
 /** A publish or an atomic batch. If it is numbered, it is done once however often it comes. */
-export function write(world: World, command: Write, origin: Origin): PublishResult[] | Unfinished {
+export function write(state: State, command: Write, origin: Origin): PublishResult[] | Unfinished {
   const { publisher, sequence, confirmed } = command;
-  if (publisher === '') return perform(world, command, origin, 0);
+  if (publisher === '') return perform(state, command, origin, 0);
   // The same batch may have been sent again through another node.
-  if (!origin.progress && world.waitlist.writers.has(publisher)) return new Unfinished();
+  if (!origin.progress && state.waitlist.writers.has(publisher)) return new Unfinished();
   const key = `p${publisher}`;
-  const known = world.memos.get(key, world.now);
+  const known = state.memos.get(key, state.now);
   if (!known && confirmed > 0 && !origin.progress) throw forgotten();
   const memo = known ?? new Memo({ sequence: origin.progress ? sequence - 1 : 0 });
   if (
@@ -35,12 +35,12 @@ export function write(world: World, command: Write, origin: Origin): PublishResu
     );
   }
   if (sequence > memo.sequence) {
-    const unfinished = record(world, command, origin, memo);
+    const unfinished = record(state, command, origin, memo);
     if (unfinished) return unfinished;
     const unconfirmed = Math.min(Math.max(1, memo.sequence - confirmed), LIMITS.publisherWindow);
     if (memo.outcomes.length > unconfirmed)
       memo.outcomes.splice(0, memo.outcomes.length - unconfirmed);
-    world.memos.set(key, memo, world.now, PUBLISHER_MS);
+    state.memos.set(key, memo, state.now, PUBLISHER_MS);
   }
   // More parts are to come, and the last one's result covers them all.
   if (sequence > memo.sequence) return [];
@@ -58,13 +58,13 @@ function forgotten(): WherryError {
   );
 }
 
-function record(world: World, command: Write, origin: Origin, memo: Memo): Unfinished | undefined {
+function record(state: State, command: Write, origin: Origin, memo: Memo): Unfinished | undefined {
   const outcome = new WriteOutcome();
   const { partStart, moreParts, batches } = command;
   const count = batches[0]?.lengths.length ?? 0;
   try {
     // Another node may have cut the same batch into other parts.
-    const results = perform(world, command, origin, Math.min(memo.partEnd - partStart, count));
+    const results = perform(state, command, origin, Math.min(memo.partEnd - partStart, count));
     if (results instanceof Unfinished) return results;
     outcome.results = memo.parts
       ? [
@@ -79,7 +79,7 @@ function record(world: World, command: Write, origin: Origin, memo: Memo): Unfin
   } catch (error) {
     if (!(error instanceof WherryError)) throw error;
     const stored = memo.parts ? memo.partEnd : undefined;
-    if (world.isLevel1) outcome.failure = failureProse(error, stored);
+    if (state.isLevel1) outcome.failure = failureProse(error, stored);
     else if (stored !== undefined) outcome.problem = problem('partly', stored).row;
     else if (error instanceof Problem) outcome.problem = error.row;
     else outcome.failure = command.refusal;
@@ -98,7 +98,7 @@ function record(world: World, command: Write, origin: Origin, memo: Memo): Unfin
 
 /** It can fail only until it is admitted, and it changes nothing before that. */
 function perform(
-  world: World,
+  state: State,
   command: Write,
   origin: Origin,
   first: number,
@@ -106,41 +106,41 @@ function perform(
   const { refusal, batches, atomic, publisher } = command;
   if (refusal) throw WherryError.fromFailure(refusal);
   const progress = origin.progress ?? new Progress({ publisher });
-  const open = (at: number): Publication => new Publication(world, batches[at]!, origin, progress);
+  const open = (at: number): Publication => new Publication(state, batches[at]!, origin, progress);
   const opened = origin.progress ? [] : batches.map((_, at) => open(at));
   /** False if it has to go on in a later turn. Each turn gets somewhere. */
   const eachBatch = (step: (publication: Publication) => boolean): boolean => {
     while (progress.batch < batches.length) {
-      world.meter.charge(COST.command);
+      state.meter.charge(COST.command);
       if (!step(opened[progress.batch] ?? open(progress.batch))) return false;
       progress.message = 0;
       progress.refusedKeys = [];
-      if (++progress.batch < batches.length && !world.meter.hasRoom) return false;
+      if (++progress.batch < batches.length && !state.meter.hasRoom) return false;
     }
     return true;
   };
-  const settlements = progress.admitted ? [] : settlementsOf(world, command);
+  const settlements = progress.admitted ? [] : settlementsOf(state, command);
   if (atomic && !progress.admitted) {
-    for (const settlement of settlements) checkLeases(world, settlement, origin);
-    if (isRoomHeld(world)) return new Unfinished(origin.progress);
-    const reservations = new Reservations(world, progress);
-    if (!eachBatch((publication) => publication.reserve(reservations))) {
-      reservations.save();
+    for (const settlement of settlements) checkLeases(state, settlement, origin);
+    if (isRoomHeld(state)) return new Unfinished(origin.progress);
+    const check = new AtomicCheck(state, progress);
+    if (!eachBatch((publication) => publication.reserve(check))) {
+      check.save();
       return new Unfinished(progress);
     }
-    progress.holdsRoom = !reservations.isEmpty;
+    progress.holdsRoom = !check.isEmpty;
     Object.assign(progress, { batch: 0, reserved: [], reservedBytes: [] });
   }
   progress.admitted = true;
   const isStored = eachBatch((publication) => publication.store(atomic ? 0 : first, atomic));
-  for (const settlement of settlements) settle(world, settlement, origin);
+  for (const settlement of settlements) settle(state, settlement, origin);
   if (isStored) progress.holdsRoom = false;
-  const isDone = isStored && (progress.fanOut === 0 || world.fanOuts.drain(progress.fanOut));
+  const isDone = isStored && (progress.fanOut === 0 || state.fanOuts.drain(progress.fanOut));
   return isDone ? progress.results : new Unfinished(progress);
 }
 
 /** Limits do not show what an admitted batch has yet to store, so the next is checked after it. */
-function isRoomHeld({ waitlist, payer, meter }: World): boolean {
+function isRoomHeld({ waitlist, payer, meter }: State): boolean {
   const lanes = waitlist.tenants.get(payer)?.lanes;
   if (!lanes) return false;
   meter.charge(lanes.size / COST.glances);
@@ -148,7 +148,7 @@ function isRoomHeld({ waitlist, payer, meter }: World): boolean {
   return false;
 }
 
-function settlementsOf({ catalog }: World, { settlements, skipDeleted }: Write): Settlement[] {
+function settlementsOf({ catalog }: State, { settlements, skipDeleted }: Write): Settlement[] {
   if (!skipDeleted) return settlements;
   // Another subscription may have been given the name.
   return settlements.filter(

@@ -17,19 +17,19 @@ export class CreditPools {
   private readonly byMember = new Map<ConsumerRow, CreditPool>();
 
   of(consumer: ConsumerRow): CreditPool | undefined {
-    return consumer.terms!.pool === 0 ? undefined : this.byMember.get(consumer);
+    return consumer.config!.pool === 0 ? undefined : this.byMember.get(consumer);
   }
 
   /** How many more messages its pool lets it have. */
   roomFor(consumer: ConsumerRow): number {
     const pool = this.of(consumer);
-    return pool ? (consumer.terms!.poolMessages || Infinity) - pool.held : Infinity;
+    return pool ? (consumer.config!.poolMessages || Infinity) - pool.held : Infinity;
   }
 
   join(consumer: ConsumerRow, queue: Queue): void {
-    const { session, connection, terms, messages } = consumer;
-    if (terms!.pool === 0) return;
-    const key = `${session}/${connection}/${terms!.pool}`;
+    const { session, connection, config, messages } = consumer;
+    if (config!.pool === 0) return;
+    const key = `${session}/${connection}/${config!.pool}`;
     const pool = this.byKey.get(key) ?? new CreditPool(key);
     this.byKey.set(key, pool);
     this.byMember.set(consumer, pool);

@@ -4,9 +4,9 @@ import type { Queue } from './queue.js';
 
 /** How many more messages it may hold, their bytes aside. */
 export function creditOf({ pools }: Queue, consumer: ConsumerRow): number {
-  const { terms, messages, bytes, silent } = consumer;
-  if (silent || (terms!.maxBytes !== 0 && bytes >= terms!.maxBytes)) return 0;
-  return Math.max(0, Math.min(terms!.maxMessages - messages, pools.roomFor(consumer)));
+  const { config, messages, bytes, silent } = consumer;
+  if (silent || (config!.maxBytes !== 0 && bytes >= config!.maxBytes)) return 0;
+  return Math.max(0, Math.min(config!.maxMessages - messages, pools.roomFor(consumer)));
 }
 
 /** How many messages of this size its consumers would take at once. */
@@ -16,7 +16,7 @@ export function idleCredit(queue: Queue, messageBytes: number): number {
   let credit = 0;
   for (const consumer of singleActiveConsumer ? singleActive(queue) : queue.consumers.values()) {
     if (!consumer.active) continue;
-    const byteCredit = (consumer.terms!.maxBytes || Infinity) - consumer.bytes;
+    const byteCredit = (consumer.config!.maxBytes || Infinity) - consumer.bytes;
     const fitting = Math.ceil(Math.max(0, byteCredit) / Math.max(1, messageBytes));
     credit += Math.min(creditOf(queue, consumer), fitting);
   }
@@ -37,7 +37,7 @@ export function hungryConsumers(queue: Queue): ConsumerRow[] {
   let hungry: ConsumerRow[] = [];
   for (const consumer of queue.consumers.values()) {
     if (!consumer.active || creditOf(queue, consumer) === 0) continue;
-    const lead = consumer.terms!.priority - (hungry[0]?.terms!.priority ?? -Infinity);
+    const lead = consumer.config!.priority - (hungry[0]?.config!.priority ?? -Infinity);
     if (lead > 0) hungry = [consumer];
     else if (lead === 0) hungry.push(consumer);
   }
@@ -48,7 +48,7 @@ export function hungryConsumers(queue: Queue): ConsumerRow[] {
 /** The oldest of the highest priority. It waits until an active one that it displaces holds nothing. */
 export function singleActive(queue: Queue): ConsumerRow[] {
   const consumers = queue.activeConsumers;
-  const [first] = consumers.toSorted((a, b) => b.terms!.priority - a.terms!.priority);
+  const [first] = consumers.toSorted((a, b) => b.config!.priority - a.config!.priority);
   return first && consumers.every((other) => other === first || other.messages === 0)
     ? [first]
     : [];

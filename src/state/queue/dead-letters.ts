@@ -6,7 +6,7 @@ import { type Arrival, Slot } from '../backlog/slot.js';
 import type { Catalog } from '../catalog/catalog.js';
 import { COST } from '../meter.js';
 import type { LoadSubject } from '../routing/router.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 import { loadOf, quotaRefusesMove, refusalByQueue } from './admission.js';
 import type { Queue } from './queue.js';
 
@@ -59,17 +59,17 @@ export function withDeath(queue: Queue, arrival: Arrival, message: Message, deat
 
 /** For a message that a full subscription has refused. */
 export function deadLetterRefused(
-  world: World,
+  state: State,
   queue: Queue,
   arrival: Arrival,
   message: Message,
 ): void {
-  const death = new Death({ reason: DeathReason.DEATH_REASON_OVERFLOW, time: world.now });
-  sendDeadLetter(world, queue, arrival, message, withDeath(queue, arrival, message, death));
+  const death = new Death({ reason: DeathReason.DEATH_REASON_OVERFLOW, time: state.now });
+  sendDeadLetter(state, queue, arrival, message, withDeath(queue, arrival, message, death));
 }
 
 export function sendDeadLetter(
-  world: World,
+  state: State,
   queue: Queue,
   arrival: Arrival,
   message: Message,
@@ -77,12 +77,12 @@ export function sendDeadLetter(
 ): DeadLetterOutcome {
   const policy = queue.settings.deadLetter;
   if (!policy || !hasTarget(queue) || deaths.length === DEATHS_MAX) return 'unwanted';
-  const routed = routeDeadLetter(world, queue, arrival, message, deaths);
+  const routed = routeDeadLetter(state, queue, arrival, message, deaths);
   if (!routed) return 'held';
-  world.meter.charge(deaths.length * (NOTE_COST + routed.length / COST.glances));
+  state.meter.charge(deaths.length * (NOTE_COST + routed.length / COST.glances));
   const targets = routed.filter((target) => !closesLoop(target, deaths));
-  const load = loadOf(world, arrival.length, arrival.size);
-  const refusals = targets.map((target) => refusalByQueue(world, target, load));
+  const load = loadOf(state, arrival.length, arrival.size);
+  const refusals = targets.map((target) => refusalByQueue(state, target, load));
   if (refusals.some((each) => each?.cause === RefusalCause.REFUSAL_CAUSE_MESSAGE_SIZE))
     return 'held';
   const willing = targets.filter((_, at) => !refusals[at]);
@@ -91,9 +91,9 @@ export function sendDeadLetter(
     return 'unwanted';
   // Queues that expire into each other multiply a message, though no one copy goes in a loop.
   const again = !byConsumer(deaths[0]!.reason) && arrival.note?.deadLetter === true;
-  const spread = world.isLevel1 ? 0 : copies * ((again && arrival.note!.spread) || 1);
+  const spread = state.isLevel1 ? 0 : copies * ((again && arrival.note!.spread) || 1);
   if (again && copies > 1 && spread > LIMITS.deadLetterSpread) return 'held';
-  if (quotaRefusesMove(world, willing, load, arrival instanceof Slot ? queue : undefined))
+  if (quotaRefusesMove(state, willing, load, arrival instanceof Slot ? queue : undefined))
     return 'held';
   const note = new Note({
     deaths,
@@ -102,36 +102,36 @@ export function sendDeadLetter(
     routingKey: policy.routingKey ?? arrival.note?.routingKey,
     spread: spread > 1 ? spread : 0,
   });
-  moveTo(world, willing, arrival, message, policy.topic, note);
+  moveTo(state, willing, arrival, message, policy.topic, note);
   queue.totals.deadLettered++;
   return 'sent';
 }
 
 /** Gives the message a new id and time in each target. The bytes stay where they are in the log. */
 export function moveTo(
-  world: World,
+  state: State,
   targets: readonly Queue[],
   { entry, offset, length, size }: Arrival,
   { orderingKey, priority }: Message,
   topic: string,
   note: Note,
 ): void {
-  const id = ++world.meta.lastMessageId;
-  const arrival = { id, entry, offset, length, size, time: world.now, topic, note };
+  const id = ++state.meta.lastMessageId;
+  const arrival = { id, entry, offset, length, size, time: state.now, topic, note };
   const schedule = { orderingKey, priority, delayMs: 0, deliverTime: 0, ttlMs: null };
-  world.fanOuts.copy(targets, arrival, schedule);
-  if (!world.isLevel1) for (const target of targets) target.countAgainstQuota();
+  state.fanOuts.copy(targets, arrival, schedule);
+  if (!state.isLevel1) for (const target of targets) target.countAgainstQuota();
 }
 
 /** What filters see of a message that has been read: from level 2, with what its deaths add. */
 export function subjectOf(
-  world: World,
+  state: State,
   { length, size }: Arrival,
   message: Message,
   deaths: readonly Death[] = [],
 ): LoadSubject {
   return (steps) => {
-    if (world.isLevel1 || deaths.length === 0) return message;
+    if (state.isLevel1 || deaths.length === 0) return message;
     steps.take(COST.routingSteps * NOTE_COST + length - size);
     const { data, attributes, attributeTypes } = message;
     return { data, attributeTypes, attributes: withDeathAttributes(attributes, deaths) };
@@ -140,19 +140,19 @@ export function subjectOf(
 
 /** Undefined if the target does not exist, or cannot be worked out. */
 function routeDeadLetter(
-  world: World,
+  state: State,
   queue: Queue,
   arrival: Arrival,
   message: Message,
   deaths: readonly Death[],
 ): readonly Queue[] | undefined {
-  const { catalog } = world;
-  if (!world.isLevel1 && lacksTarget(catalog, queue)) return undefined;
+  const { catalog } = state;
+  if (!state.isLevel1 && lacksTarget(catalog, queue)) return undefined;
   const policy = queue.settings.deadLetter!;
   const { namespace, routingKey } = policy;
   const keys = routingKey === null ? message : { routingKey, extraRoutingKeys: [] };
   const topic = catalog.findTopic({ namespace, name: policy.topic });
-  if (topic) return world.route(topic, keys, subjectOf(world, arrival, message, deaths)).targets;
+  if (topic) return state.route(topic, keys, subjectOf(state, arrival, message, deaths)).targets;
   const name = policy.byRoutingKey ? keys.routingKey : policy.subscription;
   const named = catalog.findSubscription({ namespace, name });
   return named ? [named] : [];

@@ -1,9 +1,9 @@
 import { DeathReason } from '#gen/api';
-import type { ConsumerRow, Terms } from '#gen/state';
+import type { ConsumerRow, ConsumerConfig } from '#gen/state';
 import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { BLOCKED, LEASED, READY, type Slot } from '../backlog/slot.js';
 import { COST } from '../meter.js';
-import type { Grant, World } from '../state.js';
+import type { LeaseBatch, State } from '../state.js';
 import { creditOf, hasHungryConsumer, hungryConsumers } from './credit.js';
 import { failForGood } from './failure.js';
 import type { Queue } from './queue.js';
@@ -22,53 +22,53 @@ const ALTERNATED_MAX = 1024;
 const PULL_OVERDRAFT = 16_384;
 
 /** Shares the ready messages among the consumers that have credit. */
-export function dispatch(world: World, queue: Queue): void {
+export function dispatch(state: State, queue: Queue): void {
   const { row } = queue;
-  const { meter } = world;
-  world.open(row.namespace, 'dispatch');
+  const { meter } = state;
+  state.open(row.namespace, 'dispatch');
   row.resumeTime = 0;
-  refill(queue, world.now);
+  refill(queue, state.now);
   let budget = STEP_MESSAGES;
   for (let before = Infinity; budget < before && budget > 0 && queue.canDeliver;) {
     before = budget;
     if (!meter.hasRoom) break;
     const hungry = hungryConsumers(queue);
     const { ready } = queue.backlog;
-    const alternate = hungry.length > 1 && hungry[0]!.terms!.alternates && ready <= ALTERNATED_MAX;
+    const alternate = hungry.length > 1 && hungry[0]!.config!.alternates && ready <= ALTERNATED_MAX;
     const share = alternate ? 1 : Math.ceil(ready / hungry.length);
     for (const consumer of hungry) {
       if (!queue.canDeliver || !meter.hasRoom) break;
-      const granted = grant(world, queue, consumer, budget, GRANT_BYTES, share);
+      const granted = grant(state, queue, consumer, budget, GRANT_BYTES, share);
       if (!granted) continue;
       budget -= granted.slots.length;
       row.turn = consumer.id;
-      world.observer?.granted(consumer, granted);
+      state.observer?.granted(consumer, granted);
     }
     meter.charge(queue.consumers.size / COST.glances);
   }
   const rate = queue.settings.maxDeliveriesPerSecond;
   const isCutShort = budget <= 0 || (!meter.hasRoom && queue.consumers.size > 0);
-  const isBehind = isCutShort && !world.isLevel1 && queue.canDeliver && hasHungryConsumer(queue);
-  row.behindSince = isBehind ? row.behindSince || world.now : 0;
+  const isBehind = isCutShort && !state.isLevel1 && queue.canDeliver && hasHungryConsumer(queue);
+  row.behindSince = isBehind ? row.behindSince || state.now : 0;
   if (queue.backlog.ready === 0) return;
   if (rate > 0 && row.tokens < 1)
-    row.resumeTime = world.now + Math.ceil(((1 - row.tokens) * 1000) / rate);
-  else if (budget <= 0 || isBehind) row.resumeTime = world.now;
+    row.resumeTime = state.now + Math.ceil(((1 - row.tokens) * 1000) / rate);
+  else if (budget <= 0 || isBehind) row.resumeTime = state.now;
 }
 
 /** Credit that has come back to a pool goes first to the member that has waited longest. */
-export function shareFreedCredit(world: World): void {
-  const { pools } = world;
+export function shareFreedCredit(state: State): void {
+  const { pools } = state;
   for (const pool of pools.freed) {
     pools.freed.delete(pool);
-    world.meter.charge(pool.members.size / COST.glances);
+    state.meter.charge(pool.members.size / COST.glances);
     const waiting = [...pool.members]
       .filter(([consumer, queue]) => consumer.active && queue.canDeliver)
       .sort(([a], [b]) => a.lastLease - b.lastLease || a.id - b.id);
     for (const [consumer, queue] of waiting) {
       if (creditOf(queue, consumer) === 0) continue;
-      world.touch(queue);
-      dispatch(world, queue);
+      state.touch(queue);
+      dispatch(state, queue);
     }
   }
 }
@@ -82,28 +82,28 @@ export function refill({ row, settings }: Queue, now: number): void {
 }
 
 /** When a lease that starts now ends. Zero for one that only its owner can end. */
-export function deadlineFor({ settings }: Queue, terms: Terms, now: number): number {
-  if (terms.untimed) return settings.consumerTimeoutMs && now + settings.consumerTimeoutMs;
-  return now + Math.max(1, terms.leaseMs ?? settings.ackDeadlineMs);
+export function deadlineFor({ settings }: Queue, config: ConsumerConfig, now: number): number {
+  if (config.untimed) return settings.consumerTimeoutMs && now + settings.consumerTimeoutMs;
+  return now + Math.max(1, config.leaseMs ?? settings.ackDeadlineMs);
 }
 
 /** Leases the next messages, by priority and then by age, as far as the holder's credit goes. */
 export function grant(
-  world: World,
+  state: State,
   queue: Queue,
   holder: ConsumerRow,
   maxMessages: number,
   maxBytes: number,
   maxReady = Infinity,
-): Grant | undefined {
-  const granting = new Granting(world, queue, holder, maxMessages, maxBytes, maxReady);
+): LeaseBatch | undefined {
+  const granting = new Granting(state, queue, holder, maxMessages, maxBytes, maxReady);
   granting.fill();
   const { slots, lease } = granting;
   if (slots.length === 0) return undefined;
-  world.meta.lastLease = lease;
+  state.meta.lastLease = lease;
   queue.totals.delivered += slots.length;
   queue.pools.count(holder, slots.length);
-  if (holder.terms!.pool !== 0) holder.lastLease = lease;
+  if (holder.config!.pool !== 0) holder.lastLease = lease;
   if (queue.settings.maxDeliveriesPerSecond > 0) queue.row.tokens -= slots.length;
   return { queue, lease, slots };
 }
@@ -111,7 +111,7 @@ export function grant(
 class Granting {
   readonly slots: Slot[] = [];
   readonly lease: number;
-  private readonly terms: Terms;
+  private readonly config: ConsumerConfig;
   private readonly deadline: number;
   /** The attempt count at which a message has only its last attempt left. */
   private readonly lastChance: number;
@@ -121,7 +121,7 @@ class Granting {
   private page = -1;
 
   constructor(
-    private readonly world: World,
+    private readonly state: State,
     private readonly queue: Queue,
     private readonly holder: ConsumerRow,
     maxMessages: number,
@@ -131,18 +131,18 @@ class Granting {
   ) {
     const { maxDeliveriesPerSecond, isolateLastAttempt, deadLetter } = queue.settings;
     const tokens = maxDeliveriesPerSecond > 0 ? Math.floor(queue.row.tokens) : Infinity;
-    this.terms = holder.terms!;
-    this.lease = world.meta.lastLease + 1;
-    const deadline = deadlineFor(queue, this.terms, world.now);
+    this.config = holder.config!;
+    this.lease = state.meta.lastLease + 1;
+    const deadline = deadlineFor(queue, this.config, state.now);
     // A pull's shortest lease ends with this entry, so that the very next pull finds the message.
-    const isInstant = deadline === world.now + 1 && holder.handle === 0 && !world.isLevel1;
-    this.deadline = isInstant ? world.now : deadline;
+    const isInstant = deadline === state.now + 1 && holder.handle === 0 && !state.isLevel1;
+    this.deadline = isInstant ? state.now : deadline;
     this.lastChance =
       isolateLastAttempt && deadLetter && deadLetter.maxAttempts > 1
         ? deadLetter.maxAttempts - 1
         : Infinity;
     this.messagesLeft = Math.min(maxMessages, creditOf(queue, holder), tokens);
-    this.bytesLeft = this.terms.maxBytes === 0 ? Infinity : this.terms.maxBytes - holder.bytes;
+    this.bytesLeft = this.config.maxBytes === 0 ? Infinity : this.config.maxBytes - holder.bytes;
   }
 
   fill(): void {
@@ -150,7 +150,7 @@ class Granting {
     let priority = backlog.summary.topPriority;
     let from = 0;
     while (priority >= 0 && this.hasRoom) {
-      this.world.pager.trim();
+      this.state.pager.trim();
       const candidates = this.search(priority, from);
       for (const slot of candidates) {
         if (!this.hasRoom) return;
@@ -167,7 +167,7 @@ class Granting {
   }
 
   private get hasRoom(): boolean {
-    const { meter } = this.world;
+    const { meter } = this.state;
     const mayOverdraw = this.holder.handle === 0 && meter.budget > -PULL_OVERDRAFT;
     const isPaid = meter.hasRoom || mayOverdraw || this.slots.length + this.skips === 0;
     return isPaid && this.messagesLeft > 0 && this.bytesLeft > 0 && this.skips < SKIPS_MAX;
@@ -179,28 +179,28 @@ class Granting {
     const found = backlog.findReady(priority, from, Math.min(wanted, SEARCH_SLOTS));
     for (const { position } of found) {
       const page = Math.floor(position / PAGE_SLOTS);
-      if (page !== this.page) this.world.meter.charge(COST.page);
+      if (page !== this.page) this.state.meter.charge(COST.page);
       this.page = page;
     }
-    this.world.meter.charge(found.length / COST.glances);
+    this.state.meter.charge(found.length / COST.glances);
     return settings.rotateKeys ? found.sort(byTurn) : found;
   }
 
   /** Takes a ready slot, and as many of those behind it in its key as the holder allows. */
   private takeKey(head: Slot): void {
-    const { world, queue } = this;
-    if (head.hasExpired(queue.timeAt(world.now))) {
+    const { state, queue } = this;
+    if (head.hasExpired(queue.timeAt(state.now))) {
       this.skips++;
-      if (world.meter.budget > 0) failForGood(world, queue, head, DeathReason.DEATH_REASON_EXPIRED);
+      if (state.meter.budget > 0) failForGood(state, queue, head, DeathReason.DEATH_REASON_EXPIRED);
       return;
     }
     let slot: Slot | undefined = head;
-    for (let taken = 1; this.take(slot) && taken < this.terms.maxPerKey && this.hasRoom; taken++) {
+    for (let taken = 1; this.take(slot) && taken < this.config.maxPerKey && this.hasRoom; taken++) {
       slot = queue.backlog.after(slot);
       if (
         slot?.state !== BLOCKED ||
-        slot.wakeTime > world.now ||
-        slot.hasExpired(queue.timeAt(world.now))
+        slot.wakeTime > state.now ||
+        slot.hasExpired(queue.timeAt(state.now))
       )
         return;
     }
@@ -224,7 +224,7 @@ class Granting {
     slot.holder = holder.id;
     slot.wakeTime = this.deadline;
     slot.attempts++;
-    if (slot.deliveries++ === 0) slot.firstDeliveryTime = this.world.now;
+    if (slot.deliveries++ === 0) slot.firstDeliveryTime = this.state.now;
     else queue.totals.redelivered++;
     holder.messages++;
     holder.bytes += slot.length;
@@ -232,7 +232,7 @@ class Granting {
     this.bytesLeft -= slot.length;
     this.frameBytesLeft -= slot.length;
     this.slots.push(slot);
-    this.world.meter.charge(1);
+    this.state.meter.charge(1);
     return true;
   }
 }

@@ -2,7 +2,7 @@ import { Death, DeathReason, Guarantee, LeaseEnd, RecentError } from '#gen/api';
 import { Note } from '#gen/state';
 import { LEASED, PARKED, type Slot } from '../backlog/slot.js';
 import { LEASE_END_PROSE } from '../format-1/prose.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 import { byConsumer, hasTarget, sendDeadLetter, withDeath } from './dead-letters.js';
 import type { Queue } from './queue.js';
 import { drop, GONE, requeue, rewindKey, transition } from './transitions.js';
@@ -26,25 +26,25 @@ export function consumerFault(error: string): Fault {
   return { error, leaseEnd: LeaseEnd.LEASE_END_UNSPECIFIED };
 }
 
-export function leaseFault(world: World, leaseEnd: LeaseEnd): Fault {
-  return world.isLevel1 ? consumerFault(LEASE_END_PROSE[leaseEnd]) : { error: '', leaseEnd };
+export function leaseFault(state: State, leaseEnd: LeaseEnd): Fault {
+  return state.isLevel1 ? consumerFault(LEASE_END_PROSE[leaseEnd]) : { error: '', leaseEnd };
 }
 
 /** A lease has ended without success. `waitMs` replaces the subscription's back-off. */
 export function failAttempt(
-  world: World,
+  state: State,
   queue: Queue,
   slot: Slot,
   fault: Fault,
   waitMs: number | null,
 ): void {
-  const { now } = world;
+  const { now } = state;
   const { guarantee, deadLetter, retry, rewindKeys } = queue.settings;
   recordFault(queue, slot, fault, now);
   if (guarantee === Guarantee.GUARANTEE_AT_MOST_ONCE) return drop(queue, slot, 'at_most_once', now);
   if (rewindKeys) rewindKey(queue, slot, now);
   if (deadLetter?.maxAttempts && slot.attempts >= deadLetter.maxAttempts) {
-    return failForGood(world, queue, slot, DeathReason.DEATH_REASON_ATTEMPTS, fault);
+    return failForGood(state, queue, slot, DeathReason.DEATH_REASON_ATTEMPTS, fault);
   }
   const backoffMs = retry
     ? Math.min(retry.maxBackoffMs, retry.minBackoffMs * 2 ** Math.min(slot.attempts - 1, 50))
@@ -53,15 +53,15 @@ export function failAttempt(
 }
 
 /** A leased slot has fallen due. */
-export function endLease(world: World, queue: Queue, slot: Slot): void {
+export function endLease(state: State, queue: Queue, slot: Slot): void {
   const verdict = slot.lease === 0 ? slot.note?.verdict : undefined;
-  if (verdict) return failForGood(world, queue, slot, verdict.reason, verdict);
+  if (verdict) return failForGood(state, queue, slot, verdict.reason, verdict);
   const holder = queue.consumers.get(slot.holder);
-  if (holder?.active && holder.terms!.probed && !holder.silent) {
+  if (holder?.active && holder.config!.probed && !holder.silent) {
     holder.silent = true;
-    world.observer?.consumerSilent(holder);
+    state.observer?.consumerSilent(holder);
   }
-  failAttempt(world, queue, slot, leaseFault(world, LeaseEnd.LEASE_END_TIMED_OUT), null);
+  failAttempt(state, queue, slot, leaseFault(state, LeaseEnd.LEASE_END_TIMED_OUT), null);
 }
 
 /** A lease has ended before any work began. */
@@ -81,27 +81,27 @@ export function recordFault(queue: Queue, slot: Slot, fault: Fault, time: number
 
 /** Dead-letters the message or, failing that, parks or drops it. */
 export function failForGood(
-  world: World,
+  state: State,
   queue: Queue,
   slot: Slot,
   reason: DeathReason,
   { error, leaseEnd }: Fault = consumerFault(''),
 ): void {
-  const { now, meter } = world;
+  const { now, meter } = state;
   const { discardFailed } = queue.settings;
   // Expiry and overflow are the user's own policy, so with no target they drop.
   if (!hasTarget(queue) && (discardFailed || !byConsumer(reason)))
     return drop(queue, slot, REASON_NAMES[reason], now);
-  if ((meter.budget <= 0 || world.fanOuts.areFull) && slot.state === LEASED && slot.lease !== 0)
+  if ((meter.budget <= 0 || state.fanOuts.areFull) && slot.state === LEASED && slot.lease !== 0)
     return postpone(queue, slot, new Death({ reason, error, leaseEnd }), now);
   meter.budget -= DEATH_COST;
-  const message = world.readMessage(slot);
+  const message = state.readMessage(slot);
   const death = new Death({ reason, error, leaseEnd, attempts: slot.attempts, time: now });
   const deaths = withDeath(queue, slot, message, death);
-  const outcome = sendDeadLetter(world, queue, slot, message, deaths);
+  const outcome = sendDeadLetter(state, queue, slot, message, deaths);
   if (outcome === 'sent') {
     transition(queue, slot, GONE, now);
-    if (!world.isLevel1) queue.countAgainstQuota();
+    if (!state.isLevel1) queue.countAgainstQuota();
   } else if (outcome === 'unwanted' && discardFailed) {
     drop(queue, slot, REASON_NAMES[reason], now);
   } else {

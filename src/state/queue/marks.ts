@@ -1,19 +1,19 @@
 import { Note } from '#gen/state';
-import type { Link } from '../catalog/topic-node.js';
+import type { ResolvedBinding } from '../catalog/topic-node.js';
 
 /** The marks that a subscription's bindings give to arriving messages. */
 export class Marks {
   /** In order of binding id, so that all replicas choose the same one of a topic's marks. */
   private readonly byTopic = new Map<string, { id: number; note: Note }[]>();
 
-  add({ id, binding: { topic, mark } }: Link): void {
+  add({ id, binding: { topic, mark } }: ResolvedBinding): void {
     const marks = this.byTopic.get(topic) ?? [];
     const at = marks.findLastIndex((other) => other.id < id) + 1;
     marks.splice(at, 0, { id, note: new Note({ mark }) });
     this.byTopic.set(topic, marks);
   }
 
-  delete({ id, binding: { topic } }: Link): void {
+  delete({ id, binding: { topic } }: ResolvedBinding): void {
     const marks = this.byTopic.get(topic) ?? [];
     marks.splice(
       marks.findIndex((other) => other.id === id),

@@ -3,8 +3,8 @@ import { type ConsumerRow, QueueKind, type QueueRow, type SnapshotRow } from '#g
 import { Backlog } from '../backlog/backlog.js';
 import type { Pager } from '../backlog/pager.js';
 import { WAITING } from '../backlog/slot.js';
-import type { Space } from '../catalog/namespace-state.js';
-import type { Link } from '../catalog/topic-node.js';
+import type { NamespaceState } from '../catalog/namespace-state.js';
+import type { ResolvedBinding } from '../catalog/topic-node.js';
 import type { FanOut } from '../waitlist/fan-outs.js';
 import type { CreditPools } from './credit-pools.js';
 import type { Marks } from './marks.js';
@@ -30,14 +30,14 @@ export class Queue {
   backlog: Backlog;
   /** In order of id. A consumer that has left stays while it holds leases. */
   readonly consumers = new Map<number, ConsumerRow>();
-  readonly incoming = new Set<Link>();
+  readonly incoming = new Set<ResolvedBinding>();
   /** Made for the first binding that has one. */
   marks: Marks | undefined;
   /** Whether it is waiting for its upkeep. */
   touched = false;
   owed: Owed | undefined;
   /** Where its bytes count against a quota. */
-  space: Space | undefined;
+  space: NamespaceState | undefined;
   settingsBytes = 0;
   /** Until when its latest pull waits. It is in no row, so apply must not read it. */
   pulledUntil = 0;
@@ -115,7 +115,7 @@ export class Queue {
     if (this.space && this.space.maxBytes > 0) this.recount();
   }
 
-  countIn(space: Space | undefined): void {
+  countIn(space: NamespaceState | undefined): void {
     if (this.space) {
       this.space.messageBytes -= this.countedBytes;
       this.space.settingsBytes -= this.settingsBytes;

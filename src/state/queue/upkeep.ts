@@ -19,7 +19,7 @@ import { stepSeek } from '../jobs/seek.js';
 import { COST } from '../meter.js';
 import { removeSnapshot, stepSnapshot } from '../operations/snapshots.js';
 import { removeSubscription } from '../operations/subscriptions.js';
-import type { World } from '../state.js';
+import type { State } from '../state.js';
 import { dispatch, shareFreedCredit } from './dispatch.js';
 import { endLease, failAttempt, failForGood, leaseFault, release } from './failure.js';
 import type { Queue } from './queue.js';
@@ -46,44 +46,44 @@ export function dueTimeOf(queue: Queue): number {
 }
 
 /** At the end of an entry that touched a queue: one bounded step of all that is due, then deliveries. */
-export function upkeep(world: World, queue: Queue): void {
+export function upkeep(state: State, queue: Queue): void {
   const openAccount = (): void => {
-    world.open(queue.row.namespace, 'upkeep');
-    if (world.fanOuts.areFull) world.open(queue.row.namespace, 'upkeep', true);
+    state.open(queue.row.namespace, 'upkeep');
+    if (state.fanOuts.areFull) state.open(queue.row.namespace, 'upkeep', true);
   };
   openAccount();
-  if (world.meter.hasRoom && endTimeOf(queue) <= world.now)
-    (queue.snapshot ? removeSnapshot : removeSubscription)(world, queue);
-  if (queue.row.job && (world.meter.budget > 0 || !world.isLevel1)) stepJob(world, queue);
-  if (queue.row.kind === QueueKind.QUEUE_KIND_TRASH) return clearTrash(world, queue);
+  if (state.meter.hasRoom && endTimeOf(queue) <= state.now)
+    (queue.snapshot ? removeSnapshot : removeSubscription)(state, queue);
+  if (queue.row.job && (state.meter.budget > 0 || !state.isLevel1)) stepJob(state, queue);
+  if (queue.row.kind === QueueKind.QUEUE_KIND_TRASH) return clearTrash(state, queue);
   if (queue.row.job || queue.row.kind === QueueKind.QUEUE_KIND_STAGING) return;
   for (const consumer of queue.consumers.values())
-    if (consumer.sweep) sweep(world, queue, consumer);
-  applyRetention(world, queue);
-  fireTimers(world, queue);
-  stepRedrive(world, queue);
-  stepReschedule(world, queue);
+    if (consumer.sweep) sweep(state, queue, consumer);
+  applyRetention(state, queue);
+  fireTimers(state, queue);
+  stepRedrive(state, queue);
+  stepReschedule(state, queue);
   // A charge comes after the work that needs room, and only if there was some, or none would get done.
-  if (queue.settings.retainWithTopics && world.meter.hasRoom)
-    world.meter.charge(Math.floor(queue.incoming.size / COST.glances));
-  shareFreedCredit(world);
-  if (queue.isSubscription) dispatch(world, queue);
+  if (queue.settings.retainWithTopics && state.meter.hasRoom)
+    state.meter.charge(Math.floor(queue.incoming.size / COST.glances));
+  shareFreedCredit(state);
+  if (queue.isSubscription) dispatch(state, queue);
   if (!overflows(queue) || queue.row.behindSince !== 0) return;
   openAccount();
-  dropOldest(world, queue);
+  dropOldest(state, queue);
 }
 
-function stepJob(world: World, queue: Queue): void {
+function stepJob(state: State, queue: Queue): void {
   const job = queue.row.job!;
   // A seek must find in its sources all that came before it.
-  const sources = job.sources.flatMap((source) => world.queues.get(source.queue) ?? []);
+  const sources = job.sources.flatMap((source) => state.queues.get(source.queue) ?? []);
   const unpaid = [queue, ...sources.filter(({ owed }) => owed && owed.fanOuts[0]!.id < job.id)];
-  for (const each of unpaid) if (world.meter.hasRoom) world.fanOuts.payOut(each);
-  fundArrivals(world, queue, job);
-  if (!world.meter.hasRoom || unpaid.some(({ owed }) => owed)) return;
-  if (job.kind === JobKind.JOB_KIND_PURGE) stepPurge(world, queue, job);
-  else if (job.kind === JobKind.JOB_KIND_SEEK) stepSeek(world, queue, job);
-  else stepSnapshot(world, queue, job);
+  for (const each of unpaid) if (state.meter.hasRoom) state.fanOuts.payOut(each);
+  fundArrivals(state, queue, job);
+  if (!state.meter.hasRoom || unpaid.some(({ owed }) => owed)) return;
+  if (job.kind === JobKind.JOB_KIND_PURGE) stepPurge(state, queue, job);
+  else if (job.kind === JobKind.JOB_KIND_SEEK) stepSeek(state, queue, job);
+  else stepSnapshot(state, queue, job);
 }
 
 /** When an idle subscription or an old snapshot is deleted. */
@@ -104,78 +104,78 @@ function hasLeftovers({ settings, backlog }: Queue): boolean {
   return !settings.retainAcked && (backlog.summary.states & only(RETAINED)) !== 0;
 }
 
-function clearTrash(world: World, queue: Queue): void {
+function clearTrash(state: State, queue: Queue): void {
   const { backlog } = queue;
-  const slots = backlog.find(ANY_STATE, 0, world.meter.budget);
-  for (const slot of slots) spend(world, slot);
+  const slots = backlog.find(ANY_STATE, 0, state.meter.budget);
+  for (const slot of slots) spend(state, slot);
   for (const slot of slots) backlog.remove(slot);
-  if (backlog.summary.states === 0) world.queues.delete(queue.id);
+  if (backlog.summary.states === 0) state.queues.delete(queue.id);
 }
 
-function sweep(world: World, queue: Queue, consumer: ConsumerRow): void {
+function sweep(state: State, queue: Queue, consumer: ConsumerRow): void {
   const progress = consumer.sweep!;
-  const fault = leaseFault(world, LeaseEnd.LEASE_END_CONSUMER_GONE);
-  const limit = world.meter.budget;
+  const fault = leaseFault(state, LeaseEnd.LEASE_END_CONSUMER_GONE);
+  const limit = state.meter.budget;
   const slots = queue.backlog.find(only(LEASED), progress.from, limit);
   for (const slot of slots) {
-    if (world.meter.budget-- <= 0 || consumer.messages === 0) return;
+    if (state.meter.budget-- <= 0 || consumer.messages === 0) return;
     progress.from = slot.position + 1;
     if (slot.holder !== consumer.id) continue;
-    world.meter.budget -= SCATTERED_COST;
-    if (slot.lease > progress.lastLease) release(queue, slot, world.now);
-    else if (progress.failLeases) failAttempt(world, queue, slot, fault, null);
+    state.meter.budget -= SCATTERED_COST;
+    if (slot.lease > progress.lastLease) release(queue, slot, state.now);
+    else if (progress.failLeases) failAttempt(state, queue, slot, fault, null);
   }
   if (slots.length < limit) consumer.sweep = null;
 }
 
-function applyRetention(world: World, queue: Queue): void {
+function applyRetention(state: State, queue: Queue): void {
   const { backlog } = queue;
   if (hasLeftovers(queue)) {
-    for (const slot of backlog.find(only(RETAINED), 0, world.meter.budget)) {
-      spend(world, slot);
+    for (const slot of backlog.find(only(RETAINED), 0, state.meter.budget)) {
+      spend(state, slot);
       backlog.remove(slot);
     }
   }
-  const cutoff = world.now - queue.retentionMs;
-  while (backlog.summary.firstTime <= cutoff && world.meter.budget > 0) {
+  const cutoff = state.now - queue.retentionMs;
+  while (backlog.summary.firstTime <= cutoff && state.meter.budget > 0) {
     for (const slot of backlog.find(ANY_STATE, 0, 128)) {
       if (slot.time > cutoff) return;
-      spend(world, slot);
-      if (slot.isIn(UNACKED)) drop(queue, slot, 'retention', world.now);
+      spend(state, slot);
+      if (slot.isIn(UNACKED)) drop(queue, slot, 'retention', state.now);
       else if (slot.state !== GONE) backlog.remove(slot);
     }
   }
 }
 
-function fireTimers(world: World, queue: Queue): void {
-  const { now } = world;
+function fireTimers(state: State, queue: Queue): void {
+  const { now } = state;
   const time = queue.timeAt(now);
   // Small searches, since each slot that is found may have loaded a page.
-  while (world.meter.budget > 0 && queue.backlog.summary.dueTime <= time) {
+  while (state.meter.budget > 0 && queue.backlog.summary.dueTime <= time) {
     const slots = queue.backlog.findDue(time, 64);
-    world.meter.budget -= Math.min(slots.at(-1)!.position - slots[0]!.position, slots.length * 32);
+    state.meter.budget -= Math.min(slots.at(-1)!.position - slots[0]!.position, slots.length * 32);
     for (const slot of slots) {
-      world.meter.budget -= slot.state === RECEIPT || slot.state === DELAYED ? 1 : SCATTERED_COST;
+      state.meter.budget -= slot.state === RECEIPT || slot.state === DELAYED ? 1 : SCATTERED_COST;
       if (slot.dueTime > time) continue;
-      if (slot.hasExpired(time)) failForGood(world, queue, slot, DeathReason.DEATH_REASON_EXPIRED);
-      else if (slot.state === LEASED) endLease(world, queue, slot);
+      if (slot.hasExpired(time)) failForGood(state, queue, slot, DeathReason.DEATH_REASON_EXPIRED);
+      else if (slot.state === LEASED) endLease(state, queue, slot);
       else if (slot.state === DELAYED) requeue(queue, slot, 0, now);
       else transition(queue, slot, GONE, now);
-      if (world.meter.budget <= 0) return;
+      if (state.meter.budget <= 0) return;
     }
   }
 }
 
-function dropOldest(world: World, queue: Queue): void {
-  while (world.meter.budget > 0 && overflows(queue)) {
+function dropOldest(state: State, queue: Queue): void {
+  while (state.meter.budget > 0 && overflows(queue)) {
     for (const slot of queue.backlog.find(WAITING, 0, 128)) {
-      if (world.meter.budget <= 0 || !overflows(queue)) return;
-      world.meter.budget -= queue.settings.deadLetter ? SCATTERED_COST : 1;
-      failForGood(world, queue, slot, DeathReason.DEATH_REASON_OVERFLOW);
+      if (state.meter.budget <= 0 || !overflows(queue)) return;
+      state.meter.budget -= queue.settings.deadLetter ? SCATTERED_COST : 1;
+      failForGood(state, queue, slot, DeathReason.DEATH_REASON_OVERFLOW);
     }
   }
 }
 
-function spend(world: World, slot: Slot): void {
-  world.meter.budget -= slot.key === '' ? 1 : SCATTERED_COST;
+function spend(state: State, slot: Slot): void {
+  state.meter.budget -= slot.key === '' ? 1 : SCATTERED_COST;
 }

@@ -1,6 +1,6 @@
 import { type Message, TopicKind } from '#gen/api';
 import { LIMITS } from '../../model/limits.js';
-import type { Link, TopicNode } from '../catalog/topic-node.js';
+import type { ResolvedBinding, TopicNode } from '../catalog/topic-node.js';
 import type { Queue } from '../queue/queue.js';
 import { Subject } from './predicate.js';
 import { OUT_OF_STEPS, Steps } from './steps.js';
@@ -145,7 +145,7 @@ function follow(topic: TopicNode, walk: Walk): void {
   if (alternate) onward.push(alternate);
 }
 
-function candidates(topic: TopicNode, walk: Walk): Iterable<Link> {
+function candidates(topic: TopicNode, walk: Walk): Iterable<ResolvedBinding> {
   const { kind } = topic.settings;
   if (kind !== TopicKind.TOPIC_KIND_DIRECT && kind !== TopicKind.TOPIC_KIND_PATTERN)
     return topic.links.values();

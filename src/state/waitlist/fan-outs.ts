@@ -3,8 +3,8 @@ import { type Arrival, storedBytesOf } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import { Owed, type Queue } from '../queue/queue.js';
 import { enqueue, type Schedule } from '../queue/transitions.js';
-import type { World } from '../state.js';
-import type { Tenant } from './waitlist.js';
+import type { State } from '../state.js';
+import type { NamespaceWork } from './waitlist.js';
 
 /** Up to this many targets get their copies at once. */
 export const NARROW_TARGETS = 8;
@@ -27,7 +27,7 @@ export class FanOut {
 
   constructor(
     readonly id: number,
-    readonly tenant: Tenant,
+    readonly tenant: NamespaceWork,
     readonly targets: readonly Queue[],
   ) {
     this.unpaid = targets.length;
@@ -58,16 +58,16 @@ export class FanOuts {
   /** The latest, which messages for the same targets can join until the entry ends. */
   private open: FanOut | undefined;
 
-  constructor(private readonly world: World) {}
+  constructor(private readonly state: State) {}
 
   /** Whether the namespace at work must wait before it starts more. */
   get areFull(): boolean {
-    const { waitlist, payer } = this.world;
+    const { waitlist, payer } = this.state;
     return (waitlist.tenants.get(payer)?.fanOutWeight ?? 0) >= WEIGHT_MAX;
   }
 
   isWide(targets: readonly Queue[]): boolean {
-    return targets.length > NARROW_TARGETS && !this.world.isLevel1;
+    return targets.length > NARROW_TARGETS && !this.state.isLevel1;
   }
 
   /** Gives the id of the fan-out, if it takes one, else zero. */
@@ -75,48 +75,48 @@ export class FanOuts {
     if (this.isWide(targets)) return this.owe(targets, [copyOf(arrival, schedule)]);
     for (const queue of targets) {
       this.prepare(queue, 1);
-      enqueue(queue, arrival, schedule, this.world.now);
+      enqueue(queue, arrival, schedule, this.state.now);
     }
     return 0;
   }
 
   /** For a queue that is about to be given messages directly. */
   prepare(queue: Queue, messages: number): void {
-    this.world.touch(queue);
+    this.state.touch(queue);
     this.payOut(queue);
-    this.world.meter.charge(messages);
+    this.state.meter.charge(messages);
     queue.totals.published += messages;
   }
 
   owe(targets: readonly Queue[], copies: readonly Copy[]): number {
-    const { world } = this;
-    const tenant = world.waitlist.tenant(world.payer);
+    const { state } = this;
+    const tenant = state.waitlist.tenant(state.payer);
     const joins =
       this.open?.tenant === tenant &&
       this.open.unpaid === targets.length &&
       this.open.targets.length === targets.length &&
       this.open.targets.every((queue, at) => queue === targets[at]);
-    const fanOut = joins ? this.open! : this.start(world.newId(), tenant, targets);
+    const fanOut = joins ? this.open! : this.start(state.newId(), tenant, targets);
     this.open = fanOut;
     this.add(fanOut, copies);
-    for (const { entry } of copies) world.pager.pin(entry, 1);
-    world.meter.charge(copies.length + ((joins ? 1 : 4) * targets.length) / COST.glances);
+    for (const { entry } of copies) state.pager.pin(entry, 1);
+    state.meter.charge(copies.length + ((joins ? 1 : 4) * targets.length) / COST.glances);
     return fanOut.id;
   }
 
   /** Slots that were fetched before stay good. */
   payOut(queue: Queue): void {
-    const { world } = this;
+    const { state } = this;
     const { owed } = queue;
     if (!owed) return;
     queue.owed = undefined;
     const isDeleted = queue.row.kind === QueueKind.QUEUE_KIND_TRASH;
     this.prepare(queue, isDeleted ? 0 : owed.messages);
-    world.meter.charge(owed.noteCost + (world.queues.size > CACHED_QUEUES ? COST.page : 0));
+    state.meter.charge(owed.noteCost + (state.queues.size > CACHED_QUEUES ? COST.page : 0));
     for (const fanOut of owed.fanOuts) {
       if (!isDeleted)
         for (const copy of fanOut.copies)
-          enqueue(queue, withOwedMark(queue, copy), copy.schedule, world.now);
+          enqueue(queue, withOwedMark(queue, copy), copy.schedule, state.now);
       fanOut.tenant.fanOutWeight--;
       if (--fanOut.unpaid === 0) this.finish(fanOut);
     }
@@ -127,7 +127,7 @@ export class FanOuts {
 
   /** Goes on with the oldest fan-outs of the namespace at work. Says whether those up to `id` are done. */
   drain(id = Infinity): boolean {
-    const { meter, pager, waitlist, payer } = this.world;
+    const { meter, pager, waitlist, payer } = this.state;
     for (const fanOut of waitlist.tenants.get(payer)?.fanOuts.values() ?? []) {
       if (fanOut.id > id) break;
       for (; fanOut.unpaid > 0; fanOut.next++) {
@@ -145,15 +145,15 @@ export class FanOuts {
   }
 
   /** In order of id. */
-  load(tenant: Tenant, { id, queues, copies }: FanOutRow): void {
-    const targets = queues.map((queueId) => this.world.queues.get(queueId)!);
+  load(tenant: NamespaceWork, { id, queues, copies }: FanOutRow): void {
+    const targets = queues.map((queueId) => this.state.queues.get(queueId)!);
     this.add(
       this.start(id, tenant, targets),
       copies.map((row) => copyOf(row, row.schedule ?? undefined)),
     );
   }
 
-  private start(id: number, tenant: Tenant, targets: readonly Queue[]): FanOut {
+  private start(id: number, tenant: NamespaceWork, targets: readonly Queue[]): FanOut {
     const fanOut = new FanOut(id, tenant, targets);
     tenant.fanOuts.set(id, fanOut);
     tenant.fanOutWeight += targets.length;
@@ -185,7 +185,7 @@ export class FanOuts {
     tenant.fanOuts.delete(id);
     for (const copy of copies) {
       tenant.fanOutWeight -= weightOf(copy);
-      this.world.pager.pin(copy.entry, -1);
+      this.state.pager.pin(copy.entry, -1);
     }
   }
 }

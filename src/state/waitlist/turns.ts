@@ -4,30 +4,30 @@ import { LIMITS } from '../../model/limits.js';
 import { Command } from '../command.js';
 import { COST } from '../meter.js';
 import { checkAuthority } from '../revocations.js';
-import type { Origin, World } from '../state.js';
-import { type Lane, type Tenant, Unfinished } from './waitlist.js';
+import type { Origin, State } from '../state.js';
+import { type Lane, type NamespaceWork, Unfinished } from './waitlist.js';
 
 /** Runs a command as far as its namespace's budget goes, and postpones the rest. */
 export function applyCommand(
-  world: World,
+  state: State,
   bytes: Buffer,
   offset: number,
   session: number,
 ): unknown {
-  const { meter, waitlist, index: entry } = world;
+  const { meter, waitlist, index: entry } = state;
   const command = new Command(bytes);
   const { connection } = command;
   const origin: Origin = { session, connection, command: bytes, entry, offset, progress: null };
-  const namespace = command.namespaceIn(world);
+  const namespace = command.namespaceIn(state);
   if (namespace === undefined) {
-    world.open('', 'upkeep');
-    return attempt(world, command, origin);
+    state.open('', 'upkeep');
+    return attempt(state, command, origin);
   }
   meter.grant(namespace, bytes.length);
   const lane = waitlist.laneOf(origin);
   const tenant = lane?.tenant ?? waitlist.tenants.get(namespace);
-  world.open(namespace, 'commands', tenant !== undefined && tenant.lanes.size > 0);
-  const result = !lane && meter.hasRoom ? attempt(world, command, origin) : new Unfinished();
+  state.open(namespace, 'commands', tenant !== undefined && tenant.lanes.size > 0);
+  const result = !lane && meter.hasRoom ? attempt(state, command, origin) : new Unfinished();
   if (!(result instanceof Unfinished)) return result;
   const { progress } = result;
   if (!progress?.admitted && (tenant?.commandCount ?? 0) >= LIMITS.postponedCommands) {
@@ -40,55 +40,55 @@ export function applyCommand(
 }
 
 /** At the end of each entry, each namespace goes on with what it has left over. */
-export function takeTurns(world: World): void {
-  const { tenants } = world.waitlist;
+export function takeTurns(state: State): void {
+  const { tenants } = state.waitlist;
   if (tenants.size === 0) return;
   const order = [...tenants.values()];
   for (const tenant of order) {
-    world.open(tenant.namespace, 'turns');
+    state.open(tenant.namespace, 'turns');
     // Either can take a whole turn, so they take turns at going first.
-    if (world.index % 2 === 0) world.fanOuts.drain();
-    runLanes(world, tenant);
-    world.fanOuts.drain();
+    if (state.index % 2 === 0) state.fanOuts.drain();
+    runLanes(state, tenant);
+    state.fanOuts.drain();
   }
   tenants.delete(order[0]!.namespace);
   tenants.set(order[0]!.namespace, order[0]!);
 }
 
-function runLanes(world: World, { lanes }: Tenant): void {
+function runLanes(state: State, { lanes }: NamespaceWork): void {
   let left = lanes.size;
   for (const lane of lanes) {
-    if (left-- === 0 || !world.meter.hasRoom) return;
-    runLane(world, lane);
+    if (left-- === 0 || !state.meter.hasRoom) return;
+    runLane(state, lane);
     if (lanes.delete(lane)) lanes.add(lane);
   }
 }
 
-function runLane(world: World, lane: Lane): void {
-  const { meter, waitlist } = world;
+function runLane(state: State, lane: Lane): void {
+  const { meter, waitlist } = state;
   while (lane.commands.length > 0 && meter.hasRoom) {
     const postponed = lane.commands[0]!;
     const { session, connection, entry, offset, length, progress } = postponed.row;
-    const bytes = world.readEntry(entry).subarray(offset, offset + length);
+    const bytes = state.readEntry(entry).subarray(offset, offset + length);
     const origin = { session, connection, command: bytes, entry, offset, progress };
-    const result = attempt(world, new Command(bytes), origin);
+    const result = attempt(state, new Command(bytes), origin);
     // Afterwards, so that the command of a large entry still gets a whole turn.
-    world.payForEntry(entry);
+    state.payForEntry(entry);
     if (result instanceof Unfinished) return waitlist.record(postponed, result.progress);
     waitlist.finish(lane, result);
   }
 }
 
 /** A refused command returns its error. */
-function attempt(world: World, command: Command, origin: Origin): unknown {
+function attempt(state: State, command: Command, origin: Origin): unknown {
   try {
-    if (command.authority && !origin.progress?.admitted) checkAuthority(world, command.authority);
-    return command.run(world, origin);
+    if (command.authority && !origin.progress?.admitted) checkAuthority(state, command.authority);
+    return command.run(state, origin);
   } catch (error) {
     if (error instanceof WherryError) return error;
     throw error;
   } finally {
-    world.meter.charge(COST.command + command.bodyBytes / COST.bytesDecoded);
-    world.pager.trim();
+    state.meter.charge(COST.command + command.bodyBytes / COST.bytesDecoded);
+    state.pager.trim();
   }
 }

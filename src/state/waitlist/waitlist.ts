@@ -2,7 +2,7 @@ import {
   type FanOutRow,
   type PostponedRow,
   type Progress,
-  TenantRow,
+  NamespaceWorkRow,
   WaitlistRow,
 } from '#gen/state';
 import type { Rows } from '../../storage/rows/rows.js';
@@ -29,12 +29,12 @@ type Sender = Pick<PostponedRow, 'session' | 'connection'>;
 /** One connection's postponed commands, in order. They all wait with the namespace of the first. */
 export interface Lane {
   readonly key: string;
-  readonly tenant: Tenant;
+  readonly tenant: NamespaceWork;
   readonly commands: Postponed[];
 }
 
 /** The work that one namespace has left over. */
-export class Tenant {
+export class NamespaceWork {
   /** In the order of their turns. */
   readonly lanes = new Set<Lane>();
   commandCount = 0;
@@ -48,7 +48,7 @@ export class Tenant {
 /** All that earlier entries had no budget for. A postponed command stays in the log, and pins its entry. */
 export class Waitlist {
   /** In the order of their turns. */
-  readonly tenants = new Map<string, Tenant>();
+  readonly tenants = new Map<string, NamespaceWork>();
   /** The publishers that have a numbered write half done. */
   readonly writers = new Set<string>();
   private readonly lanes = new Map<string, Lane>();
@@ -56,9 +56,9 @@ export class Waitlist {
 
   constructor(private readonly pager: Pager) {}
 
-  tenant(namespace: string): Tenant {
+  tenant(namespace: string): NamespaceWork {
     let tenant = this.tenants.get(namespace);
-    if (!tenant) this.tenants.set(namespace, (tenant = new Tenant(namespace)));
+    if (!tenant) this.tenants.set(namespace, (tenant = new NamespaceWork(namespace)));
     return tenant;
   }
 
@@ -97,7 +97,7 @@ export class Waitlist {
   }
 
   /** Gives the fan-outs, which are left to the caller, in order of id. */
-  load(rows: Rows): [Tenant, FanOutRow][] {
+  load(rows: Rows): [NamespaceWork, FanOutRow][] {
     const bytes = rows.get(ROW.waitlist);
     this.stored = bytes !== undefined;
     const { tenants } = WaitlistRow.decode(bytes ?? new Uint8Array());
@@ -105,7 +105,7 @@ export class Waitlist {
       .flatMap(({ namespace, commands, fanOuts }) => {
         const tenant = this.tenant(namespace);
         for (const row of commands) this.enlist(namespace, row);
-        return fanOuts.map((row): [Tenant, FanOutRow] => [tenant, row]);
+        return fanOuts.map((row): [NamespaceWork, FanOutRow] => [tenant, row]);
       })
       .sort(([, a], [, b]) => a.id - b.id);
   }
@@ -113,7 +113,7 @@ export class Waitlist {
   flush(rows: Rows): void {
     const tenants = [...this.tenants.values()].map(
       ({ namespace, lanes, fanOuts }) =>
-        new TenantRow({
+        new NamespaceWorkRow({
           namespace,
           commands: [...lanes].flatMap(({ commands }) => commands.map(({ row }) => row)),
           fanOuts: [...fanOuts.values()].map((fanOut) => fanOut.toRow()),

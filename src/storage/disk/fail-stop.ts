@@ -1,7 +1,7 @@
 import { DamagedEntryError } from './errors.js';
 
 /** Stops all writing at the first failure: after a failed sync, a retry may "succeed" and lie. */
-export class Fuse {
+export class FailStop {
   #error: Error | undefined;
   readonly #onBlown: (error: Error) => void;
 
@@ -14,7 +14,7 @@ export class Fuse {
   }
 
   /** Returns the first failure, to be thrown. Damage that can be mended is no failure. */
-  blow(cause: unknown): Error {
+  trip(cause: unknown): Error {
     if (!this.#error && cause instanceof DamagedEntryError) return cause;
     if (!this.#error) {
       this.#error = cause instanceof Error ? cause : new Error(String(cause));
@@ -37,7 +37,7 @@ export class Fuse {
     try {
       return await work();
     } catch (error) {
-      throw this.blow(error);
+      throw this.trip(error);
     }
   }
 }

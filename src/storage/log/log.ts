@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { LRUCache } from 'lru-cache';
 import type { DiskFile } from '../disk/disk.js';
 import { DamageError, InvariantError } from '../disk/errors.js';
-import type { Fuse } from '../disk/fail-stop.js';
+import type { FailStop } from '../disk/fail-stop.js';
 import type { Entry, Position } from './entry.js';
 import { recordBytes } from './record.js';
 import type { SegmentChain } from './segment-chain.js';
@@ -26,7 +26,7 @@ export class Log {
   unsyncedBytes = 0;
   syncs = 0;
   readonly #chain: SegmentChain;
-  readonly #fuse: Fuse;
+  readonly #failStop: FailStop;
   readonly #host: LogHost;
   readonly #tail: Tail;
   readonly #older: LRUCache<number, Buffer>;
@@ -42,9 +42,9 @@ export class Log {
   /** While there are any, the next write is to start a new segment. */
   readonly #sealWaiters: Omit<Waiter, 'index'>[] = [];
 
-  constructor(chain: SegmentChain, cacheBytes: number, fuse: Fuse, host: LogHost) {
+  constructor(chain: SegmentChain, cacheBytes: number, failStop: FailStop, host: LogHost) {
     this.#chain = chain;
-    this.#fuse = fuse;
+    this.#failStop = failStop;
     this.#host = host;
     this.#tail = new Tail(1, (cacheBytes * 3) / 4);
     this.#older = new LRUCache({
@@ -60,9 +60,9 @@ export class Log {
 
   /** Starts again from what the chain holds. Nothing may be waiting to be written. */
   reload(): void {
-    const { floor, segments, lastIndex } = this.#chain;
+    const { compacted, segments, lastIndex } = this.#chain;
     const starts = segments.flatMap((segment) => segment.terms);
-    this.#terms = [floor, ...starts.filter((start) => start.index > floor.index)];
+    this.#terms = [compacted, ...starts.filter((start) => start.index > compacted.index)];
     this.#tail.clear(lastIndex + 1);
     this.#older.clear();
     this.#lastRead = undefined;
@@ -70,14 +70,14 @@ export class Log {
   }
 
   termAt(index: number): number | undefined {
-    if (index < this.#chain.floor.index || index > this.lastIndex) return undefined;
+    if (index < this.#chain.compacted.index || index > this.lastIndex) return undefined;
     let at = this.#terms.length - 1;
     while (this.#terms[at]!.index > index) at--;
     return this.#terms[at]!.term;
   }
 
   entries(first: number, last: number, maxBytes: number): Entry[] {
-    assert(first > this.#chain.floor.index, 'the entries are below the floor');
+    assert(first > this.#chain.compacted.index, 'the entries are below the floor');
     const end = Math.min(last, this.lastIndex);
     if (first > end) return [];
     if (first >= this.#tail.first) return this.#tail.run(first, end, maxBytes);
@@ -107,7 +107,7 @@ export class Log {
   }
 
   append(entries: readonly Entry[]): void {
-    this.#fuse.check();
+    this.#failStop.check();
     for (const entry of entries) {
       const { index, term } = entry;
       assert(index === this.lastIndex + 1, 'the entry does not follow the log');
@@ -119,7 +119,7 @@ export class Log {
   }
 
   truncateAfter(index: number): void {
-    this.#fuse.check();
+    this.#failStop.check();
     if (index >= this.lastIndex) return;
     this.unsyncedBytes -= this.#tailBytes(Math.max(index, this.syncedIndex), this.lastIndex);
     this.#tail.dropAfter(index);
@@ -136,12 +136,12 @@ export class Log {
     if (this.#writing) {
       await new Promise<void>((resolve, reject) => this.#waiters.push({ index, resolve, reject }));
     }
-    this.#fuse.check();
+    this.#failStop.check();
   }
 
   /** Ends the segment that is being written, and starts another. */
   async seal(): Promise<void> {
-    this.#fuse.check();
+    this.#failStop.check();
     this.#startWriting();
     await new Promise<void>((resolve, reject) => this.#sealWaiters.push({ resolve, reject }));
   }
@@ -150,7 +150,7 @@ export class Log {
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.sync();
-    await this.#fuse.guard(async () => {
+    await this.#failStop.guard(async () => {
       await this.#chain.writer.write([]);
       await this.#chain.writer.sync();
     });
@@ -161,17 +161,19 @@ export class Log {
   }
 
   #fromDisk<T>(index: number, read: (segment: Segment, file: DiskFile) => T): T {
-    this.#fuse.check();
-    const { segments, files, floor } = this.#chain;
+    this.#failStop.check();
+    const { segments, files, compacted } = this.#chain;
     const segment = segmentHolding(segments, index);
     try {
       if (!segment) throw new DamageError(`no segment holds entry ${index}`);
       return read(segment, files.fileOf(segment));
     } catch (error) {
-      if (index > this.lastIndex || (index <= floor.index && !this.#host.isPinned(index))) {
-        throw this.#fuse.blow(new InvariantError(`entry ${index} was read, and nothing pins it`));
+      if (index > this.lastIndex || (index <= compacted.index && !this.#host.isPinned(index))) {
+        throw this.#failStop.trip(
+          new InvariantError(`entry ${index} was read, and nothing pins it`),
+        );
       }
-      throw this.#fuse.blow(segment ? files.blame(segment, error) : error);
+      throw this.#failStop.trip(segment ? files.blame(segment, error) : error);
     }
   }
 
@@ -197,13 +199,13 @@ export class Log {
   async #writeAll(): Promise<void> {
     try {
       while (this.#hasWork) {
-        this.#fuse.check();
+        this.#failStop.check();
         await this.#writeOnce();
         if (this.#cutAfter === Infinity) this.#announce();
       }
       for (const waiter of this.#waiters.splice(0)) waiter.resolve();
     } catch (error) {
-      const failure = this.#fuse.blow(error);
+      const failure = this.#failStop.trip(error);
       for (const waiter of this.#waiters.splice(0)) waiter.reject(failure);
       for (const waiter of this.#sealWaiters.splice(0)) waiter.reject(failure);
     } finally {

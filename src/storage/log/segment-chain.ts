@@ -13,7 +13,7 @@ export class SegmentChain {
   readonly files: SegmentFiles;
   /** In order. The last one is being written. */
   segments: Segment[];
-  floor: Position;
+  compacted: Position;
   writer: SegmentWriter;
   readonly #save: SaveLayout;
 
@@ -21,12 +21,12 @@ export class SegmentChain {
   constructor(files: SegmentFiles, layout: LogLayout, save: SaveLayout) {
     this.files = files;
     this.#save = save;
-    this.floor = { index: layout.floorIndex, term: layout.floorTerm };
+    this.compacted = { index: layout.floorIndex, term: layout.floorTerm };
     this.segments = layout.segments.map((record) => files.adopt(record));
-    let next = this.floor.index + 1;
+    let next = this.compacted.index + 1;
     for (const segment of this.segments) {
       if (segment !== this.segments.at(-1)) files.checkLength(segment);
-      if (segment.first <= this.floor.index) continue;
+      if (segment.first <= this.compacted.index) continue;
       if (segment.first !== next || !segment.isDense) {
         throw new DamageError(`the log has a gap at entry ${next}`);
       }
@@ -54,8 +54,8 @@ export class SegmentChain {
   /** Finds the end of the log. True if a bad end had to be left out. */
   async recover(syncedIndex: number): Promise<boolean> {
     const previous = this.segments.at(-2);
-    const follows = previous && previous.last > this.floor.index;
-    const previousTerm = follows ? previous.terms.at(-1)!.term : this.floor.term;
+    const follows = previous && previous.last > this.compacted.index;
+    const previousTerm = follows ? previous.terms.at(-1)!.term : this.compacted.term;
     const { trimmed, damage } = await this.writer.recover({ previousTerm, syncedIndex });
     if (damage) this.files.tolerate(this.writer.segment, damage);
     return trimmed;
@@ -83,9 +83,9 @@ export class SegmentChain {
   }
 
   /** Raises the floor, and swaps segments at or below it for copies of what is live in them. */
-  async reclaim(floor: Position, old: readonly Segment[], copies: Segment[]): Promise<void> {
+  async reclaim(compacted: Position, old: readonly Segment[], copies: Segment[]): Promise<void> {
     const leaving = new Set(old);
-    this.floor = floor;
+    this.compacted = compacted;
     this.segments = this.segments
       .filter((segment) => !leaving.has(segment))
       .concat(copies)
@@ -95,20 +95,20 @@ export class SegmentChain {
   }
 
   /** Makes these the whole log. Some may be in it already. The change in memory is made at once. */
-  async replace(floor: Position, segments: Segment[], writer: SegmentWriter): Promise<void> {
+  async replace(compacted: Position, segments: Segment[], writer: SegmentWriter): Promise<void> {
     this.writer.close();
     this.writer = writer;
     const kept = new Set(segments);
     const old = this.segments.filter((segment) => !kept.has(segment));
     this.segments = [];
-    await this.reclaim(floor, old, [...segments, writer.segment]);
+    await this.reclaim(compacted, old, [...segments, writer.segment]);
   }
 
   #saveLayout(): Promise<void> {
     return this.#save(
       new LogLayout({
-        floorIndex: this.floor.index,
-        floorTerm: this.floor.term,
+        floorIndex: this.compacted.index,
+        floorTerm: this.compacted.term,
         segments: this.segments.map((segment) => segment.describe()),
         capacity: this.writer.capacity,
       }),

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { SegmentRecord } from '#gen/storage';
 import type { Disk, DiskFile, WithRoom } from '../disk/disk.js';
 import { DamagedEntryError, DamageError } from '../disk/errors.js';
-import type { Fuse } from '../disk/fail-stop.js';
+import type { FailStop } from '../disk/fail-stop.js';
 import type { Entry } from './entry.js';
 import { totalBytes } from './record.js';
 import { SegmentWriter } from './segment-writer.js';
@@ -20,7 +20,7 @@ export interface SegmentFilesOptions {
   readonly segmentBytes: number;
   readonly random: () => number;
   readonly withRoom: WithRoom;
-  readonly fuse: Fuse;
+  readonly failStop: FailStop;
   /** Without this, nobody will mend a segment, and its damage is a failure like any other. */
   readonly onDamage?: ((reason: string) => void) | undefined;
 }
@@ -179,7 +179,7 @@ export class SegmentFiles {
   async deleteUnwanted(sparesToo: boolean): Promise<void> {
     if (sparesToo) this.#unwanted.push(...this.#spares.splice(0));
     for (const id of this.#unwanted.splice(0)) {
-      await this.#options.fuse.guard(() => this.#options.disk.remove(this.#pathOf(id)));
+      await this.#options.failStop.guard(() => this.#options.disk.remove(this.#pathOf(id)));
     }
   }
 

@@ -1,7 +1,7 @@
 export const SLOT_BYTES = 14;
 
 /** A run of a segment's table of contents: for each record its index, offset and length. */
-export class Slots {
+export class SegmentIndex {
   #bytes: Buffer;
   #count: number;
 

@@ -4,7 +4,7 @@ import type { Entry } from './entry.js';
 import { encodeHeader, END_MARK, HEADER_BYTES, recordBytes } from './record.js';
 import { type Evidence, type Recovered, recoverRecords } from './recovery.js';
 import { type Segment, SEGMENT_ENTRIES_MAX } from './segment.js';
-import { Slots } from './segment-index.js';
+import { SegmentIndex } from './segment-index.js';
 
 /** Appends to one segment, one call at a time. */
 export class SegmentWriter {
@@ -21,7 +21,7 @@ export class SegmentWriter {
     this.capacity = capacity;
     this.#file = file;
     this.#withRoom = withRoom;
-    segment.unsealedSlots = new Slots();
+    segment.unsealedSlots = new SegmentIndex();
   }
 
   /** Those of the entries from `start` on that fit. An empty segment takes one of any size. */

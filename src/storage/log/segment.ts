@@ -3,7 +3,7 @@ import type { DiskFile } from '../disk/disk.js';
 import { DamageError } from '../disk/errors.js';
 import { type Entry, type Position, termIn } from './entry.js';
 import { decodeHeader, decodeRecord, HEADER_BYTES } from './record.js';
-import { SLOT_BYTES, Slots } from './segment-index.js';
+import { SLOT_BYTES, SegmentIndex } from './segment-index.js';
 
 /** Bounds the table of contents, which is in memory while a segment is written or scanned. */
 export const SEGMENT_ENTRIES_MAX = 65_536;
@@ -28,7 +28,7 @@ export class Segment {
   holders = 0;
   retired = false;
   /** Until the segment is sealed. */
-  unsealedSlots: Slots | undefined;
+  unsealedSlots: SegmentIndex | undefined;
 
   constructor({ id, salt, first, last, count, bytes, terms }: SegmentRecord, path: string) {
     this.id = id;
@@ -84,18 +84,18 @@ export class Segment {
   readRun(file: DiskFile, first: number, last: number, maxBytes: number): Entry[] {
     const slot = this.#slotOf(file, first);
     const count = Math.min(last - first + 1, this.count - slot, RUN_ENTRIES_MAX);
-    const slots = this.#slots(file, slot, count);
-    const end = runEnd(slots, 0, maxBytes, () => true);
-    const [offset, length] = this.#span(slots, 0, end);
-    const entries = this.#decode(file.readSync(offset, length), slots, 0, end);
+    const segmentIndex = this.#segmentIndex(file, slot, count);
+    const end = runEnd(segmentIndex, 0, maxBytes, () => true);
+    const [offset, length] = this.#span(segmentIndex, 0, end);
+    const entries = this.#decode(file.readSync(offset, length), segmentIndex, 0, end);
     if (entries.some((entry, n) => entry.index !== first + n)) throw this.#lacks(first);
     return entries;
   }
 
   /** The size of an entry's record. It goes into replicated rows, so its header must confirm it. */
   sizeOf(file: DiskFile, index: number): number {
-    const slots = this.#slots(file, this.#slotOf(file, index), 1);
-    const header = decodeHeader(file.readSync(slots.offset(0), HEADER_BYTES), 0, this.salt);
+    const segmentIndex = this.#segmentIndex(file, this.#slotOf(file, index), 1);
+    const header = decodeHeader(file.readSync(segmentIndex.offset(0), HEADER_BYTES), 0, this.salt);
     if (header?.index !== index) throw this.#lacks(index);
     return header.recordBytes;
   }
@@ -106,33 +106,38 @@ export class Segment {
     maxBytes: number,
     wanted: (index: number) => boolean,
   ): AsyncGenerator<Entry[]> {
-    const slots = this.#slots(file, 0, this.count);
-    this.#checkOrder(slots);
-    for (let slot = 0; slot < slots.count;) {
-      if (!wanted(slots.index(slot))) {
+    const segmentIndex = this.#segmentIndex(file, 0, this.count);
+    this.#checkOrder(segmentIndex);
+    for (let slot = 0; slot < segmentIndex.count;) {
+      if (!wanted(segmentIndex.index(slot))) {
         slot++;
         continue;
       }
-      const end = runEnd(slots, slot, maxBytes, wanted);
-      yield this.#decode(await file.read(...this.#span(slots, slot, end)), slots, slot, end);
+      const end = runEnd(segmentIndex, slot, maxBytes, wanted);
+      yield this.#decode(
+        await file.read(...this.#span(segmentIndex, slot, end)),
+        segmentIndex,
+        slot,
+        end,
+      );
       slot = end;
     }
   }
 
-  #slots(file: DiskFile, first: number, count: number): Slots {
-    const slots = new Slots(
+  #segmentIndex(file: DiskFile, first: number, count: number): SegmentIndex {
+    const segmentIndex = new SegmentIndex(
       this.unsealedSlots?.encoded(first, count) ??
         file.readSync(this.slotsOffset + first * SLOT_BYTES, count * SLOT_BYTES),
     );
-    if (slots.count !== count) throw new DamageError(`${this.path} has been cut short`);
-    return slots;
+    if (segmentIndex.count !== count) throw new DamageError(`${this.path} has been cut short`);
+    return segmentIndex;
   }
 
   #slotOf(file: DiskFile, index: number): number {
     if (this.isDense) return index - this.first;
     for (let low = 0, high = this.count; low < high;) {
       const middle = (low + high) >>> 1;
-      const found = this.#slots(file, middle, 1).index(0);
+      const found = this.#segmentIndex(file, middle, 1).index(0);
       if (found === index) return middle;
       if (found < index) low = middle + 1;
       else high = middle;
@@ -140,26 +145,29 @@ export class Segment {
     throw this.#lacks(index);
   }
 
-  #checkOrder(slots: Slots): void {
-    for (let slot = 0, previous = this.first - 1; slot < slots.count; slot++) {
-      const index = slots.index(slot);
+  #checkOrder(segmentIndex: SegmentIndex): void {
+    for (let slot = 0, previous = this.first - 1; slot < segmentIndex.count; slot++) {
+      const index = segmentIndex.index(slot);
       if (index <= previous || index > this.last) throw this.#badTable();
       previous = index;
     }
   }
 
-  #span(slots: Slots, first: number, end: number): [offset: number, length: number] {
-    const [from, to] = [slots.offset(first), slots.offset(end - 1) + slots.length(end - 1)];
+  #span(segmentIndex: SegmentIndex, first: number, end: number): [offset: number, length: number] {
+    const [from, to] = [
+      segmentIndex.offset(first),
+      segmentIndex.offset(end - 1) + segmentIndex.length(end - 1),
+    ];
     if (to <= from || to > this.bytes) throw this.#badTable();
     return [from, to - from];
   }
 
-  #decode(bytes: Buffer, slots: Slots, first: number, end: number): Entry[] {
+  #decode(bytes: Buffer, segmentIndex: SegmentIndex, first: number, end: number): Entry[] {
     const entries: Entry[] = [];
-    for (let slot = first, at = 0; slot < end; at += slots.length(slot++)) {
+    for (let slot = first, at = 0; slot < end; at += segmentIndex.length(slot++)) {
       const entry = decodeRecord(bytes, at, this.salt);
-      if (entry?.index !== slots.index(slot)) throw this.#lacks(slots.index(slot));
-      if (slots.offset(slot) !== slots.offset(first) + at) throw this.#badTable();
+      if (entry?.index !== segmentIndex.index(slot)) throw this.#lacks(segmentIndex.index(slot));
+      if (segmentIndex.offset(slot) !== segmentIndex.offset(first) + at) throw this.#badTable();
       entries.push(entry);
     }
     return entries;
@@ -187,14 +195,18 @@ export function segmentHolding(segments: readonly Segment[], index: number): Seg
 }
 
 function runEnd(
-  slots: Slots,
+  segmentIndex: SegmentIndex,
   first: number,
   maxBytes: number,
   wanted: (index: number) => boolean,
 ): number {
   let end = first + 1;
-  for (let bytes = slots.length(first); end < slots.count && wanted(slots.index(end)); end++) {
-    bytes += slots.length(end);
+  for (
+    let bytes = segmentIndex.length(first);
+    end < segmentIndex.count && wanted(segmentIndex.index(end));
+    end++
+  ) {
+    bytes += segmentIndex.length(end);
     if (bytes > maxBytes) break;
   }
   return end;

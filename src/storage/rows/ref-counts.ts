@@ -78,7 +78,7 @@ export class IndexSet {
 }
 
 /** Changes to reference counts since the last checkpoint. Those that cancel out cost no row. */
-export class PinChanges {
+export class RefCountChanges {
   readonly #counts = new Map<number, number>();
 
   add(index: number, count: number): void {

@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { CheckpointRecord } from '#gen/storage';
 import type { Database, Row } from '../disk/disk.js';
 import { InvariantError } from '../disk/errors.js';
-import type { Fuse } from '../disk/fail-stop.js';
+import type { FailStop } from '../disk/fail-stop.js';
 import type { Fingerprints } from './fingerprints.js';
-import { type LiveChange, PinChanges, pinnedSizes } from './ref-counts.js';
+import { type LiveChange, RefCountChanges, pinnedSizes } from './ref-counts.js';
 import type { Rows } from './rows.js';
 import { type Changes, SavedRows } from './saved-rows.js';
 import {
@@ -31,17 +31,17 @@ export class RowStore implements Rows {
   /** The size of all that has been replaced or deleted. Whoever compacts the database resets it. */
   droppedBytes = 0;
   readonly #rows: SavedRows;
-  readonly #fuse: Fuse;
-  readonly #pins = new PinChanges();
+  readonly #failStop: FailStop;
+  readonly #refCounts = new RefCountChanges();
   /** Oldest first. The last is still being gathered. */
   #layers: Changes[] = [new Map()];
   #digest = 0;
   #lastCut = 0;
 
   /** Call `load` before reading. */
-  constructor(database: Database, fingerprints: Fingerprints, fuse: Fuse) {
+  constructor(database: Database, fingerprints: Fingerprints, failStop: FailStop) {
     this.#rows = new SavedRows(database, fingerprints);
-    this.#fuse = fuse;
+    this.#failStop = failStop;
     this.saved = readCheckpoint(database);
   }
 
@@ -77,18 +77,18 @@ export class RowStore implements Rows {
 
   async *scan(prefix: string): AsyncGenerator<Row> {
     assert(this.pendingSaves === 0, 'rows can be scanned only while none are being saved');
-    this.#fuse.check();
+    this.#failStop.check();
     try {
       for await (const rows of this.#rows.scan(prefix)) {
         for (const [key, sealed] of rows) if (!key.startsWith('\0')) yield [key, valueOf(sealed)];
       }
     } catch (error) {
-      throw this.#fuse.blow(error);
+      throw this.#failStop.trip(error);
     }
   }
 
   pin(index: number, count: number): void {
-    this.#pins.add(index, count);
+    this.#refCounts.add(index, count);
   }
 
   /** As of the last `cut`. Wait for that to be saved before dropping an entry on its word. */
@@ -99,7 +99,7 @@ export class RowStore implements Rows {
   /** Ends the changes of one checkpoint. Results go to `write` in the same order. */
   cut(index: number, term: number, sizeOf: (index: number) => number): Save {
     assert(index > this.#lastCut, 'checkpoints must move forward');
-    const live = this.#pins.flush(this, (pinned) => {
+    const live = this.#refCounts.flush(this, (pinned) => {
       if (pinned > this.#lastCut) return sizeOf(pinned);
       throw new InvariantError(`entry ${pinned} was pinned after it had been let go`);
     });
@@ -124,7 +124,7 @@ export class RowStore implements Rows {
   async load(database: Database, visit: (rows: Row[]) => void): Promise<void> {
     this.#rows.database = database;
     this.#layers = [new Map()];
-    this.#pins.clear();
+    this.#refCounts.clear();
     this.liveBytes = 0;
     const { index, digest } = await this.#rows.load((rows) => {
       for (const [key, sealed] of rows) this.liveBytes += key.length + sealed.length;
@@ -148,7 +148,7 @@ export class RowStore implements Rows {
     try {
       return this.#rows.get(key);
     } catch (error) {
-      throw this.#fuse.blow(error);
+      throw this.#failStop.trip(error);
     }
   }
 }

@@ -25,7 +25,7 @@ export class Backfill implements IncomingEntries {
     this.#parts = parts;
     this.#reclaim = reclaim;
     this.#copier = new SegmentCopier(chain.files, { adopt: (segment) => this.#adopt(segment) });
-    this.heldIndex = missing.bytes > 0 ? (chain.segments.at(-2)?.last ?? 0) : chain.floor.index;
+    this.heldIndex = missing.bytes > 0 ? (chain.segments.at(-2)?.last ?? 0) : chain.compacted.index;
     this.#missing = missing.indexes.after(this.heldIndex);
   }
 
@@ -49,8 +49,8 @@ export class Backfill implements IncomingEntries {
   }
 
   async #add(entries: readonly Entry[]): Promise<void> {
-    const { reserve, fuse } = this.#parts;
-    fuse.check();
+    const { reserve, failStop } = this.#parts;
+    failStop.check();
     expect(!this.#closing && !this.#failed, 'it was given up');
     const wanted = this.wanted(entries.length);
     const inOrder = entries.every(({ index }, at) => index === wanted[at]);
@@ -65,7 +65,7 @@ export class Backfill implements IncomingEntries {
 
   async #close(): Promise<void> {
     await this.#busy;
-    if (!this.#failed && !this.#parts.fuse.blown) {
+    if (!this.#failed && !this.#parts.failStop.blown) {
       await Promise.allSettled([this.#onDisk(() => this.#copier.finish())]);
     }
     await Promise.allSettled([this.#copier.discard()]);
@@ -76,7 +76,7 @@ export class Backfill implements IncomingEntries {
     segment.liveBytes = segment.bytes;
     missing.bytes -= segment.bytes;
     manifest.state.incomplete = missing.indexes.after(segment.last).next().done !== true;
-    await chain.reclaim(chain.floor, [], [segment]);
+    await chain.reclaim(chain.compacted, [], [segment]);
   }
 
   async #onDisk(work: () => Promise<unknown>): Promise<void> {
@@ -84,7 +84,7 @@ export class Backfill implements IncomingEntries {
       await work();
     } catch (error) {
       this.#failed = true;
-      throw isDiskFull(error) ? error : this.#parts.fuse.blow(error);
+      throw isDiskFull(error) ? error : this.#parts.failStop.trip(error);
     }
   }
 }

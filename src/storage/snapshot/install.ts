@@ -14,7 +14,7 @@ export async function install(parts: Parts, log: Log, staged: StagedSnapshot): P
   const { rowsId, database, checkpoint, segments, terms } = staged;
   const old = { database: store.database, path: rowsPath(directory, manifest.state.rowsId) };
   try {
-    parts.fuse.check();
+    parts.failStop.check();
     if (!segments) await log.seal();
     const holdings = segments ? new Holdings(segments) : new Holdings(chain.segments, terms);
     await store.load(database, (rows) => holdings.add(rows));

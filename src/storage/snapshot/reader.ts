@@ -12,13 +12,13 @@ import type { OutgoingSnapshot } from '../storage.js';
 const framed = (chunk: SnapshotChunk.$Properties): Buffer =>
   frame(SnapshotChunk.encode(chunk).finish());
 
-export class SnapshotSender implements OutgoingSnapshot {
+export class SnapshotReader implements OutgoingSnapshot {
   readonly index: number;
   readonly term: number;
   readonly bytes: number;
   readonly chunks = this.#whole();
   readonly #parts: Parts;
-  readonly #senders: Set<SnapshotSender>;
+  readonly #senders: Set<SnapshotReader>;
   readonly #rows: CheckpointReader;
   readonly #pinned = new IndexSet();
   readonly #segments: Segment[];
@@ -26,7 +26,7 @@ export class SnapshotSender implements OutgoingSnapshot {
   readonly #releases: Map<Segment, () => void>;
 
   /** It is one of `senders` until it is closed. */
-  constructor(parts: Parts, senders: Set<SnapshotSender>) {
+  constructor(parts: Parts, senders: Set<SnapshotReader>) {
     const { chain, store } = parts;
     this.#parts = parts;
     this.#rows = new CheckpointReader(store.database);
@@ -117,7 +117,7 @@ export class SnapshotSender implements OutgoingSnapshot {
     } catch (error) {
       // Once it is closed, its files may have been reused, and what they hold is no sign of damage.
       this.#checkOpen();
-      throw error instanceof DamageError ? this.#parts.fuse.blow(error) : error;
+      throw error instanceof DamageError ? this.#parts.failStop.trip(error) : error;
     }
   }
 

@@ -30,7 +30,7 @@ export function expect(condition: unknown, fault: string): asserts condition {
 const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
   Buffer.from(buffer, byteOffset, length);
 
-export class SnapshotReceiver implements IncomingSnapshot {
+export class SnapshotWriter implements IncomingSnapshot {
   readonly #parts: Parts;
   readonly #rowsId: number;
   readonly #install: (staged: StagedSnapshot) => Promise<void>;
@@ -88,12 +88,12 @@ export class SnapshotReceiver implements IncomingSnapshot {
   }
 
   async abort(): Promise<void> {
-    const { disk, directory, fuse } = this.#parts;
+    const { disk, directory, failStop } = this.#parts;
     if (!this.#over) {
       void this.#end(async () => {
         await this.#database?.close();
         await this.#copier.discard();
-        await fuse.guard(() => disk.remove(rowsPath(directory, this.#rowsId)));
+        await failStop.guard(() => disk.remove(rowsPath(directory, this.#rowsId)));
       });
     }
     await this.#busy;
@@ -137,12 +137,12 @@ export class SnapshotReceiver implements IncomingSnapshot {
   }
 
   async #onDisk<T>(work: () => Promise<T>): Promise<T> {
-    this.#parts.fuse.check();
+    this.#parts.failStop.check();
     expect(!this.#over, 'it was given up');
     try {
       return await this.#track(work());
     } catch (error) {
-      throw isDiskFull(error) ? error : this.#parts.fuse.blow(error);
+      throw isDiskFull(error) ? error : this.#parts.failStop.trip(error);
     }
   }
 

@@ -4,8 +4,8 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Message, PublishResult, Subscription } from '#gen/api';
 import { createAmqpDoor } from '../../../src/doors/rabbit/amqp/index.js';
-import { Intake } from '../../../src/net/limits/inbound-budget.js';
-import { Outflow } from '../../../src/net/limits/outbound-budget.js';
+import { InboundBudget } from '../../../src/net/limits/inbound-budget.js';
+import { OutboundBudget } from '../../../src/net/limits/outbound-budget.js';
 import { createStompDoor } from '../../../src/doors/rabbit/stomp/index.js';
 import type { Broker, ClientInfo } from '../../../src/model/broker.js';
 import { WherryError, type ErrorCode } from '../../../src/model/errors.js';
@@ -38,8 +38,8 @@ async function doors(script: object = {}, refusesLogin = false) {
   const context = {
     gateway: { connect },
     system: broker,
-    intake: new Intake(),
-    outflow: new Outflow(),
+    inbound: new InboundBudget(),
+    outbound: new OutboundBudget(),
     logger: pino({ enabled: false }),
     version: '0',
   };

@@ -11,7 +11,7 @@ import {
   Subscription,
 } from '#gen/api';
 import { AckPool } from '../../../src/doors/rabbit/core/ack-pool.js';
-import { Outbox } from '../../../src/doors/rabbit/core/batcher.js';
+import { Batcher } from '../../../src/doors/rabbit/core/batcher.js';
 import { Publisher } from '../../../src/doors/rabbit/core/publisher.js';
 import { queueOf } from '../../../src/doors/rabbit/core/queues.js';
 import { routeOf } from '../../../src/doors/rabbit/core/routes.js';
@@ -54,22 +54,22 @@ function door(settled = async () => new Map()) {
   } as object as Broker;
   const pool = new AckPool();
   const connect = () =>
-    new Outbox(broker, pool, { ...QUIET, fail: (error) => void errors.push(error) });
+    new Batcher(broker, pool, { ...QUIET, fail: (error) => void errors.push(error) });
   return { calls, sizes, publishes, errors, connect };
 }
 
-function publish(outbox: Outbox, publisher = new Publisher()) {
-  outbox.publish(routeOf('default', 'x', ''), new Message(), 1, () => {}, publisher, true);
+function publish(batcher: Batcher, publisher = new Publisher()) {
+  batcher.publish(routeOf('default', 'x', ''), new Message(), 1, () => {}, publisher, true);
 }
 
 /** A publisher whose messages arrive in reads of the given sizes. */
 function burstingDoor() {
   const { sizes, publishes, connect } = door();
-  const outbox = connect();
+  const batcher = connect();
   const reads = (...counts: number[]) => {
     for (const count of counts) {
-      for (let index = 0; index < count; index++) publish(outbox);
-      outbox.flushSoon();
+      for (let index = 0; index < count; index++) publish(batcher);
+      batcher.flushSoon();
     }
   };
   const confirm = () => {
@@ -132,20 +132,20 @@ test.each([
   ['a requeue', QUEUE, NACK, 1],
 ])('there is no wait for %s', (_name, queue, action, count) => {
   const { calls, connect } = door();
-  const outbox = connect();
+  const batcher = connect();
   for (let position = 0; position < count; position++)
-    outbox.settle(queue, action, at(position), IDLE);
-  outbox.flushSoon();
+    batcher.settle(queue, action, at(position), IDLE);
+  batcher.flushSoon();
   expect(calls).toHaveLength(1);
 });
 
 test('an ack stands only once all that was published since its delivery is stored', async () => {
   const { calls, publishes, connect } = door();
-  const [outbox, relay] = [connect(), new Publisher()];
+  const [batcher, relay] = [connect(), new Publisher()];
   for (const position of [1, 2, 3]) {
-    publish(outbox, relay);
-    outbox.answer(held(position, 0), ACK, relay, IDLE);
-    outbox.flushSoon();
+    publish(batcher, relay);
+    batcher.answer(held(position, 0), ACK, relay, IDLE);
+    batcher.flushSoon();
   }
   publishes[2]!.resolve(new PublishResult());
   await vi.runAllTimersAsync();
@@ -153,12 +153,12 @@ test('an ack stands only once all that was published since its delivery is store
   publishes[0]!.resolve(new PublishResult());
   await vi.runAllTimersAsync();
   publishes[1]!.reject(new WherryError('REFUSED', 'No.'));
-  await outbox.drain();
-  publish(outbox, relay);
-  outbox.answer(held(4, 3), ACK, relay, IDLE);
-  outbox.flushSoon();
+  await batcher.drain();
+  publish(batcher, relay);
+  batcher.answer(held(4, 3), ACK, relay, IDLE);
+  batcher.flushSoon();
   publishes[3]!.resolve(new PublishResult());
-  await outbox.drain();
+  await batcher.drain();
   expect(calls.slice(3)).toEqual(['ACTION_ACK 1', 'ACTION_RELEASE 2,3', 'publish', 'ACTION_ACK 4']);
 });
 
@@ -168,9 +168,9 @@ test.each([
   ['UNAVAILABLE', 1],
 ] as const)('an ack that meets %s is reported %i times', async (code, count) => {
   const { errors, connect } = door(() => Promise.reject(new WherryError(code, 'No.')));
-  const outbox = connect();
-  outbox.settle(QUEUE, ACK, at(1));
-  await outbox.drain();
+  const batcher = connect();
+  batcher.settle(QUEUE, ACK, at(1));
+  await batcher.drain();
   expect(errors).toHaveLength(count);
 });
 
@@ -221,29 +221,29 @@ test('however room comes and goes, each message is stored once, in order, and be
       const { broker, state } = brokerWithQuota(ms);
       const errors: unknown[] = [];
       const events = { ...QUIET, fail: (error: unknown) => void errors.push(error) };
-      const [outbox, relay] = [new Outbox(broker, new AckPool(), events), new Publisher()];
+      const [batcher, relay] = [new Batcher(broker, new AckPool(), events), new Publisher()];
       const [heard, expected]: [string[], string[]] = [[], []];
       for (const [priority, { bytes, queue, room, waitMs, asksReceipt }] of steps.entries()) {
         const message = new Message({ data: Buffer.alloc(bytes), priority });
         const sender = (outcome: unknown) => void heard.push(`${priority} ${String(outcome)}`);
-        outbox.publish(routeOf('default', '', queue), message, bytes, sender, relay, false);
-        outbox.answer(held(priority, priority), ACK, relay, IDLE);
+        batcher.publish(routeOf('default', '', queue), message, bytes, sender, relay, false);
+        batcher.answer(held(priority, priority), ACK, relay, IDLE);
         expected.push(`${priority} stored`);
         if (asksReceipt) {
-          outbox.after(() => heard.push(`receipt ${state.acked.includes(priority)}`), relay);
+          batcher.after(() => heard.push(`receipt ${state.acked.includes(priority)}`), relay);
           expected.push('receipt true');
         }
         state.room += room;
         if (waitMs === undefined) continue;
-        outbox.flushSoon();
+        batcher.flushSoon();
         await vi.advanceTimersByTimeAsync(waitMs);
       }
-      outbox.flushSoon();
+      batcher.flushSoon();
       state.room = Infinity;
       await vi.runAllTimersAsync();
       const all = [...steps.keys()];
       expect([state.stored, state.acked, heard, errors]).toEqual([all, all, expected, []]);
-      expect([outbox.blockedBy, outbox.heldBytes]).toEqual([undefined, 0]);
+      expect([batcher.blockedBy, batcher.heldBytes]).toEqual([undefined, 0]);
     },
   );
   await fc.assert(property, RUNS);

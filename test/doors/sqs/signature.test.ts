@@ -6,8 +6,8 @@ import { SQS } from '@aws-sdk/client-sqs';
 import { pino } from 'pino';
 import { SQS as QuerySQS } from 'sqs-query';
 import { afterAll, describe, expect, test } from 'vitest';
-import { Intake } from '../../../src/net/limits/inbound-budget.js';
-import { Outflow } from '../../../src/net/limits/outbound-budget.js';
+import { InboundBudget } from '../../../src/net/limits/inbound-budget.js';
+import { OutboundBudget } from '../../../src/net/limits/outbound-budget.js';
 import { createSqsDoor } from '../../../src/doors/sqs/index.js';
 import type { Broker, ClientInfo } from '../../../src/model/broker.js';
 import { WherryError } from '../../../src/model/errors.js';
@@ -35,8 +35,8 @@ const gateway = {
 const door = createSqsDoor({
   gateway,
   system: broker,
-  intake: new Intake(),
-  outflow: new Outflow(),
+  inbound: new InboundBudget(),
+  outbound: new OutboundBudget(),
   logger: pino(),
   version: '0',
 });

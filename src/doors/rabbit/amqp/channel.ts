@@ -1,6 +1,6 @@
 import type { Step } from '../core/connection.js';
 import { precondition, RabbitError } from '../core/errors.js';
-import type { Session } from '../core/client-context.js';
+import type { ClientContext } from '../core/client-context.js';
 import { Transaction } from '../core/transaction.js';
 import type { Frame } from './codec.js';
 import { Consuming } from './consuming.js';
@@ -21,8 +21,8 @@ export class Channel {
   readonly #onClosed: () => void;
   #releasing: Promise<void> | undefined;
 
-  constructor(session: Session, peer: Peer, number: number, onClosed: () => void) {
-    this.#port = new Port(session, peer, number, () => void this.#release());
+  constructor(clientContext: ClientContext, peer: Peer, number: number, onClosed: () => void) {
+    this.#port = new Port(clientContext, peer, number, () => void this.#release());
     this.#publishing = new Publishing(this.#port);
     this.#consuming = new Consuming(this.#port);
     this.#onClosed = onClosed;
@@ -84,8 +84,8 @@ export class Channel {
 
   /** A call sees the effects of the publishes before it, and is dropped if one of them failed. */
   async #call(method: Method): Promise<void> {
-    const { session, publisher } = this.#port;
-    await session.outbox.drain(PASSES_BLOCKED.test(method.name) ? undefined : publisher);
+    const { clientContext, publisher } = this.#port;
+    await clientContext.batcher.drain(PASSES_BLOCKED.test(method.name) ? undefined : publisher);
     if (!this.#port.open) return;
     const reply = await this.#answer(method);
     if (reply && !('noWait' in method && method.noWait)) this.#port.send(reply);
@@ -114,7 +114,7 @@ export class Channel {
       case 'tx.select':
         if (this.#publishing.confirms.enabled)
           throw precondition('cannot switch from confirm to tx mode');
-        port.transaction ??= new Transaction(port.session);
+        port.transaction ??= new Transaction(port.clientContext);
         return { name: 'tx.select-ok' };
       case 'tx.commit':
         await this.#transaction().commit();
@@ -139,9 +139,9 @@ export class Channel {
 
   async #close(): Promise<void> {
     const port = this.#port;
-    const { outbox } = port.session;
+    const { batcher } = port.clientContext;
     port.isClosing = true;
-    await outbox.leave(port.publisher);
+    await batcher.leave(port.publisher);
     port.open = false;
     await this.#release();
     // Its messages may be waiting for room, which the acks of another channel can make.
@@ -150,16 +150,16 @@ export class Channel {
       this.#onClosed();
     };
     if (port.publisher.isIdle) answer();
-    else outbox.after(answer, port.publisher);
+    else batcher.after(answer, port.publisher);
   }
 
   #release(): Promise<void> {
-    const { session, transaction } = this.#port;
+    const { clientContext, transaction } = this.#port;
     const release = async (): Promise<void> => {
       this.#publishing.discard();
       await this.#consuming.close(transaction?.rollback() ?? []);
-      await session.outbox.drain();
+      await clientContext.batcher.drain();
     };
-    return (this.#releasing ??= release().catch(session.fail));
+    return (this.#releasing ??= release().catch(clientContext.fail));
   }
 }

@@ -79,7 +79,7 @@ export class Confirms {
     this.#ack();
     const explained = isPassing(error)
       ? new RabbitError('RESOURCE_ERROR', error.message)
-      : this.#port.session.vhost.explain(
+      : this.#port.clientContext.vhost.explain(
           error,
           to === 'topic' ? 'exchange' : 'queue',
           destination.name,

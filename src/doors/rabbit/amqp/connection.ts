@@ -4,8 +4,8 @@ import type { AckPool } from '../core/ack-pool.js';
 import { equalsRange, Reader } from '../core/bytes.js';
 import { Connection, type Step } from '../core/connection.js';
 import { accessRefused, RabbitError } from '../core/errors.js';
-import type { Session } from '../core/client-context.js';
-import type { Transport } from '../core/byte-stream.js';
+import type { ClientContext } from '../core/client-context.js';
+import type { ByteStream } from '../core/byte-stream.js';
 import { Channel } from './channel.js';
 import {
   closeArguments,
@@ -31,8 +31,8 @@ export class AmqpConnection extends Connection {
   /** Publishers repeat themselves, so the last `basic.publish` is kept with its bytes. */
   #lastPublish: { readonly bytes: Buffer; readonly method: Method } | undefined;
 
-  constructor(context: DoorContext, ackPool: AckPool, transport: Transport) {
-    super(context, 'amqp', ackPool, transport);
+  constructor(context: DoorContext, ackPool: AckPool, byteStream: ByteStream) {
+    super(context, 'amqp', ackPool, byteStream);
   }
 
   protected step(): Step {
@@ -55,7 +55,7 @@ export class AmqpConnection extends Connection {
   }
 
   protected sendHeartbeat(): void {
-    writeHeartbeat(this.link.out);
+    writeHeartbeat(this.output.out);
   }
 
   protected override sendBlocked(reason: string | undefined): void {
@@ -68,7 +68,7 @@ export class AmqpConnection extends Connection {
   }
 
   #send(method: Method): void {
-    writeMethod(this.link.out, 0, method);
+    writeMethod(this.output.out, 0, method);
   }
 
   #readHeader(): boolean {
@@ -79,7 +79,7 @@ export class AmqpConnection extends Connection {
       this.#expected = 'connection.start-ok';
       this.#send(startMethod(this.context.version));
     } else {
-      this.link.out.bytes(PROTOCOL_HEADER);
+      this.output.out.bytes(PROTOCOL_HEADER);
       this.end();
     }
     return true;
@@ -111,7 +111,7 @@ export class AmqpConnection extends Connection {
   }
 
   #control(method: Method): Step {
-    if (this.session && method.name === 'connection.update-secret') {
+    if (this.clientContext && method.name === 'connection.update-secret') {
       this.#send({ name: 'connection.update-secret-ok' });
     } else if (method.name !== this.#expected) {
       throw new RabbitError('COMMAND_INVALID', `unexpected method ${method.name} on channel 0`);
@@ -151,7 +151,7 @@ export class AmqpConnection extends Connection {
   }
 
   #openChannel(number: number): true {
-    const session = this.#session();
+    const clientContext = this.#clientContext();
     if (this.#channels.has(number))
       throw new RabbitError('CHANNEL_ERROR', "second 'channel.open' seen");
     if (number > this.#peer.channelMax) {
@@ -162,21 +162,21 @@ export class AmqpConnection extends Connection {
     }
     this.#channels.set(
       number,
-      new Channel(session, this.#peer, number, () => this.#channels.delete(number)),
+      new Channel(clientContext, this.#peer, number, () => this.#channels.delete(number)),
     );
-    writeMethod(this.link.out, number, { name: 'channel.open-ok', channelId: Buffer.alloc(0) });
+    writeMethod(this.output.out, number, { name: 'channel.open-ok', channelId: Buffer.alloc(0) });
     return true;
   }
 
-  #session(): Session {
-    if (this.session) return this.session;
+  #clientContext(): ClientContext {
+    if (this.clientContext) return this.clientContext;
     throw new RabbitError('COMMAND_INVALID', `expected ${this.#expected} on channel 0`);
   }
 
   #channel(number: number): Channel {
     const channel = this.#channels.get(number);
     if (channel) return channel;
-    this.#session();
+    this.#clientContext();
     if (number === 0) throw new RabbitError('UNEXPECTED_FRAME', 'content on channel 0');
     throw new RabbitError('CHANNEL_ERROR', "expected 'channel.open'");
   }

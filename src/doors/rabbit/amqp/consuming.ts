@@ -4,7 +4,7 @@ import { Arguments } from '../core/arguments.js';
 import { precondition, RabbitError } from '../core/errors.js';
 import { Feed } from '../core/feed.js';
 import { bodyOf, type Label } from '../core/labels.js';
-import { Ledger, type Held } from '../core/unacked-deliveries.js';
+import { UnackedDeliveries, type Held } from '../core/unacked-deliveries.js';
 import { encodeProperties } from '../core/properties.js';
 import { consumerTimeoutOf, PRIVATE_QUEUE, type Queue } from '../core/queues.js';
 import { randomName } from '../core/vhost.js';
@@ -26,7 +26,7 @@ const OVERSIZED_WAIT_MS = 5000;
 /** One channel's consumers, and the deliveries that it has yet to settle. */
 export class Consuming {
   readonly #port: Port;
-  readonly #ledger: Ledger;
+  readonly #unacked: UnackedDeliveries;
   readonly #consumers = new Map<string, ChannelConsumer>();
   #lastTag = 0;
   /** For each consumer started from now on. Zero is no limit. */
@@ -40,7 +40,7 @@ export class Consuming {
 
   constructor(port: Port) {
     this.#port = port;
-    this.#ledger = new Ledger(port.session.budget, port.publisher);
+    this.#unacked = new UnackedDeliveries(port.clientContext.budget, port.publisher);
   }
 
   async qos({ prefetchSize, prefetchCount, global }: Method<'basic.qos'>): Promise<Method> {
@@ -49,9 +49,9 @@ export class Consuming {
     this.#leastCredit = lowerLimit(this.#leastCredit, prefetchCount);
     if (global) this.#sharedPrefetch = prefetchCount;
     else this.#prefetch = prefetchCount;
-    const { session } = this.#port;
-    if (this.#sharedPrefetch > 0 && global && session.broker.featureLevel > 1)
-      this.#shareId ||= session.newShareId();
+    const { clientContext } = this.#port;
+    if (this.#sharedPrefetch > 0 && global && clientContext.broker.featureLevel > 1)
+      this.#shareId ||= clientContext.newShareId();
     if (global || this.#port.peer.qosIsImmediate) {
       const adjusting = [...this.#consumers.values()].map((consumer) => {
         if (!global) consumer.prefetch = prefetchCount;
@@ -74,10 +74,10 @@ export class Consuming {
     const timeoutMs = consumerTimeoutOf(given);
     const queue = await (method.queue === REPLY_TO
       ? this.#replyQueue(noAck)
-      : port.session.vhost.queue(port.queueName(method.queue)));
+      : port.clientContext.vhost.queue(port.queueName(method.queue)));
     if (!port.open) return;
     const { maxMessages: prefetch, shared } = this.#creditOf(this.#prefetch);
-    const feed = new Feed(port.session, queue, {
+    const feed = new Feed(port.clientContext, queue, {
       name: consumerTag,
       prefetch,
       shared,
@@ -105,7 +105,7 @@ export class Consuming {
 
   async get({ queue: given, noAck }: Method<'basic.get'>): Promise<Method | undefined> {
     const port = this.#port;
-    const { vhost, broker, outbox, labeller } = port.session;
+    const { vhost, broker, batcher, labeller } = port.clientContext;
     const name = port.queueName(given);
     const queue = await vhost.queue(name, { cached: true });
     const pulling = broker.pull(queue.ref, {
@@ -118,15 +118,15 @@ export class Consuming {
     if (!delivery) return { name: 'basic.get-empty', clusterId: '' };
     const { messageCount } = await vhost.counts(name);
     if (!port.open) {
-      outbox.settle(queue, Action.ACTION_RELEASE, delivery);
+      batcher.settle(queue, Action.ACTION_RELEASE, delivery);
       return undefined;
     }
     const label = labeller.labelOf(delivery, queue);
     const properties = this.#propertiesOf(label, queue, delivery, 'basic.get');
     if (!properties) return undefined;
     const deliveryTag = ++this.#lastTag;
-    if (noAck) outbox.settle(queue, Action.ACTION_ACK, delivery);
-    else this.#ledger.add(deliveryTag, queue, delivery);
+    if (noAck) batcher.settle(queue, Action.ACTION_ACK, delivery);
+    else this.#unacked.add(deliveryTag, queue, delivery);
     const { exchange, routingKey } = label;
     port.sendContent(
       {
@@ -148,22 +148,22 @@ export class Consuming {
     const multiple = method.name !== 'basic.reject' && method.multiple;
     const taken =
       multiple && deliveryTag === 0
-        ? this.#ledger.takeAll()
-        : this.#ledger.take(deliveryTag, multiple);
+        ? this.#unacked.takeAll()
+        : this.#unacked.take(deliveryTag, multiple);
     if (!taken) throw precondition(`unknown delivery tag ${deliveryTag}`);
-    const { transaction, session, publisher } = this.#port;
+    const { transaction, clientContext, publisher } = this.#port;
     const action = actionOf(method);
     if (transaction) return transaction.settle(taken, action);
-    const spareCredit = this.#ledger.spareCredit(this.#leastCredit);
-    for (const held of taken) session.outbox.answer(held, action, publisher, spareCredit);
+    const spareCredit = this.#unacked.spareCredit(this.#leastCredit);
+    for (const held of taken) clientContext.batcher.answer(held, action, publisher, spareCredit);
   }
 
   restore(taken: readonly Held[]): void {
-    this.#ledger.restore(taken);
+    this.#unacked.restore(taken);
   }
 
   requeueAll(): void {
-    this.#requeue(this.#ledger.takeAll(), Action.ACTION_RETURN);
+    this.#requeue(this.#unacked.takeAll(), Action.ACTION_RETURN);
   }
 
   /** `uncommitted` are the deliveries that a transaction had taken. */
@@ -171,18 +171,18 @@ export class Consuming {
     const closing = [...this.#consumers.values()].map(({ feed }) => feed.close());
     this.#consumers.clear();
     // Those of gets and of cancelled consumers belong to the channel as well.
-    this.#requeue([...uncommitted, ...this.#ledger.takeAll()], Action.ACTION_NACK);
+    this.#requeue([...uncommitted, ...this.#unacked.takeAll()], Action.ACTION_NACK);
     await Promise.all(closing);
   }
 
   #requeue(taken: readonly Held[], action: Action): void {
-    for (const held of taken) this.#port.session.outbox.settle(held.queue, action, held);
+    for (const held of taken) this.#port.clientContext.batcher.settle(held.queue, action, held);
   }
 
   #room(): number {
     if (this.#port.isClosing) return 0;
     const keepsToLimit = this.#sharedPrefetch > 0 && this.#shareId === 0;
-    return keepsToLimit ? this.#sharedPrefetch - this.#ledger.size : Infinity;
+    return keepsToLimit ? this.#sharedPrefetch - this.#unacked.size : Infinity;
   }
 
   #creditOf(prefetch: number): Credit {
@@ -202,8 +202,8 @@ export class Consuming {
     const port = this.#port;
     if (!noAck) throw precondition('reply consumer cannot acknowledge');
     if (port.replyQueue) throw precondition('reply consumer already set');
-    port.replyQueue = port.session.vhost.privateName('directReply');
-    return port.session.vhost.declareQueue(port.replyQueue, PRIVATE_QUEUE);
+    port.replyQueue = port.clientContext.vhost.privateName('directReply');
+    return port.clientContext.vhost.declareQueue(port.replyQueue, PRIVATE_QUEUE);
   }
 
   #deliver(
@@ -212,15 +212,17 @@ export class Consuming {
     noAck: boolean,
     deliveries: readonly Delivery[],
   ): Delivery[] {
-    const { link, labeller } = this.#port.session;
-    link.out.reserve(deliveries.reduce((sum, { size }) => sum + size + DELIVERY_OVERHEAD_BYTES, 0));
+    const { output, labeller } = this.#port.clientContext;
+    output.out.reserve(
+      deliveries.reduce((sum, { size }) => sum + size + DELIVERY_OVERHEAD_BYTES, 0),
+    );
     const deliver = this.#port.deliverer(consumerTag);
     return deliveries.filter((delivery) => {
       const label = labeller.labelOf(delivery, queue);
       const properties = this.#propertiesOf(label, queue, delivery, 'basic.consume');
       if (!properties) return false;
       const deliveryTag = ++this.#lastTag;
-      if (!noAck) this.#ledger.add(deliveryTag, queue, delivery);
+      if (!noAck) this.#unacked.add(deliveryTag, queue, delivery);
       deliver(deliveryTag, delivery.deliveries > 1, label, properties, bodyOf(delivery));
       return true;
     });
@@ -243,7 +245,7 @@ export class Consuming {
     const error = `the properties of message ${delivery.id} take ${properties.length} bytes, which is over frame_max ${frameMax}`;
     const nack = { action: Action.ACTION_NACK, durationMs: OVERSIZED_WAIT_MS, error };
     // If this fails, the lease ends with the connection.
-    port.session.broker
+    port.clientContext.broker
       .settle({ subscription: ref, deliveries: [delivery], ...nack })
       .catch(() => {});
     // After the deliveries around it have been accounted for.

@@ -1,6 +1,6 @@
 import type { Door, DoorContext } from '../../../net/door.js';
 import { Connections } from '../core/connections.js';
-import { tcpTransport } from '../core/byte-stream.js';
+import { tcpStream } from '../core/byte-stream.js';
 import { AmqpConnection } from './connection.js';
 
 /** AMQP 0-9-1, as RabbitMQ speaks it. */
@@ -8,7 +8,7 @@ export function createAmqpDoor(context: DoorContext): Door {
   const connections = new Connections();
   return {
     accept: (socket) =>
-      connections.add(new AmqpConnection(context, connections.ackPool, tcpTransport(socket))),
+      connections.add(new AmqpConnection(context, connections.ackPool, tcpStream(socket))),
     close: () => connections.close(),
   };
 }

@@ -1,6 +1,6 @@
 import { RabbitError } from '../core/errors.js';
 import { Publisher } from '../core/publisher.js';
-import type { Session } from '../core/client-context.js';
+import type { ClientContext } from '../core/client-context.js';
 import type { Transaction } from '../core/transaction.js';
 import { closeArguments, deliverer, writeContent, writeMethod, type Deliverer } from './codec.js';
 import type { Peer } from './handshake.js';
@@ -10,7 +10,7 @@ export const REPLY_TO = 'amq.rabbitmq.reply-to';
 
 /** What the parts of a channel share: its way to the client, and its modes. */
 export class Port {
-  readonly session: Session;
+  readonly clientContext: ClientContext;
   readonly peer: Peer;
   readonly publisher = new Publisher();
   readonly #number: number;
@@ -24,8 +24,8 @@ export class Port {
   /** The queue behind this channel's direct reply-to consumer. */
   replyQueue: string | undefined;
 
-  constructor(session: Session, peer: Peer, number: number, onFailed: () => void) {
-    this.session = session;
+  constructor(clientContext: ClientContext, peer: Peer, number: number, onFailed: () => void) {
+    this.clientContext = clientContext;
     this.peer = peer;
     this.#number = number;
     this.#onFailed = onFailed;
@@ -36,25 +36,25 @@ export class Port {
   }
 
   sendAnyway(method: Method): void {
-    writeMethod(this.session.link.out, this.#number, method);
+    writeMethod(this.clientContext.output.out, this.#number, method);
   }
 
   sendContent(method: Method, properties: Uint8Array, body: Uint8Array): void {
     if (!this.open) return;
-    const { out } = this.session.link;
+    const { out } = this.clientContext.output;
     writeMethod(out, this.#number, method);
     writeContent(out, this.#number, this.peer.frameMax, properties, body);
   }
 
   /** Gives the function that writes a consumer's deliveries. It is good for this tick. */
   deliverer(consumerTag: string): Deliverer {
-    return deliverer(this.session.link.out, this.#number, this.peer.frameMax, consumerTag);
+    return deliverer(this.clientContext.output.out, this.#number, this.peer.frameMax, consumerTag);
   }
 
   /** Closes the channel or, if the error is of that kind, the connection. */
   fail(cause: unknown, method: MethodName): void {
     const error = RabbitError.from(cause);
-    if (!error.isSoft) return this.session.fail(error);
+    if (!error.isSoft) return this.clientContext.fail(error);
     if (!this.open) return;
     this.send({ name: 'channel.close', ...closeArguments(error, method) });
     this.open = false;

@@ -36,7 +36,11 @@ export class Publishing {
   begin(method: Method<'basic.publish'>): void {
     if (method.immediate) throw new RabbitError('NOT_IMPLEMENTED', 'immediate=true');
     if (method !== this.#method)
-      this.#route = routeOf(this.#port.session.vhost.namespace, method.exchange, method.routingKey);
+      this.#route = routeOf(
+        this.#port.clientContext.vhost.namespace,
+        method.exchange,
+        method.routingKey,
+      );
     this.#method = method;
     this.#due = 'header';
   }
@@ -71,13 +75,13 @@ export class Publishing {
     this.#due = 'method';
     if (!this.#raw) this.#envelope = undefined;
     if (this.#chargedBytes === 0) return;
-    this.#port.session.budget.chargeInput(-this.#chargedBytes);
+    this.#port.clientContext.budget.chargeInput(-this.#chargedBytes);
     this.#chargedBytes = 0;
     this.#parts.clear();
   }
 
   #charge(bytes: number): void {
-    this.#port.session.budget.chargeInput(bytes);
+    this.#port.clientContext.budget.chargeInput(bytes);
     this.#chargedBytes += bytes;
   }
 
@@ -94,8 +98,8 @@ export class Publishing {
     if (this.#raw && equalsRange(this.#raw, bytes, start + PROPERTIES_OFFSET, end)) return;
     const raw = Buffer.from(bytes.subarray(start + PROPERTIES_OFFSET, end));
     const properties = decodeProperties(raw);
-    const { session, replyQueue } = this.#port;
-    session.checkUserId(properties.userId);
+    const { clientContext, replyQueue } = this.#port;
+    clientContext.checkUserId(properties.userId);
     const isRequest = properties.replyTo?.toString() === REPLY_TO;
     if (!isRequest) this.#envelope = new Envelope(properties, raw);
     else if (replyQueue)
@@ -114,7 +118,7 @@ export class Publishing {
       this.#submit(message, envelope);
       return undefined;
     }
-    return this.#port.session.vhost.exchange(exchange, { cached: true }).then((topic) => {
+    return this.#port.clientContext.vhost.exchange(exchange, { cached: true }).then((topic) => {
       if (isDelaying(topic)) message.delayMs = envelope.delayMs;
       if (this.#port.open) this.#submit(message, envelope);
     });
@@ -126,7 +130,7 @@ export class Publishing {
     const size = message.data.length + envelope.size;
     if (exchange === '' && envelope.extraRoutingKeys.length > 0) {
       // The default exchange is no topic, so each queue that CC or BCC names is published to.
-      const { namespace } = this.#port.session.vhost;
+      const { namespace } = this.#port.clientContext.vhost;
       for (const key of new Set(envelope.extraRoutingKeys)) {
         if (key !== routingKey)
           this.#publish(routeOf(namespace, '', key), message, size, confirms.copy);
@@ -136,8 +140,9 @@ export class Publishing {
   }
 
   #publish(route: Route, message: Message, size: number, sender: Sender): void {
-    const { session, transaction, publisher } = this.#port;
+    const { clientContext, transaction, publisher } = this.#port;
     if (transaction) transaction.publish(route, message, size, sender);
-    else session.outbox.publish(route, message, size, sender, publisher, this.confirms.enabled);
+    else
+      clientContext.batcher.publish(route, message, size, sender, publisher, this.confirms.enabled);
   }
 }

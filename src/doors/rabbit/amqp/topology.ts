@@ -5,7 +5,7 @@ import { cleanName, REPLY_TO, type Port } from './port.js';
 
 /** Answers the methods of the exchange and queue classes. */
 export async function changeTopology(port: Port, method: Method): Promise<Method> {
-  const { vhost, broker } = port.session;
+  const { vhost, broker } = port.clientContext;
   switch (method.name) {
     case 'exchange.declare':
       if (method.passive) await vhost.exchange(cleanName(method.exchange));
@@ -47,7 +47,7 @@ export async function changeTopology(port: Port, method: Method): Promise<Method
 }
 
 async function declareQueue(port: Port, method: Method<'queue.declare'>): Promise<Method> {
-  const { vhost, broker } = port.session;
+  const { vhost, broker } = port.clientContext;
   let queue = cleanName(method.queue);
   if (queue.startsWith(REPLY_TO)) {
     // A responder asks whether the requester is still there.

@@ -8,17 +8,17 @@ export class AckPool {
   readonly #waiting = new Set<{ flush(): void }>();
   #timer: NodeJS.Timeout | undefined;
 
-  add(outbox: { flush(): void }): void {
-    this.#waiting.add(outbox);
+  add(batcher: { flush(): void }): void {
+    this.#waiting.add(batcher);
     this.#timer ??= setTimeout(() => this.release(), WAIT_MS);
   }
 
   release(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    for (const outbox of this.#waiting) {
-      this.#waiting.delete(outbox);
-      outbox.flush();
+    for (const batcher of this.#waiting) {
+      this.#waiting.delete(batcher);
+      batcher.flush();
     }
   }
 }

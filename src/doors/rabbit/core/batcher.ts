@@ -28,7 +28,7 @@ export interface OpenSettle extends Settle {
   readonly deliveries: DeliveryRef[];
 }
 
-export interface OutboxEvents {
+export interface BatcherEvents {
   fail(error: unknown): void;
   /** More or fewer bytes are under way that would be held back if they were refused. */
   onUnderWay(change: number): void;
@@ -62,10 +62,10 @@ export function addSettle(
 }
 
 /** Gathers one connection's publishes and settlements into batches, and reports on them in order. */
-export class Outbox {
+export class Batcher {
   readonly #broker: Broker;
   readonly #ackPool: AckPool;
-  readonly #events: OutboxEvents;
+  readonly #events: BatcherEvents;
   readonly #calls: Calls;
   /** The publishes alone, so that an ack which waits for one does not wait for earlier acks too. */
   readonly #publishes: Calls;
@@ -86,7 +86,7 @@ export class Outbox {
   #waiters = 0;
   #isAbandoned = false;
 
-  constructor(broker: Broker, ackPool: AckPool, events: OutboxEvents) {
+  constructor(broker: Broker, ackPool: AckPool, events: BatcherEvents) {
     this.#broker = broker;
     this.#ackPool = ackPool;
     this.#events = events;

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 
 /** A stream of bytes to and from a client. */
-export interface Transport {
+export interface ByteStream {
   readonly address: string;
   /** A transport of messages tells `onPart` how much it holds of one that is not yet whole. */
   listen(
@@ -18,7 +18,7 @@ export interface Transport {
   destroy(): void;
 }
 
-export function tcpTransport(socket: Socket): Transport {
+export function tcpStream(socket: Socket): ByteStream {
   socket.setNoDelay(true);
   // Finds a vanished client that asked for no heartbeats.
   socket.setKeepAlive(true, 60_000);

@@ -2,18 +2,18 @@ import type { Broker, Credentials } from '../../../model/broker.js';
 import { checkNamespace } from '../../../model/names.js';
 import type { WherryError } from '../../../model/errors.js';
 import type { AckPool } from './ack-pool.js';
-import { Budget } from './connection-budget.js';
+import { ConnectionBudget } from './connection-budget.js';
 import { RabbitError } from './errors.js';
 import type { Feed } from './feed.js';
 import { Labeller } from './labels.js';
-import type { Link } from './output.js';
-import { Outbox, type OutboxEvents } from './batcher.js';
+import type { Output } from './output.js';
+import { Batcher, type BatcherEvents } from './batcher.js';
 import { namespaceOf, Vhost } from './vhost.js';
 
-export interface SessionOptions extends OutboxEvents {
+export interface ClientContextOptions extends BatcherEvents {
   readonly broker: Broker;
   readonly system: Broker;
-  readonly link: Link;
+  readonly output: Output;
   readonly ackPool: AckPool;
   readonly vhost: string;
   readonly credentials: Credentials;
@@ -24,12 +24,12 @@ export function forced(reason: WherryError): RabbitError {
 }
 
 /** What a logged-in AMQP or STOMP connection has, whichever it speaks. */
-export class Session {
+export class ClientContext {
   readonly broker: Broker;
-  readonly link: Link;
+  readonly output: Output;
   readonly vhost: Vhost;
-  readonly outbox: Outbox;
-  readonly budget = new Budget();
+  readonly batcher: Batcher;
+  readonly budget = new ConnectionBudget();
   readonly labeller = new Labeller();
   /** Feeds that have let a lease run out, and get no more until the client shows life. */
   readonly silentFeeds = new Set<Feed>();
@@ -42,14 +42,22 @@ export class Session {
   #pumping = false;
   #closed = false;
 
-  constructor({ broker, system, link, ackPool, vhost, credentials, ...events }: SessionOptions) {
+  constructor({
+    broker,
+    system,
+    output,
+    ackPool,
+    vhost,
+    credentials,
+    ...events
+  }: ClientContextOptions) {
     checkNamespace(namespaceOf(vhost));
     broker.enter(namespaceOf(vhost));
     this.broker = broker;
-    this.link = link;
+    this.output = output;
     this.fail = (error) => events.fail(error);
     this.vhost = new Vhost(broker, system, vhost);
-    this.outbox = new Outbox(broker, ackPool, events);
+    this.batcher = new Batcher(broker, ackPool, events);
     this.#user = broker.user || (credentials.kind === 'password' ? credentials.user : 'guest');
   }
 
@@ -73,7 +81,7 @@ export class Session {
 
   close(): void {
     this.stopDelivering();
-    this.outbox.close();
+    this.batcher.close();
   }
 
   /** Names a limit that some of its consumers share. */
@@ -102,12 +110,12 @@ export class Session {
     if (this.#closed) return;
     try {
       for (const feed of this.#ready) {
-        if (!this.link.takesDeliveries) break;
+        if (!this.output.takesDeliveries) break;
         if (feed.isFull) continue;
         this.#ready.delete(feed);
         if (feed.turn()) this.#ready.add(feed);
       }
-      this.outbox.flushSoon();
+      this.batcher.flushSoon();
     } catch (error) {
       this.fail(error);
     }

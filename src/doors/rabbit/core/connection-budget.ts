@@ -7,7 +7,7 @@ const DELIVERY_BYTES = 100;
 const DELIVERIES_MAX = 250_000;
 
 /** Bounds what one connection keeps in memory over all its channels or subscriptions. */
-export class Budget {
+export class ConnectionBudget {
   /** The part that is messages not yet published, which counts against the node's intake too. */
   inputBytes = 0;
   #bytes = 0;

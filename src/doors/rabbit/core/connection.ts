@@ -2,13 +2,13 @@ import type { Broker, Credentials } from '../../../model/broker.js';
 import { hasCode, type WherryError } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { DoorContext } from '../../../net/door.js';
-import type { Claim, Intake } from '../../../net/limits/inbound-budget.js';
+import type { Reservation, InboundBudget } from '../../../net/limits/inbound-budget.js';
 import type { AckPool } from './ack-pool.js';
 import { Inbox } from './bytes.js';
 import { RabbitError } from './errors.js';
-import { Link } from './output.js';
-import { forced, Session } from './client-context.js';
-import type { Transport } from './byte-stream.js';
+import { Output } from './output.js';
+import { forced, ClientContext } from './client-context.js';
+import type { ByteStream } from './byte-stream.js';
 
 /** False if no whole frame has arrived. A promise holds back the frames that follow. */
 export type Step = boolean | Promise<void>;
@@ -23,7 +23,7 @@ const ORPHAN_BYTES = 64 * 1024;
 /** One connection repeats a warning no more often than this. */
 const WARNING_MS = 60_000;
 /** Each node's publishes under way that would join its intake if they were refused. */
-const UNDER_WAY = new WeakMap<Intake, number>();
+const UNDER_WAY = new WeakMap<InboundBudget, number>();
 
 /** The life of an AMQP or STOMP connection: frames in order, back-pressure, heartbeats and its end. */
 export abstract class Connection {
@@ -31,15 +31,15 @@ export abstract class Connection {
   readonly closed: Promise<void>;
   protected readonly context: DoorContext;
   protected readonly inbox = new Inbox();
-  protected readonly link: Link;
-  protected session: Session | undefined;
+  protected readonly output: Output;
+  protected clientContext: ClientContext | undefined;
   /** The client has been told of an error, or is about to be. */
   protected failed = false;
   readonly #door: string;
   readonly #ackPool: AckPool;
-  readonly #transport: Transport;
+  readonly #byteStream: ByteStream;
   readonly #heartbeats: NodeJS.Timeout[] = [];
-  readonly #claim: Claim;
+  readonly #reservation: Reservation;
   readonly #warnedAt = new Map<string, number>();
   #orphanTimer: NodeJS.Timeout | undefined;
   #partBytes = 0;
@@ -59,17 +59,17 @@ export abstract class Connection {
   #onUnblocked: (() => void) | undefined;
   #onClosed!: () => void;
 
-  constructor(context: DoorContext, door: string, ackPool: AckPool, transport: Transport) {
+  constructor(context: DoorContext, door: string, ackPool: AckPool, byteStream: ByteStream) {
     this.context = context;
     this.#door = door;
     this.#ackPool = ackPool;
-    this.#transport = transport;
+    this.#byteStream = byteStream;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
-    const unsent = context.outflow.open(() => this.#destroy());
-    this.link = new Link(transport, unsent, () => this.#drained());
+    const unsent = context.outbound.open(() => this.#destroy());
+    this.output = new Output(byteStream, unsent, () => this.#drained());
     this.#deadline = setTimeout(() => this.#destroy(), LIMITS.handshakeMs);
-    this.#claim = context.intake.open((reason) => this.#refuseInput(reason));
-    transport.listen(
+    this.#reservation = context.inbound.open((reason) => this.#refuseInput(reason));
+    byteStream.listen(
       (chunk) => this.#receive(chunk),
       () => this.#hangUp(),
       (bytes) => {
@@ -95,10 +95,10 @@ export abstract class Connection {
   stop(): Promise<void> {
     const fail = (): void => {
       this.fail(new RabbitError('CONNECTION_FORCED', 'the node is stopping'));
-      this.session?.outbox.abandon('the node is stopping');
+      this.clientContext?.batcher.abandon('the node is stopping');
     };
     const patience = setTimeout(fail, LINGER_MS);
-    if (this.session) this.session.outbox.after(fail);
+    if (this.clientContext) this.clientContext.batcher.after(fail);
     else fail();
     return this.closed.finally(() => clearTimeout(patience));
   }
@@ -108,7 +108,7 @@ export abstract class Connection {
     this.failed = true;
     const error = RabbitError.from(cause);
     const { logger } = this.context;
-    const about = { door: this.#door, address: this.#transport.address };
+    const about = { door: this.#door, address: this.#byteStream.address };
     if (hasCode(error.cause, 'INTERNAL'))
       logger.error({ ...about, err: cause }, 'connection failed');
     else logger.debug({ ...about, reply: error.reply }, 'connection closed with an error');
@@ -121,7 +121,7 @@ export abstract class Connection {
   protected async login(credentials: Credentials): Promise<Broker> {
     const broker = await this.context.gateway.connect({
       door: this.#door,
-      address: this.#transport.address,
+      address: this.#byteStream.address,
       credentials,
       onDropped: (reason) => this.fail(forced(reason)),
       onBlocked: (blocked) => this.#setDiskLow(blocked),
@@ -131,32 +131,32 @@ export abstract class Connection {
   }
 
   /** Ends the handshake. */
-  protected open(vhost: string): Session {
+  protected open(vhost: string): ClientContext {
     if (!this.#login) throw new RabbitError('CONNECTION_FORCED', 'the connection is closed');
-    this.session = new Session({
+    this.clientContext = new ClientContext({
       ...this.#login,
       system: this.context.system,
-      link: this.link,
+      output: this.output,
       ackPool: this.#ackPool,
       vhost,
       fail: (error) => this.fail(error),
       onUnderWay: (change) => {
-        const { intake } = this.context;
+        const { inbound } = this.context;
         this.#bytesUnderWay += change;
-        UNDER_WAY.set(intake, (UNDER_WAY.get(intake) ?? 0) + change);
+        UNDER_WAY.set(inbound, (UNDER_WAY.get(inbound) ?? 0) + change);
       },
       onHeld: () => this.#heldChanged(),
       onLost: (count, why) =>
         this.#warn(`messages without confirms were not stored: ${why}`, { count }),
     });
     if (!this.failed) clearTimeout(this.#deadline);
-    return this.session;
+    return this.clientContext;
   }
 
   /** Zero turns a direction off. */
   protected startHeartbeats(sendMs: number, receiveMs: number): void {
     const send = (): void => {
-      if (this.link.unsentBytes === 0) this.sendHeartbeat();
+      if (this.output.unsentBytes === 0) this.sendHeartbeat();
     };
     const check = (): void => {
       // While we are not reading, silence says nothing about the client.
@@ -169,14 +169,14 @@ export abstract class Connection {
   /** Set while a publish should wait for disk space. */
   protected blockage(): Promise<void> | undefined {
     if (!this.#isDiskLow || this.#hungUp || this.failed) return undefined;
-    this.session?.outbox.flush();
+    this.clientContext?.batcher.flush();
     return new Promise((resolve) => (this.#onUnblocked = resolve));
   }
 
   /** Tells the client if its publishes have begun to wait, or have ceased to. */
   protected tellBlocked(): void {
-    if (!this.session || this.failed) return;
-    const reason = this.#isDiskLow ? 'low on disk' : this.session.outbox.blockedBy?.message;
+    if (!this.clientContext || this.failed) return;
+    const reason = this.#isDiskLow ? 'low on disk' : this.clientContext.batcher.blockedBy?.message;
     if (!reason === !this.#blockedReason) return;
     this.#blockedReason = reason;
     this.sendBlocked?.(reason);
@@ -184,18 +184,18 @@ export abstract class Connection {
 
   /** For a client that closes cleanly, and so may take all that it published to be stored. */
   protected async leave(): Promise<void> {
-    const outbox = this.failed ? undefined : this.session?.outbox;
-    this.session?.stopDelivering();
-    await outbox?.leave();
+    const batcher = this.failed ? undefined : this.clientContext?.batcher;
+    this.clientContext?.stopDelivering();
+    await batcher?.leave();
     this.onLeave?.();
     // Other consumers may need its deliveries, to make the room that it waits for.
     await this.release();
-    await outbox?.unblocked();
+    await batcher?.unblocked();
   }
 
   /** Requeues the client's deliveries and deletes its exclusive queues. */
   protected release(): Promise<void> {
-    this.session?.close();
+    this.clientContext?.close();
     if (this.#login) this.#released = this.#login.broker.close();
     this.#login = undefined;
     return this.#released;
@@ -206,8 +206,8 @@ export abstract class Connection {
     if (this.#ended) return;
     this.#ended = true;
     this.#linger();
-    this.link.end();
-    this.#transport.resume();
+    this.output.end();
+    this.#byteStream.resume();
   }
 
   #linger(): void {
@@ -216,7 +216,7 @@ export abstract class Connection {
   }
 
   #destroy(): void {
-    this.#transport.destroy();
+    this.#byteStream.destroy();
     this.#hangUp();
   }
 
@@ -227,7 +227,7 @@ export abstract class Connection {
   }
 
   #heldChanged(): void {
-    const reason = this.session?.outbox.blockedBy;
+    const reason = this.clientContext?.batcher.blockedBy;
     if (reason) this.#warn('a publisher is blocked', { reason: reason.message });
     this.tellBlocked();
     this.#keepOrphans();
@@ -238,35 +238,37 @@ export abstract class Connection {
     const now = performance.now();
     if (now - (this.#warnedAt.get(text) ?? -Infinity) < WARNING_MS) return;
     this.#warnedAt.set(text, now);
-    const { address } = this.#transport;
-    const namespace = this.session?.vhost.namespace;
+    const { address } = this.#byteStream;
+    const namespace = this.clientContext?.vhost.namespace;
     this.context.logger.warn({ address, namespace, ...details }, text);
   }
 
   /** A client that has gone holds nothing, but its messages go on waiting for room for a while. */
   #keepOrphans(): void {
-    const outbox = this.session?.outbox;
-    if (!this.#hungUp || !outbox?.blockedBy || this.#orphanTimer) return;
+    const batcher = this.clientContext?.batcher;
+    if (!this.#hungUp || !batcher?.blockedBy || this.#orphanTimer) return;
     const why = 'their client left, and no room came';
-    this.#orphanTimer = setTimeout(() => outbox.abandon(why), ORPHAN_MS).unref();
-    queueMicrotask(() => void outbox.leave().then(() => this.release()));
+    this.#orphanTimer = setTimeout(() => batcher.abandon(why), ORPHAN_MS).unref();
+    queueMicrotask(() => void batcher.leave().then(() => this.release()));
   }
 
   #receive(chunk: Buffer): void {
     this.#silentTicks = 0;
     if (this.#ended) return;
-    this.session?.heard();
+    this.clientContext?.heard();
     this.inbox.push(chunk);
-    if (this.#waiting || this.#stalled) this.#transport.pause();
+    if (this.#waiting || this.#stalled) this.#byteStream.pause();
     else this.#run();
     this.#countInput();
   }
 
   #countInput(): void {
-    const { session } = this;
-    const held = session ? session.budget.inputBytes + session.outbox.heldBytes : 0;
+    const { clientContext } = this;
+    const held = clientContext
+      ? clientContext.budget.inputBytes + clientContext.batcher.heldBytes
+      : 0;
     const orphan = this.#orphanTimer ? ORPHAN_BYTES : 0;
-    this.#claim.set(this.#partBytes + this.inbox.length + held + orphan);
+    this.#reservation.set(this.#partBytes + this.inbox.length + held + orphan);
   }
 
   /** There is no lingering, as the rest of a frame that was cut could not be read. */
@@ -275,19 +277,19 @@ export abstract class Connection {
     this.fail(new RabbitError('RESOURCE_ERROR', reason.message));
     this.end();
     setImmediate(() => {
-      this.session?.outbox.abandon('the node has too much input under way');
+      this.clientContext?.batcher.abandon('the node has too much input under way');
       this.#destroy();
     });
   }
 
   #drained(): void {
-    this.session?.pump();
-    if (this.#stalled && !this.#waiting && this.link.takesReplies) this.#run();
+    this.clientContext?.pump();
+    if (this.#stalled && !this.#waiting && this.output.takesReplies) this.#run();
   }
 
   #run(): void {
     let step: Step = true;
-    while (step === true && !this.#ended && this.link.takesReplies) {
+    while (step === true && !this.#ended && this.output.takesReplies) {
       try {
         step = this.step();
       } catch (error) {
@@ -298,33 +300,33 @@ export abstract class Connection {
     this.#stalled = step === true && !this.#ended;
     if (typeof step !== 'boolean') return this.#wait(step);
     // Acks may have made room for deliveries.
-    this.session?.pump();
+    this.clientContext?.pump();
     this.onIdle?.();
     if (this.inbox.length === 0) this.inbox.clear();
     if (this.#hungUp) return this.#finish();
     const pressure = this.#pressure();
     if (pressure) this.#wait(pressure);
-    else if (!this.#stalled) this.#transport.resume();
+    else if (!this.#stalled) this.#byteStream.resume();
   }
 
   #pressure(): Promise<void> | undefined {
-    if (!this.session || this.failed || this.#ended) return undefined;
-    const { outbox, broker } = this.session;
-    if (outbox.blockedBy && !this.#readsAhead(this.session)) return outbox.nextRound();
+    if (!this.clientContext || this.failed || this.#ended) return undefined;
+    const { batcher, broker } = this.clientContext;
+    if (batcher.blockedBy && !this.#readsAhead(this.clientContext)) return batcher.nextRound();
     // Or a quota could hand back more than the node can hold.
-    if (this.#bytesUnderWay > 0 && this.#intakeShare() >= 1 / 2) return outbox.returned();
-    return outbox.fullness() ?? broker.congestion;
+    if (this.#bytesUnderWay > 0 && this.#intakeShare() >= 1 / 2) return batcher.returned();
+    return batcher.fullness() ?? broker.congestion;
   }
 
   /** A blocked client is read on while memory allows, as its acks may make the room that it waits for. */
-  #readsAhead({ outbox, budget }: Session): boolean {
+  #readsAhead({ batcher, budget }: ClientContext): boolean {
     const share = budget.hasDeliveries ? 3 / 4 : 1 / 4;
-    return outbox.heldBytes < LIMITS.unconfirmedBytes && this.#intakeShare() < share;
+    return batcher.heldBytes < LIMITS.unconfirmedBytes && this.#intakeShare() < share;
   }
 
   #intakeShare(): number {
-    const { intake } = this.context;
-    return (intake.bytes + (UNDER_WAY.get(intake) ?? 0)) / LIMITS.intakeBytes;
+    const { inbound } = this.context;
+    return (inbound.bytes + (UNDER_WAY.get(inbound) ?? 0)) / LIMITS.intakeBytes;
   }
 
   #wait(work: Promise<void>): void {
@@ -344,7 +346,7 @@ export abstract class Connection {
   #hangUp(): void {
     if (this.#hungUp) return;
     this.#hungUp = true;
-    this.link.end();
+    this.output.end();
     this.#keepOrphans();
     this.#onUnblocked?.();
     if (!this.#waiting) this.#run();
@@ -356,16 +358,16 @@ export abstract class Connection {
     this.#ended = true;
     clearTimeout(this.#deadline);
     for (const timer of this.#heartbeats) clearInterval(timer);
-    this.#transport.destroy();
+    this.#byteStream.destroy();
     void this.#letGo().then(this.#onClosed);
   }
 
   async #letGo(): Promise<void> {
     // Its last acks may be waiting for a publish, and would come too late after the release.
-    await this.session?.outbox.leave();
+    await this.clientContext?.batcher.leave();
     await this.release();
-    await this.session?.outbox.unblocked();
+    await this.clientContext?.batcher.unblocked();
     clearTimeout(this.#orphanTimer);
-    this.#claim.close();
+    this.#reservation.close();
   }
 }

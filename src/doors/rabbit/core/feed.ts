@@ -3,7 +3,7 @@ import { hasCode, type WherryError } from '../../../model/errors.js';
 import type { Consumer, Credit, Delivery } from '../../../model/messaging.js';
 import { accessRefused } from './errors.js';
 import type { Queue } from './queues.js';
-import type { Session } from './client-context.js';
+import type { ClientContext } from './client-context.js';
 
 export interface FeedOptions {
   readonly name: string;
@@ -33,7 +33,7 @@ const FEED_BYTES = 2048;
 
 /** One consumer's flow of deliveries to its connection. */
 export class Feed {
-  readonly #session: Session;
+  readonly #clientContext: ClientContext;
   readonly #queue: Queue;
   readonly #options: FeedOptions;
   #consumer: Consumer | undefined;
@@ -41,15 +41,15 @@ export class Feed {
   #isSilent = false;
   #endedEarly: WherryError | undefined;
 
-  constructor(session: Session, queue: Queue, options: FeedOptions) {
-    this.#session = session;
+  constructor(clientContext: ClientContext, queue: Queue, options: FeedOptions) {
+    this.#clientContext = clientContext;
     this.#queue = queue;
     this.#options = options;
   }
 
   /** `announce` runs when the broker has agreed, before any delivery is written. */
   async start(announce: () => void): Promise<void> {
-    const { broker, vhost, budget } = this.#session;
+    const { broker, vhost, budget } = this.#clientContext;
     const { name, prefetch, autoAck, priority, exclusive, shared, timeoutMs } = this.#options;
     const { ref } = this.#queue;
     budget.charge(FEED_BYTES);
@@ -80,7 +80,7 @@ export class Feed {
   }
 
   wake(): void {
-    if (this.#state === 'flowing') this.#session.schedule(this);
+    if (this.#state === 'flowing') this.#clientContext.schedule(this);
   }
 
   /** The client has shown that it is not frozen. */
@@ -103,10 +103,10 @@ export class Feed {
     if (deliveries.length === 0) return false;
     const written = this.#options.write(deliveries);
     if (!this.#options.autoAck) return true;
-    const { outbox } = this.#session;
+    const { batcher } = this.#clientContext;
     for (const { subscriptionId, position, lease } of written) {
       // The delivery itself would keep its body alive.
-      outbox.settle(
+      batcher.settle(
         this.#queue,
         Action.ACTION_ACK,
         { subscriptionId, position, lease },
@@ -134,22 +134,22 @@ export class Feed {
   #fallSilent(): void {
     if (this.#state === 'stopped') return;
     this.#isSilent = true;
-    this.#session.silentFeeds.add(this);
+    this.#clientContext.silentFeeds.add(this);
     if (this.#options.autoAck) this.wake();
   }
 
   #room(): number {
     if (this.#options.autoAck) return READ_MESSAGES;
-    const { deliveryRoom } = this.#session.budget;
+    const { deliveryRoom } = this.#clientContext.budget;
     return Math.min(this.#options.room?.() ?? Infinity, deliveryRoom, READ_MESSAGES);
   }
 
   #stop(): boolean {
     if (this.#state === 'stopped') return false;
     this.#state = 'stopped';
-    this.#session.silentFeeds.delete(this);
-    this.#session.budget.charge(-FEED_BYTES);
-    this.#session.outbox.flush();
+    this.#clientContext.silentFeeds.delete(this);
+    this.#clientContext.budget.charge(-FEED_BYTES);
+    this.#clientContext.batcher.flush();
     return true;
   }
 
@@ -157,6 +157,6 @@ export class Feed {
     if (this.#state === 'new') this.#endedEarly = reason;
     else if (!this.#stop()) return;
     else if (reason.code === 'NOT_FOUND') this.#options.onCancel();
-    else this.#session.drop(reason);
+    else this.#clientContext.drop(reason);
   }
 }

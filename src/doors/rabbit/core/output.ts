@@ -1,7 +1,7 @@
 import { LIMITS } from '../../../model/limits.js';
-import type { Claim } from '../../../net/limits/inbound-budget.js';
+import type { Reservation } from '../../../net/limits/inbound-budget.js';
 import { Writer } from './bytes.js';
-import type { Transport } from './byte-stream.js';
+import type { ByteStream } from './byte-stream.js';
 
 const DELIVERY_BYTES = 512 * 1024;
 /**
@@ -11,9 +11,9 @@ const DELIVERY_BYTES = 512 * 1024;
 const REPLY_BYTES = DELIVERY_BYTES + LIMITS.messageBytes + 4 * LIMITS.envelopeBytes;
 
 /** A connection's output. All that is written in one tick, or during the last write, goes in one. */
-export class Link {
-  readonly #transport: Transport;
-  readonly #unsent: Claim;
+export class Output {
+  readonly #byteStream: ByteStream;
+  readonly #unsent: Reservation;
   readonly #onDrain: () => void;
   readonly #writer = new Writer();
   #frameEnds: number[] = [];
@@ -21,8 +21,8 @@ export class Link {
   #scheduled = false;
   #ended = false;
 
-  constructor(transport: Transport, unsent: Claim, onDrain: () => void) {
-    this.#transport = transport;
+  constructor(byteStream: ByteStream, unsent: Reservation, onDrain: () => void) {
+    this.#byteStream = byteStream;
     this.#unsent = unsent;
     this.#onDrain = onDrain;
   }
@@ -57,7 +57,7 @@ export class Link {
     if (this.#ended) return;
     if (this.#writer.length > 0) this.#write();
     this.#ended = true;
-    this.#transport.end();
+    this.#byteStream.end();
   }
 
   #flush(): void {
@@ -76,7 +76,7 @@ export class Link {
     const frameEnds = this.#frameEnds;
     this.#frameEnds = [];
     this.#writingBytes += bytes.length;
-    this.#transport.write(bytes, frameEnds, (error) => {
+    this.#byteStream.write(bytes, frameEnds, (error) => {
       // The close is reported later, and until then a backlog would be acked into a dead socket.
       if (error) this.#ended = true;
       this.#writingBytes -= bytes.length;

@@ -14,20 +14,20 @@ import {
   type Route,
   type Sender,
 } from './routes.js';
-import type { Session } from './client-context.js';
+import type { ClientContext } from './client-context.js';
 
 const SETTLE_BYTES = 100;
 
 /** Publishes and settlements that wait for a commit, and are then done whole or not at all. */
 export class Transaction {
-  readonly #session: Session;
+  readonly #clientContext: ClientContext;
   #publishes: Outgoing[] = [];
   #settles: OpenSettle[] = [];
   #held: Held[] = [];
   #bytes = 0;
 
-  constructor(session: Session) {
-    this.#session = session;
+  constructor(clientContext: ClientContext) {
+    this.#clientContext = clientContext;
   }
 
   publish(route: Route, message: Message, size: number, sender: Sender): void {
@@ -50,10 +50,10 @@ export class Transaction {
 
   /** If it fails, the transaction stays as it was, to be rolled back. */
   async commit(): Promise<void> {
-    const { broker, vhost, outbox } = this.#session;
+    const { broker, vhost, batcher } = this.#clientContext;
     const waiting = batchesOf(this.#publishes);
     if (waiting.length === 0 && this.#settles.length === 0) return;
-    outbox.flush();
+    batcher.flush();
     const publishes = waiting.map(publishOf);
     for (const { to, destination } of publishes) {
       if (to === 'topic' && isBuiltIn(destination.name))
@@ -73,7 +73,7 @@ export class Transaction {
   /** Gives the deliveries that are unsettled again. */
   rollback(): Held[] {
     const held = this.#held;
-    this.#session.budget.chargeInput(-this.#bytes);
+    this.#clientContext.budget.chargeInput(-this.#bytes);
     this.#publishes = [];
     this.#settles = [];
     this.#held = [];
@@ -82,7 +82,7 @@ export class Transaction {
   }
 
   #charge(bytes: number): void {
-    this.#session.budget.chargeInput(bytes);
+    this.#clientContext.budget.chargeInput(bytes);
     this.#bytes += bytes;
   }
 }

@@ -1,6 +1,6 @@
 import type { DeliveryRef } from '../../../model/ack-id.js';
 import { LIMITS } from '../../../model/limits.js';
-import type { Budget } from './connection-budget.js';
+import type { ConnectionBudget } from './connection-budget.js';
 import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
 
@@ -13,12 +13,12 @@ export interface Held extends DeliveryRef {
 }
 
 /** The deliveries that a client has yet to settle, by rising tag. */
-export class Ledger {
-  readonly #budget: Budget;
+export class UnackedDeliveries {
+  readonly #budget: ConnectionBudget;
   readonly #publisher: Publisher;
   #held = new Map<number, Held>();
 
-  constructor(budget: Budget, publisher: Publisher) {
+  constructor(budget: ConnectionBudget, publisher: Publisher) {
     this.#publisher = publisher;
     this.#budget = budget;
   }

@@ -1,7 +1,7 @@
 import type { RabbitError } from '../core/errors.js';
 import { Publisher } from '../core/publisher.js';
 import type { Queue } from '../core/queues.js';
-import type { Session } from '../core/client-context.js';
+import type { ClientContext } from '../core/client-context.js';
 import { checkNotReserved } from '../core/vhost.js';
 import { headerLine, writeFrame, type Headers, type Version } from './codec.js';
 import { asksOfQueue, declarationOf } from './headers.js';
@@ -10,7 +10,7 @@ const SHARED_QUEUE = { durable: true, exclusive: false, autoDelete: false };
 
 /** What the parts of a connected STOMP client share. */
 export class Client {
-  readonly session: Session;
+  readonly clientContext: ClientContext;
   readonly version: Version;
   readonly publisher = new Publisher();
   /** False once the client has been told of an error. */
@@ -20,15 +20,15 @@ export class Client {
   /** Why a message was not stored. No later receipt may be given, as it would vouch for that one. */
   refusal: RabbitError | undefined;
 
-  constructor(session: Session, version: Version) {
-    this.session = session;
+  constructor(clientContext: ClientContext, version: Version) {
+    this.clientContext = clientContext;
     this.version = version;
   }
 
   send(command: string, lines: string, body?: Uint8Array): void {
     if (!this.open) return;
-    writeFrame(this.session.link.out, command, lines, body);
-    this.session.link.endFrame();
+    writeFrame(this.clientContext.output.out, command, lines, body);
+    this.clientContext.output.endFrame();
   }
 
   sendReceipt(receipt: string): void {
@@ -38,13 +38,13 @@ export class Client {
 
   fail(error: unknown, receipt: string | undefined): void {
     this.failedReceipt = receipt;
-    this.session.fail(error);
+    this.clientContext.fail(error);
   }
 
   /** Declares the queue behind `/queue/name`. */
   declareShared(name: string, headers: Headers): Promise<Queue> {
     checkNotReserved('queue', name);
     const takes = asksOfQueue(headers) ? 'same' : 'any';
-    return this.session.vhost.declareQueue(name, declarationOf(headers, SHARED_QUEUE), takes);
+    return this.clientContext.vhost.declareQueue(name, declarationOf(headers, SHARED_QUEUE), takes);
   }
 }

@@ -45,12 +45,12 @@ export class Commands {
   #settle({ command, headers }: Frame): void {
     const open = this.#transactionIn(headers);
     const { taken, subscriber } = this.#subscriptions.take(headers);
-    const { ledger, prefetch } = subscriber;
+    const { unacked, prefetch } = subscriber;
     const action = actionOf(command, headers);
     if (!open) {
-      const { session, publisher } = this.#client;
-      const spareCredit = ledger.spareCredit(prefetch);
-      for (const held of taken) session.outbox.answer(held, action, publisher, spareCredit);
+      const { clientContext, publisher } = this.#client;
+      const spareCredit = unacked.spareCredit(prefetch);
+      for (const held of taken) clientContext.batcher.answer(held, action, publisher, spareCredit);
       return;
     }
     open.transaction.settle(taken, action);
@@ -63,7 +63,7 @@ export class Commands {
     const { command, headers } = frame;
     const client = this.#client;
     // Only a commit could overtake messages that wait for room.
-    await client.session.outbox.drain(command === 'COMMIT' ? client.publisher : undefined);
+    await client.clientContext.batcher.drain(command === 'COMMIT' ? client.publisher : undefined);
     if (!client.open) return;
     this.#sending.forgetPlan();
     if (command === 'SUBSCRIBE')
@@ -80,21 +80,21 @@ export class Commands {
   #receipt({ receipt }: Frame): void {
     const client = this.#client;
     if (receipt !== undefined)
-      client.session.outbox.after(() => client.sendReceipt(receipt), client.publisher);
+      client.clientContext.batcher.after(() => client.sendReceipt(receipt), client.publisher);
   }
 
   #begin(name: string): void {
-    const { session } = this.#client;
+    const { clientContext } = this.#client;
     if (this.#transactions.has(name)) throw malformed(`transaction '${name}' has already begun`);
-    session.budget.charge(TRANSACTION_BYTES + name.length);
-    this.#transactions.set(name, { transaction: new Transaction(session), taken: new Map() });
+    clientContext.budget.charge(TRANSACTION_BYTES + name.length);
+    this.#transactions.set(name, { transaction: new Transaction(clientContext), taken: new Map() });
   }
 
   #finish(headers: Headers): OpenTransaction {
     const name = required(headers, 'transaction');
     const open = this.#transaction(name);
     this.#transactions.delete(name);
-    this.#client.session.budget.charge(-TRANSACTION_BYTES - name.length);
+    this.#client.clientContext.budget.charge(-TRANSACTION_BYTES - name.length);
     return open;
   }
 

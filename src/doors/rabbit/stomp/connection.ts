@@ -5,7 +5,7 @@ import type { DoorContext } from '../../../net/door.js';
 import type { AckPool } from '../core/ack-pool.js';
 import { Connection, type Step } from '../core/connection.js';
 import { accessRefused, type RabbitError } from '../core/errors.js';
-import type { Transport } from '../core/byte-stream.js';
+import type { ByteStream } from '../core/byte-stream.js';
 import { namespaceOf, randomName } from '../core/vhost.js';
 import { Client } from './client.js';
 import {
@@ -27,8 +27,8 @@ export class StompConnection extends Connection {
   #client: Client | undefined;
   #commands: Commands | undefined;
 
-  constructor(context: DoorContext, ackPool: AckPool, transport: Transport) {
-    super(context, 'stomp', ackPool, transport);
+  constructor(context: DoorContext, ackPool: AckPool, byteStream: ByteStream) {
+    super(context, 'stomp', ackPool, byteStream);
     this.#parser.bodyBytesMax = LIMITS.keyBytes;
   }
 
@@ -43,7 +43,7 @@ export class StompConnection extends Connection {
     const blockage = frame.command === 'SEND' && this.blockage();
     // What came before is still confirmed before the error goes out.
     const refuse = (error: unknown): Promise<void> =>
-      client.session.outbox.drain().then(() => client.fail(error, receipt));
+      client.clientContext.batcher.drain().then(() => client.fail(error, receipt));
     try {
       const work = blockage ? blockage.then(() => commands.handle(frame)) : commands.handle(frame);
       return work?.catch(refuse) ?? true;
@@ -65,19 +65,19 @@ export class StompConnection extends Connection {
     ]);
     if (receipt !== undefined) headers.set('receipt-id', receipt);
     writeFrame(
-      this.link.out,
+      this.output.out,
       'ERROR',
       headerLines(this.#parser.version, headers),
       Buffer.from(`${error.text}\n`),
     );
-    this.link.endFrame();
+    this.output.endFrame();
     if (this.#client) this.#client.open = false;
     this.end();
   }
 
   protected sendHeartbeat(): void {
-    this.link.out.text('\n');
-    this.link.endFrame();
+    this.output.out.text('\n');
+    this.output.endFrame();
   }
 
   async #connect({ command, headers }: Frame): Promise<void> {

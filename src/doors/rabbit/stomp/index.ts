@@ -2,7 +2,7 @@ import { WebSocketServer } from 'ws';
 import { LIMITS } from '../../../model/limits.js';
 import type { Door, DoorContext } from '../../../net/door.js';
 import { Connections } from '../core/connections.js';
-import { tcpTransport, type Transport } from '../core/byte-stream.js';
+import { tcpStream, type ByteStream } from '../core/byte-stream.js';
 import { StompConnection } from './connection.js';
 import { webSocketTransport } from './websocket.js';
 
@@ -11,8 +11,8 @@ const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp'];
 /** STOMP 1.0 to 1.2 with RabbitMQ's destinations, over TCP and over WebSocket at `/ws`. */
 export function createStompDoor(context: DoorContext): Door {
   const connections = new Connections();
-  const serve = (transport: Transport): void =>
-    connections.add(new StompConnection(context, connections.ackPool, transport));
+  const serve = (byteStream: ByteStream): void =>
+    connections.add(new StompConnection(context, connections.ackPool, byteStream));
   const webSockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,
@@ -21,7 +21,7 @@ export function createStompDoor(context: DoorContext): Door {
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
   });
   return {
-    accept: (socket) => serve(tcpTransport(socket)),
+    accept: (socket) => serve(tcpStream(socket)),
     handleUpgrade(request, socket, head) {
       if (!/^\/ws\/?(?:\?|$)/.test(request.url ?? '')) return false;
       webSockets.handleUpgrade(request, socket, head, (webSocket) =>

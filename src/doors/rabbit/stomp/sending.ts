@@ -79,10 +79,17 @@ export class Sending {
       receipt === undefined
         ? this.#unreceipted
         : (outcome, _message, route) => this.#report(outcome, route, receipt);
-    const { session, publisher } = this.#client;
+    const { clientContext, publisher } = this.#client;
     if (transaction) transaction.publish(plan.route, message, size, sender);
     else
-      session.outbox.publish(plan.route, message, size, sender, publisher, receipt !== undefined);
+      clientContext.batcher.publish(
+        plan.route,
+        message,
+        size,
+        sender,
+        publisher,
+        receipt !== undefined,
+      );
   }
 
   readonly #unreceipted: Sender = (outcome, _message, route) =>
@@ -91,7 +98,7 @@ export class Sending {
   #report(outcome: Outcome, { to, destination }: Route, receipt: string | undefined): void {
     const client = this.#client;
     const kind = to === 'topic' ? 'exchange' : 'queue';
-    const { vhost } = client.session;
+    const { vhost } = client.clientContext;
     if (outcome === 'refused' || hasCode(outcome, 'REFUSED')) {
       const cause = outcome === 'refused' ? '' : `. ${outcome.message}`;
       client.refusal ??= new RabbitError(
@@ -105,15 +112,15 @@ export class Sending {
   }
 
   async #makePlan(headers: Headers): Promise<Plan> {
-    const { session } = this.#client;
+    const { clientContext } = this.#client;
     const destination = parseDestination(required(headers, 'destination'));
     const properties = propertiesOf(headers);
-    session.checkUserId(properties.userId);
+    clientContext.checkUserId(properties.userId);
     const replyTo = headers.get('reply-to');
     if (replyTo?.startsWith(TEMP_QUEUE))
       properties.replyTo = Buffer.from(await this.#subscriptions.tempQueue(replyTo));
     const envelope = new Envelope(properties);
-    const { vhost } = session;
+    const { vhost } = clientContext;
     if (destination.kind === 'queue') {
       const { name, declares } = destination;
       // A message for a queue that was declared and then deleted fails, and is not just dropped.
@@ -132,7 +139,7 @@ export class Sending {
   }
 
   async #declare(name: string, headers: Headers): Promise<void> {
-    const { vhost } = this.#client.session;
+    const { vhost } = this.#client.clientContext;
     const needsCheck = asksOfQueue(headers) && !this.#declared.has(name);
     if (needsCheck || !(await vhost.hasQueue(name, { cached: true }))) {
       await this.#client.declareShared(name, headers);

@@ -12,7 +12,7 @@ export async function queueFor(
   destination: Destination,
   headers: Headers,
 ): Promise<Queue> {
-  const { vhost } = client.session;
+  const { vhost } = client.clientContext;
   if (destination.kind === 'queue') {
     const { name, declares } = destination;
     const isDeclared = declares && (asksOfQueue(headers) || !(await vhost.hasQueue(name)));

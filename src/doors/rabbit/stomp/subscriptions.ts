@@ -4,7 +4,7 @@ import type { Delivery } from '../../../model/messaging.js';
 import { precondition, RabbitError } from '../core/errors.js';
 import { Feed } from '../core/feed.js';
 import { bodyOf, type Label } from '../core/labels.js';
-import { Ledger, type Held } from '../core/unacked-deliveries.js';
+import { UnackedDeliveries, type Held } from '../core/unacked-deliveries.js';
 import { PRIVATE_QUEUE, type Queue } from '../core/queues.js';
 import type { Client } from './client.js';
 import { headerLines, malformed, type Headers } from './codec.js';
@@ -32,7 +32,7 @@ export interface Subscriber extends Terms {
   /** Starts the id of each of its messages. */
   readonly number: number;
   readonly queue: Queue;
-  readonly ledger: Ledger;
+  readonly unacked: UnackedDeliveries;
 }
 
 /** One client's subscriptions, and the messages that it has yet to settle. */
@@ -70,7 +70,7 @@ export class Subscriptions {
   async tempQueue(id: string): Promise<string> {
     const known = this.#active.get(id);
     if (known) return known.subscriber.queue.ref.name;
-    const { vhost } = this.#client.session;
+    const { vhost } = this.#client.clientContext;
     const terms = { id: checkId(id), mode: 'auto', prefetch: 0, ownsQueue: false };
     const queue = await vhost.declareQueue(vhost.privateName('generated'), PRIVATE_QUEUE);
     await this.#start(terms, queue, () => {});
@@ -86,7 +86,7 @@ export class Subscriptions {
     await feed.cancel();
     this.#forgetIfDone(subscriber);
     if (subscriber.ownsQueue && isDurable(headers))
-      await this.#client.session.vhost.deleteQueue(subscriber.queue.ref.name);
+      await this.#client.clientContext.vhost.deleteQueue(subscriber.queue.ref.name);
   }
 
   /** Takes what an ACK or NACK names. */
@@ -96,7 +96,7 @@ export class Subscriptions {
     const id = headers.get(usual) ?? headers.get(other) ?? required(headers, usual);
     const [number, tag] = id.split('@@').map(Number);
     const subscriber = this.#byNumber.get(number!);
-    const taken = subscriber?.ledger.take(tag!, subscriber.mode === 'client');
+    const taken = subscriber?.unacked.take(tag!, subscriber.mode === 'client');
     if (!subscriber || !taken)
       throw precondition(`message '${id}' is not waiting to be acknowledged`);
     this.#forgetIfDone(subscriber);
@@ -104,28 +104,28 @@ export class Subscriptions {
   }
 
   restore(subscriber: Subscriber, taken: readonly Held[]): void {
-    subscriber.ledger.restore(taken);
+    subscriber.unacked.restore(taken);
     this.#byNumber.set(subscriber.number, subscriber);
   }
 
   #forgetIfDone(subscriber: Subscriber): void {
     const isActive = this.#active.get(subscriber.id)?.subscriber === subscriber;
-    if (!isActive && subscriber.ledger.size === 0) this.#byNumber.delete(subscriber.number);
+    if (!isActive && subscriber.unacked.size === 0) this.#byNumber.delete(subscriber.number);
   }
 
   async #start(terms: Terms, queue: Queue, announce: () => void): Promise<void> {
-    const { session, publisher } = this.#client;
+    const { clientContext, publisher } = this.#client;
     const { id, mode, prefetch, priority } = terms;
-    const ledger = new Ledger(session.budget, publisher);
-    const subscriber = { ...terms, number: ++this.#lastNumber, queue, ledger };
-    const feed = new Feed(session, queue, {
+    const unacked = new UnackedDeliveries(clientContext.budget, publisher);
+    const subscriber = { ...terms, number: ++this.#lastNumber, queue, unacked };
+    const feed = new Feed(clientContext, queue, {
       name: id,
       prefetch,
       priority,
       autoAck: mode === 'auto',
       write: (deliveries) => this.#deliver(subscriber, deliveries),
       onCancel: () =>
-        session.fail(
+        clientContext.fail(
           new RabbitError(
             'NOT_FOUND',
             `the server cancelled subscription '${id}', as its queue was deleted`,
@@ -139,16 +139,16 @@ export class Subscriptions {
 
   #deliver(subscriber: Subscriber, deliveries: readonly Delivery[]): readonly Delivery[] {
     const client = this.#client;
-    const { number, mode, queue, ledger } = subscriber;
-    client.session.link.out.reserve(
+    const { number, mode, queue, unacked } = subscriber;
+    client.clientContext.output.out.reserve(
       deliveries.reduce((sum, { size }) => sum + size + MESSAGE_OVERHEAD_BYTES, 0),
     );
     let last: { label: Label; lines: string } | undefined;
     for (const delivery of deliveries) {
-      const label = client.session.labeller.labelOf(delivery, queue);
+      const label = client.clientContext.labeller.labelOf(delivery, queue);
       if (last?.label !== label) last = { label, lines: this.#lines(subscriber, label) };
       const tag = ++this.#lastTag;
-      if (mode !== 'auto') ledger.add(tag, queue, delivery);
+      if (mode !== 'auto') unacked.add(tag, queue, delivery);
       const id = `${number}@@${tag}@@${delivery.id}`;
       const ack = mode !== 'auto' && client.version === '1.2' ? `ack:${id}\n` : '';
       const lines = `message-id:${id}\n${ack}redelivered:${delivery.deliveries > 1}\n${last.lines}`;

@@ -1,13 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import type { WebSocket } from 'ws';
-import type { Transport } from '../core/byte-stream.js';
+import type { ByteStream } from '../core/byte-stream.js';
 
 /** Above what deliveries leave unsent, but for one of a large message. */
 const UNSENT_BYTES_MAX = 1024 * 1024;
 
 /** One frame to a message: as text where it is text, which is what browsers' clients expect. */
-export function webSocketTransport(webSocket: WebSocket, { socket }: IncomingMessage): Transport {
+export function webSocketTransport(webSocket: WebSocket, { socket }: IncomingMessage): ByteStream {
   socket.setKeepAlive(true, 60_000);
   return {
     address: `${socket.remoteAddress}:${socket.remotePort}`,
