@@ -171,7 +171,8 @@ export class Driver<Result> implements Parts {
         this.peerStatuses.removed ? [] : this.raft.configuration.members,
       );
       this.raft.tick(elapsedMs);
-      this.#commitMark.advance(this.storage, this.raft.commitIndex);
+      // The mark may be all that shows the log to be short.
+      if (!this.raft.logTruncated) this.#commitMark.advance(this.storage, this.raft.commitIndex);
       this.room.tick();
       this.peerStatuses.tick(elapsedMs);
       this.#currentOffice()?.tick(elapsedMs);
@@ -300,7 +301,8 @@ export class Driver<Result> implements Parts {
       this.peerPool.send(to, laneOf(message), encodeMessage(message));
     }
     if (storage.unsyncedBytes > 0) this.#unsyncedSince ??= context.environment.clock.monotonic();
-    if (this.#trimmed && !raft.logTruncated) {
+    // A leader on copied files renumbers before its first session, and must not forget to.
+    if (this.#trimmed && !raft.logTruncated && (!leaderState || context.proposals.session !== 0)) {
       this.#trimmed = false;
       storage.clearTrimmed().catch(this.#fail);
     }

@@ -13,7 +13,7 @@ import { ForkError } from './repair/lineage.js';
 import type { PeerLink } from '../transport/peer-link.js';
 import { formatAddress } from '../transport/network.js';
 import { Repair } from './repair/repair.js';
-import { keepSetAside, salvageEntries, salvageFiles } from './repair/salvage.js';
+import { FORKED, salvageEntries, salvageFiles } from './repair/salvage.js';
 import { Discovery } from './membership/discovery.js';
 import { readSkips } from './apply/skips.js';
 import { NO_DATA, RebuildGate, type Standing } from './repair/rebuild-gate.js';
@@ -315,15 +315,14 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       this.salvageFiles = (await salvageFiles(this.#place)).length;
       // A message that was carried out of a freed entry is no longer in a command that names its queue.
       const isPartial = index <= storage.compacted.index;
-      await this.#replaceFiles(reason);
-      if (isPartial) await keepSetAside(this.#place, identity.memberId);
+      await this.#replaceFiles(reason, isPartial ? FORKED + identity.memberId : '');
     };
     this.#startOver('its files hold entries that the cluster has lost', replaceFiles, standing);
   }
 
-  async #replaceFiles(reason: string): Promise<void> {
+  async #replaceFiles(reason: string, keepAs = ''): Promise<void> {
     await this.#closeFiles();
-    await setAside(this.#place, reason);
+    await setAside(this.#place, reason, keepAs);
     await this.#openFiles();
     this.#discovery.answers.clear();
   }

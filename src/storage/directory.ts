@@ -59,21 +59,21 @@ async function unlessDamaged<T>(result: Promise<T>): Promise<T | undefined> {
 
 /**
  * Gives up the identity and data of a closed directory. Opened again, it is empty and has `damage`
- * set. The old files lie in `damaged-N`, laid out as a data directory.
+ * set. The old files lie, as a data directory, in `damaged-N` until a rebuild or in `keepAs` for good.
  */
-export async function setAside(place: Place, reason: string): Promise<void> {
+export async function setAside(place: Place, reason: string, keepAs = ''): Promise<void> {
   const { disk, directory } = place;
   const lock = await disk.lock(directory);
   try {
     // The disk may be full. The reserve is made again once there is room.
     await disk.remove(join(directory, RESERVE));
-    const aside = join(directory, `damaged-${(await lastSetAside(place)) + 1}`);
+    const aside = join(directory, keepAs || `damaged-${(await lastSetAside(place)) + 1}`);
     await disk.makeDirectory(aside);
     const bytes = await unlessDamaged(readWhole(disk, join(directory, MANIFEST)));
     if (bytes) await replaceManifest(disk, aside, bytes);
     const old = await unlessDamaged(readManifest(disk, directory));
     const former = old?.identity?.clusterId ? old.identity : old?.damage?.former;
-    const damage = new DamageRecord({ reason, former });
+    const damage = new DamageRecord({ reason, former, keepAs });
     const manifest = new Manifest({ format: FORMAT, phase: Phase.PHASE_SETTING_ASIDE, damage });
     await replaceManifest(disk, directory, encodeManifest(manifest));
   } finally {
@@ -81,10 +81,10 @@ export async function setAside(place: Place, reason: string): Promise<void> {
   }
 }
 
-export async function moveDataAside(place: Place): Promise<void> {
+export async function moveDataAside(place: Place, keepAs = ''): Promise<void> {
   const { disk, directory } = place;
   if (!(await disk.list(directory)).includes(DATA)) return;
-  const aside = join(directory, `damaged-${await lastSetAside(place)}`);
+  const aside = join(directory, keepAs || `damaged-${await lastSetAside(place)}`);
   await disk.makeDirectory(aside);
   await disk.rename(join(directory, DATA), join(aside, DATA));
   await disk.syncDirectory(aside);

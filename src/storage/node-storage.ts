@@ -123,11 +123,11 @@ export class NodeStorage implements Storage {
   }
 
   get copied(): boolean {
-    return this.#parts.copied;
+    return this.#parts.manifest.state.copied;
   }
 
   clearTrimmed(): Promise<void> {
-    return this.#parts.manifest.update({ trimmed: false });
+    return this.#parts.manifest.update({ trimmed: false, copied: false });
   }
 
   get compacted(): Position {
@@ -284,6 +284,12 @@ export class NodeStorage implements Storage {
 
   get spaceLow(): boolean {
     return this.#parts.reserve.spaceLow;
+  }
+
+  capacityBytes(): number {
+    const { chain, reserve } = this.#parts;
+    this.#checkSpace();
+    return chain.segments.reduce((bytes, segment) => bytes + segment.bytes, reserve.availableBytes);
   }
 
   async maintain(): Promise<void> {

@@ -81,7 +81,7 @@ async function openParts(
   });
   closers.push(() => files.close());
   if (state.phase !== Phase.PHASE_READY) await createData(options, manifest, files, purpose);
-  const copied = await checkOrigin({ disk, directory, manifest, reserve });
+  await checkOrigin({ disk, directory, manifest, reserve });
 
   const database = await disk.openDatabase(rowsPath(directory, state.rowsId), false);
   closers.push(() => database.close());
@@ -97,7 +97,7 @@ async function openParts(
   );
   closers.push(() => chain.writer.close());
   const { missing } = new Holdings([]);
-  return { disk, directory, tuning, failStop, reserve, manifest, store, chain, copied, missing };
+  return { disk, directory, tuning, failStop, reserve, manifest, store, chain, missing };
 }
 
 function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {
@@ -136,7 +136,8 @@ async function createData(
 ): Promise<void> {
   const { disk, directory } = place;
   const restoring = purpose === 'restore';
-  if (manifest.state.phase === Phase.PHASE_SETTING_ASIDE) await moveDataAside(place);
+  const { phase: found, damage } = manifest.state;
+  if (found === Phase.PHASE_SETTING_ASIDE) await moveDataAside(place, damage?.keepAs);
   await manifest.update({ phase: restoring ? Phase.PHASE_RESTORING : Phase.PHASE_CREATING });
   await disk.remove(join(directory, DATA));
   await disk.makeDirectory(join(directory, DATA));

@@ -15,7 +15,5 @@ export interface Parts extends Place {
   readonly manifest: ManifestFile;
   readonly store: RowStore;
   readonly chain: SegmentChain;
-  /** The files were found to have been put here from a copy. */
-  readonly copied: boolean;
   missing: Missing;
 }

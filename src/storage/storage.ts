@@ -111,7 +111,7 @@ export interface Storage {
   markRebuilt(): Promise<void>;
   /** A bad end was cut off the log, and may have been confirmed. Stays set across restarts. */
   readonly trimmed: boolean;
-  /** This opening found that the files had been put here from a copy, and so set `trimmed`. */
+  /** The files were put here from a copy. It is set and cleared together with `trimmed`. */
   readonly copied: boolean;
   clearTrimmed(): Promise<void>;
 
@@ -171,6 +171,8 @@ export interface Storage {
 
   readonly pinned: Pinned;
   readonly spaceLow: boolean;
+  /** Free space and the log together. Unlike free space, it is the same on a node that lags. */
+  capacityBytes(): number;
   /** Call about once a second: watches space, rewrites sparse segments, scrubs. Never rejects. */
   maintain(): Promise<void>;
   figures(): StorageFigures;

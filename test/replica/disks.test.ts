@@ -182,8 +182,8 @@ test("a killed leader's exclusive queue is free long before its session would ti
   const declareAt = async ({ ports }: LocalNode) => {
     const connection = await amqp.connect(`amqp://127.0.0.1:${ports.amqp}`);
     connection.on('error', () => {});
-    const peerLink = (await connection.createChannel()).on('error', () => {});
-    const declared = await peerLink.assertQueue('mine', { exclusive: true }).catch(() => undefined);
+    const channel = (await connection.createChannel()).on('error', () => {});
+    const declared = await channel.assertQueue('mine', { exclusive: true }).catch(() => undefined);
     if (!declared) await connection.close();
     return !!declared;
   };

@@ -67,6 +67,20 @@ describe('a copy that can be told', () => {
     expect(c.replica!.figures().salvageFiles).toBe(0);
   });
 
+  test('gives new ids even if the nodes are restarted before they have served', async () => {
+    const { cluster, workload, a, b, c } = await setUp();
+    await cluster.run(500);
+    for (const node of cluster.nodes) node.replaceDisk(node.disk.copy(true));
+    for (const node of [a, b, c]) {
+      node.start();
+      await cluster.run(500);
+      node.kill();
+    }
+    for (const node of cluster.nodes) node.start();
+    await workload.drain();
+    expect(renumberingsIn(cluster)).toBe(1);
+  });
+
   test.each([1, 3])('does not strand %i nodes that were all moved', async (size) => {
     const { cluster, workload, a, finish } = await setUp(1, { size });
     await finish(workload.publish(a, IDLE));
@@ -104,22 +118,30 @@ test.each([
   expect(cluster.leader!.replica!.figures().voters).toBe(3);
 });
 
-test('a node that has freed some of the lost entries keeps its whole directory too', async () => {
-  const { cluster, a, b, c, churn } = await setUp(1, { tuning: { trailBytes: 0 } });
-  await cluster.run(500);
-  const copy = b.disk.copy(false);
-  c.kill();
-  await churn(15);
-  a.kill();
-  cluster.checker.forked = true;
-  b.replaceDisk(copy);
-  for (const node of [b, c]) node.start();
-  await cluster.until('the others to serve', () => c.replica?.problem === '');
-  a.start();
-  await cluster.until('a to serve', () => !!salvageOf(a) && a.replica?.problem === '');
-  await cluster.run(1000);
-  expect(a.disk.find(/^\/data\/forked-\w+\/(manifest|data\/rows)/)).toHaveLength(2);
-});
+test.each([false, true])(
+  'a node that has freed some of the lost entries keeps its whole directory too (killed: %s)',
+  async (killed) => {
+    const { cluster, a, b, c, churn } = await setUp(1, { tuning: { trailBytes: 0 } });
+    await cluster.run(500);
+    const copy = b.disk.copy(false);
+    c.kill();
+    await churn(15);
+    a.kill();
+    cluster.checker.forked = true;
+    b.replaceDisk(copy);
+    for (const node of [b, c]) node.start();
+    await cluster.until('the others to serve', () => c.replica?.problem === '');
+    a.start();
+    if (killed) {
+      await cluster.until('the move', () => a.disk.find(/^\/data\/\w+-\w+\/data\//).length > 0);
+      a.kill();
+      a.start();
+    }
+    await cluster.until('a to serve', () => !!salvageOf(a) && a.replica?.problem === '');
+    await cluster.run(1000);
+    expect(a.disk.find(/^\/data\/forked-\w+\/(manifest|data\/rows)/)).toHaveLength(2);
+  },
+);
 
 test('a node with a later term cannot make a majority give up what it has confirmed since', async () => {
   const { cluster, workload, a, b, c, finish } = await setUp();
@@ -142,6 +164,26 @@ test('a node with a later term cannot make a majority give up what it has confir
   a.start();
   await cluster.until('a to serve', () => !!salvageOf(a) && a.replica?.problem === '');
   expect([b, c].map(salvageOf)).toEqual(['', '']);
+});
+
+test('a node whose log ends before its commit mark remembers that across restarts', async () => {
+  const { cluster, workload, a, b, c, finish } = await setUp(1, { tuning: { checkpointMs: 1e6 } });
+  const copy = b.disk.copy(false);
+  c.kill();
+  for (let n = 0; n < 20; n++) await finish(workload.publish(a, IDLE));
+  await cluster.run(300);
+  const markOf = (disk) => disk.find(/^\/data\/commit$/)[0][1] as FakeFile;
+  markOf(copy).change(0, markOf(b.disk).visible.read(0, Infinity));
+  a.kill();
+  b.replaceDisk(copy);
+  b.start();
+  await cluster.run(500);
+  b.kill();
+  for (const node of [b, c]) node.start();
+  await cluster.run(3000);
+  expect(cluster.leader).toBeUndefined();
+  a.start();
+  await workload.drain();
 });
 
 test('entries that a cut-off leader never committed raise no alert', async () => {

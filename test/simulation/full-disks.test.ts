@@ -65,3 +65,17 @@ test('publishes are refused when the node that is short is needed for a majority
   b.start();
   await cluster.until('an end to it', () => !a.replica!.spaceLow && !c.replica!.spaceLow);
 });
+
+test('a leader stays when its disk is only a little fuller than the others', async () => {
+  const { cluster, workload, a, finish } = await setUpSmall();
+  for (const node of cluster.nodes) {
+    node.disk.foreignBytes = node.disk.freeBytes - (node === a ? 40_000 : 46_000);
+  }
+  const { elections } = cluster.counts;
+  while (!a.replica!.spaceLow) {
+    await finish(workload.publish(a, IDLE, workload.newMessages(8)));
+    await cluster.run(100);
+  }
+  await cluster.run(2000);
+  expect(cluster.counts.elections).toBe(elections);
+});

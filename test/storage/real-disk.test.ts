@@ -116,7 +116,7 @@ test('a directory that is put back from a copy counts as one whose log may be sh
   const first = await open(copy);
   expect(first).toMatchObject({ copied: true, trimmed: true });
   await first.close();
-  expect(await open(copy)).toMatchObject({ copied: false, trimmed: true });
+  expect(await open(copy)).toMatchObject({ copied: true, trimmed: true });
 });
 
 test('only the owner can read the files', async () => {

@@ -16,7 +16,8 @@ export class LeaderState {
   readonly #parts: Parts;
   readonly #snapshots: SnapshotSender;
   readonly #peerStatuses: PeerStatuses;
-  #sinceHandOverMs = Infinity;
+  /** How long it has been short of space while a majority has room. */
+  #shortAloneMs = 0;
   #disk = { syncedIndex: 0, stuckMs: 0 };
 
   constructor(parts: Parts, leadership: Leadership, peerStatuses: PeerStatuses) {
@@ -41,15 +42,22 @@ export class LeaderState {
     this.#snapshots.close();
   }
 
+  /** Disks of one size fill together, and the leader's only a moment sooner: no reason to hand over. */
   #watchSpace(elapsedMs: number): void {
     const { storage, context, raft } = this.#parts;
-    this.#sinceHandOverMs += elapsedMs;
-    if (!storage.spaceLow || this.#sinceHandOverMs < 2 * context.tuning.electionMs) return;
-    const { successor, runningVoters } = this.#peerStatuses;
-    const roomy = runningVoters.filter((id) => !this.#peerStatuses.isShortOfSpace(id));
-    if (roomy.length < majorityOf(raft.voters.length)) return;
+    const { heartbeatMs, electionMs } = context.tuning;
+    const hasRoom = (id: string): boolean => !this.#peerStatuses.isShortOfSpace(id);
+    const isAlone =
+      storage.spaceLow &&
+      this.#peerStatuses.runningVoters.filter(hasRoom).length >= majorityOf(raft.voters.length);
+    this.#shortAloneMs = isAlone ? this.#shortAloneMs + elapsedMs : 0;
+    const successor = this.#shortAloneMs >= heartbeatMs && this.#peerStatuses.successor;
     if (!successor || !this.membershipManager.hasCaughtUp(successor)) return;
-    this.#sinceHandOverMs = 0;
+    const own = storage.capacityBytes() + storage.unsyncedBytes + storage.pinned.reserveBytes;
+    const isLarger = (this.#peerStatuses.statusOf(successor)?.capacityBytes ?? 0) >= own;
+    const refuses = this.#peerStatuses.spaceLow && this.#shortAloneMs >= 2 * electionMs;
+    if (!isLarger && !refuses) return;
+    this.#shortAloneMs = -2 * electionMs;
     this.membershipManager.handOver();
     context.logger.warn('The disk is nearly full: handing leadership over');
   }

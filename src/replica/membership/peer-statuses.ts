@@ -94,6 +94,7 @@ export class PeerStatuses {
   tell(id: string): void {
     const { context, raft, storage, applier, peerPool, room } = this.#parts;
     const followers = [...(raft.leadership?.followers.keys() ?? [])];
+    const capacityBytes = storage.capacityBytes();
     const status = new Status({
       version: context.options.version,
       grpcAddress: context.options.grpcAddress,
@@ -106,6 +107,7 @@ export class PeerStatuses {
       digests: this.digests.latest,
       lags: followers.map((memberId) => new Lag({ memberId, entries: this.lagOf(memberId) })),
       diskLow: storage.spaceLow,
+      capacityBytes,
       paused: room.paused,
       fitsBytes: room.paused ? room.fitsBytes : 0,
       gone: [...peerPool.gone],

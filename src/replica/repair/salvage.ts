@@ -5,7 +5,7 @@ import type { Storage } from '../../storage/index.js';
 import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../raft/entries.js';
 
 const PREFIX = 'salvage-';
-const FORKED = 'forked-';
+export const FORKED = 'forked-';
 const DRAFT = 'salvage.new';
 
 /** Each holds commands that the cluster lacks, one to a frame. No node ever deletes one. */
@@ -16,14 +16,6 @@ export async function salvageFiles({ disk, directory }: Place): Promise<string[]
 /** Data directories that a node has kept whole. It never deletes these either. */
 export async function forkedDirectories({ disk, directory }: Place): Promise<string[]> {
   return (await disk.list(directory)).filter((name) => name.startsWith(FORKED)).sort();
-}
-
-/** Moves the files that were last set aside out of the way of the rebuild, which would delete them. */
-export async function keepSetAside({ disk, directory }: Place, memberId: string): Promise<void> {
-  const setAside = (await disk.list(directory)).filter((name) => name.startsWith('damaged-'));
-  const last = setAside.sort((a, b) => a.localeCompare(b, 'en', { numeric: true })).at(-1)!;
-  await disk.rename(join(directory, last), join(directory, `${FORKED}${memberId}`));
-  await disk.syncDirectory(directory);
 }
 
 /** Keeps the commands of these entries, as far as the log still has them. */
