@@ -221,7 +221,9 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
   /** Nobody here takes this consumer's grants: it is on its way out, or its start was given up. */
   private dismiss(consumer: ConsumerRow, queue: number, lease: number): void {
     const detach = new Detach({ queue, consumer: consumer.id, lastLease: lease - 1 });
-    queueMicrotask(() => void this.core.insist(() => this.core.run('detach', detach)));
+    // Under its own number, so that if it has to wait, no disconnect waits behind it.
+    const run = (): Promise<void> => this.core.run('detach', detach, this.newConnectionNumber());
+    queueMicrotask(() => void this.core.insist(run));
   }
 
   private followLeadership(): void {

@@ -10,7 +10,7 @@ import type { Attached } from '../state/operations/consumers.js';
 import type { LeaseBatch } from '../state/state.js';
 import { type CommandSequencer, EXEMPT } from './command-sequencer.js';
 import { lowerConfig } from './format-1/commands.js';
-import { loadIfIntact, MENDING_MS } from './stored-message.js';
+import { MENDING_MS, MessageLoader } from './stored-message.js';
 import { configOf, type ConfigOptions } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
@@ -31,7 +31,7 @@ export class LocalConsumer implements Consumer {
   private unread: Unread[] = [];
   private unreadCount = 0;
   private lastLease = 0;
-  private mending: NodeJS.Timeout | undefined;
+  private resting = false;
   private started = false;
   private signalled = false;
   private stopped = false;
@@ -85,9 +85,10 @@ export class LocalConsumer implements Consumer {
 
   read(maxMessages = Infinity, maxBytes = READ_BYTES): Delivery[] {
     const deliveries: Delivery[] = [];
-    if (this.stopped) return deliveries;
+    if (this.stopped || this.resting) return deliveries;
     const { state, pace } = this.sequencer.core;
     const { room } = pace;
+    const loader = new MessageLoader(state);
     let [bytes, whole] = [0, 0];
     try {
       for (const grant of this.unread) {
@@ -98,9 +99,10 @@ export class LocalConsumer implements Consumer {
           if (!slot) continue;
           if (bytes + slot.length > (deliveries.length > 0 ? Math.min(maxBytes, room) : room))
             break;
-          const message = loadIfIntact(state, slot, this.attached.queueId, grant.lease);
+          if (loader.isSpent) break;
+          const message = loader.load(slot, this.attached.queueId, grant.lease);
           if (!message) {
-            this.mending = (this.mending ?? setTimeout(this.signal, MENDING_MS).unref()).refresh();
+            this.rest(MENDING_MS);
             break;
           }
           bytes += slot.length;
@@ -126,6 +128,7 @@ export class LocalConsumer implements Consumer {
     }
     this.unread.splice(0, whole);
     pace.admit(bytes);
+    if (loader.isSpent) this.rest(0);
     if (room < Infinity && this.unread.length > 0) pace.whenRoom(this.signal);
     return deliveries;
   }
@@ -199,6 +202,14 @@ export class LocalConsumer implements Consumer {
       token: this.token,
       probed: this.options.onSilent !== undefined,
     });
+  }
+
+  private rest(ms: number): void {
+    this.resting = true;
+    setTimeout(() => {
+      this.resting = false;
+      this.signal();
+    }, ms).unref();
   }
 
   private stop(): void {

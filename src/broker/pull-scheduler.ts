@@ -6,13 +6,14 @@ import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { Delivery, PullOptions } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
+import type { Slot } from '../state/backlog/slot.js';
 import { checkPull } from '../state/operations/consumers.js';
 import type { Queue } from '../state/queue/queue.js';
 import { checkOwner, type LeaseBatch } from '../state/state.js';
 import { type CommandSequencer, EXEMPT } from './command-sequencer.js';
 import type { BrokerCore } from './core.js';
 import { lowerConfig } from './format-1/commands.js';
-import { loadIfIntact, MENDING_MS } from './stored-message.js';
+import { MENDING_MS, MessageLoader } from './stored-message.js';
 import { configOf } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
 
@@ -186,22 +187,34 @@ export class PullScheduler {
     isOver: () => boolean,
   ): Promise<Delivery[]> {
     const { core } = this;
-    const bytes = (): number => slots.reduce((sum, { length }) => sum + length, 0);
+    const { pace } = core;
+    const loaded: Delivery[] = [];
+    const bytesOf = (some: readonly Slot[]): number =>
+      some.reduce((sum, { length }) => sum + length, 0);
     for (let tries = 0; tries < MENDING_TRIES && !isOver();) {
-      if (bytes() > core.pace.room) {
-        await new Promise<void>((resolve) => core.pace.whenRoom(resolve));
+      if (bytesOf(slots) > pace.room) {
+        await new Promise<void>((resolve) => pace.whenRoom(resolve));
       } else {
-        const messages = slots.map((slot) => loadIfIntact(core.state, slot, queue.id, lease));
-        if (messages.every((message) => message !== undefined)) {
-          core.pace.admit(bytes());
-          return messages;
+        const loader = new MessageLoader(core.state, loaded.length > 0);
+        let count = 0;
+        for (; count < slots.length && !loader.isSpent; count++) {
+          const message = loader.load(slots[count]!, queue.id, lease);
+          if (!message) break;
+          loaded.push(message);
         }
-        tries++;
-        await sleep(MENDING_MS);
+        pace.admit(bytesOf(slots.slice(0, count)));
+        slots = slots.slice(count);
+        if (slots.length === 0) return loaded;
+        if (!loader.isSpent) tries++;
+        await sleep(loader.isSpent ? 0 : MENDING_MS);
       }
       slots = slots.flatMap(({ position }) => core.leasedSlot(queue.id, lease, position) ?? []);
     }
-    const deliveries = slots.map(({ position }) => ({ subscriptionId: queue.id, position, lease }));
+    const deliveries = [...loaded, ...slots].map(({ position }) => ({
+      subscriptionId: queue.id,
+      position,
+      lease,
+    }));
     const release = encodeSettlement({ subscription, action: Action.ACTION_RELEASE, deliveries });
     void this.core.insist(() => sequencer.run('settle', release, EXEMPT));
     return [];

@@ -33,7 +33,7 @@ export class LoadedMessage implements Delivery, PeekedMessage {
   readonly firstDeliveryTime: number;
   readonly deaths: readonly Death[];
   readonly state: MessageState;
-  readonly encoded: Uint8Array;
+  encoded: Uint8Array;
   private decoded: Message | undefined = undefined;
 
   constructor(
@@ -66,14 +66,35 @@ export class LoadedMessage implements Delivery, PeekedMessage {
 /** How long to wait before looking again at a message whose record is being mended. */
 export const MENDING_MS = 50;
 
-/** Undefined while this node's copy is damaged, and is being fetched from another. */
-export function loadIfIntact(
-  ...[state, slot, subscriptionId, lease]: ConstructorParameters<typeof LoadedMessage>
-): LoadedMessage | undefined {
-  try {
-    return new LoadedMessage(state, slot, subscriptionId, lease);
-  } catch (error) {
-    if (hasCode(error, 'UNAVAILABLE')) return undefined;
-    throw error;
+/** The log is read an entry at a time, however little of it a message is. */
+const TURN_READ_BYTES = 16 * 1024 * 1024;
+
+/** Loads messages for one turn of the event loop. */
+export class MessageLoader {
+  private entry = 0;
+  private readBytes = 0;
+
+  /** `copies`: they are held for long, and must not keep their entries in memory. */
+  constructor(
+    private readonly state: State,
+    private readonly copies = false,
+  ) {}
+
+  get isSpent(): boolean {
+    return this.readBytes >= TURN_READ_BYTES;
+  }
+
+  /** Undefined while this node's copy is damaged, and is being fetched from another. */
+  load(slot: Slot, subscriptionId: number, lease: number): LoadedMessage | undefined {
+    try {
+      if (slot.entry !== this.entry) this.readBytes += this.state.readEntry(slot.entry).length;
+      this.entry = slot.entry;
+      const message = new LoadedMessage(this.state, slot, subscriptionId, lease);
+      if (this.copies) message.encoded = Buffer.from(message.encoded);
+      return message;
+    } catch (error) {
+      if (hasCode(error, 'UNAVAILABLE')) return undefined;
+      throw error;
+    }
   }
 }

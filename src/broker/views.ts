@@ -10,6 +10,7 @@ import {
   Totals,
 } from '#gen/api';
 import type { SubscriptionView } from '../model/broker.js';
+import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { PeekedMessage } from '../model/messaging.js';
 import {
@@ -26,7 +27,7 @@ import { singleActive } from '../state/queue/credit.js';
 import { lacksTarget } from '../state/queue/dead-letters.js';
 import type { Queue } from '../state/queue/queue.js';
 import type { State } from '../state/state.js';
-import { LoadedMessage, withWords } from './stored-message.js';
+import { MessageLoader, withWords } from './stored-message.js';
 
 const BLOCKED_STATES = only(BLOCKED) | only(ACKED_EARLY);
 const CONSUMERS_SHOWN = 1000;
@@ -99,11 +100,17 @@ export function peek(
 ): PeekedMessage[] {
   let states = wanted === MessageState.MESSAGE_STATE_BLOCKED ? BLOCKED_STATES : only(wanted);
   if (wanted === MessageState.MESSAGE_STATE_UNSPECIFIED) states = UNACKED;
+  const loader = new MessageLoader(state);
+  const peeked: PeekedMessage[] = [];
   let bytes = 0;
-  return queue.backlog
-    .find(states, from, maxMessages)
-    .filter((slot, index) => (bytes += slot.length) <= LIMITS.messageBytes || index === 0)
-    .map((slot) => new LoadedMessage(state, slot, queue.id, 0));
+  for (const slot of queue.backlog.find(states, from, maxMessages)) {
+    if (peeked.length > 0 && (loader.isSpent || bytes + slot.length > LIMITS.messageBytes)) break;
+    const message = loader.load(slot, queue.id, 0);
+    if (!message) throw new WherryError('UNAVAILABLE', 'A message is being mended. Try again.');
+    peeked.push(message);
+    bytes += slot.length;
+  }
+  return peeked;
 }
 
 export function namespacesOf(state: State): Namespace[] {

@@ -168,3 +168,26 @@ test('at level 1, thousands of publishes wait behind one that goes in parts', as
   ]);
   expect((await broker.describeSubscription(ref('s0'))).stats.ready).toBe(11_000);
 });
+
+test('a pull of messages that each lie in a large entry reads the log in turns', async () => {
+  const { machine, broker, subscribe, publish } = await memoryBroker();
+  const filter = new Predicate({ operator: Operator.OPERATOR_EXISTS, attribute: 'rare' });
+  const subscription = await subscribe('s');
+  await broker.unbind(new Binding({ topic: 't', subscription: 's' }));
+  await broker.bind(new Binding({ topic: 't', subscription: 's', filter }));
+  const batch = [message('x'.repeat(MIB)), message('kept', { attributes: { rare: '' } })];
+  for (let count = 0; count < 50; count++) await publish(batch);
+  expect(await broker.peek(subscription, { maxMessages: 50 })).toHaveLength(16);
+  const { host } = machine.state;
+  const [readEntry, thisTurn] = [host.readEntry, new Set()];
+  let most = 0;
+  host.readEntry = (index) => {
+    if (thisTurn.size === 0) queueMicrotask(() => thisTurn.clear());
+    most = Math.max(most, thisTurn.add(index).size);
+    return readEntry(index);
+  };
+  expect(textsOf(await broker.pull(subscription, { maxMessages: 50 }))).toEqual(
+    Array(50).fill('kept'),
+  );
+  expect(most).toBe(16);
+});

@@ -278,10 +278,10 @@ test('a waiting pull is not told that its subscription is gone while the node re
   const pulled = broker.pull(await subscribe('s'), { maxMessages: 1, waitMs: 60_000 });
   const [empty, caughtUp] = [await TestMachine.start(), deferred()];
   replica.readBarrier = () => caughtUp.promise;
-  replica.machine = empty;
+  replica.harness = empty;
   replica.emit('reset');
   await new Promise(setImmediate);
-  replica.machine = machine;
+  replica.harness = machine;
   caughtUp.resolve();
   await publish(messages(1));
   expect(textsOf(await pulled)).toEqual(['m0']);

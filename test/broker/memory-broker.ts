@@ -14,28 +14,28 @@ class MemoryReplica extends EventEmitter {
   spaceLow = false;
   congested = false;
 
-  constructor(machine) {
+  constructor(harness) {
     super();
-    this.machine = machine;
+    this.harness = harness;
   }
 
   get featureLevel() {
-    return this.machine.featureLevel;
+    return this.harness.featureLevel;
   }
 
   get machine() {
-    return this.machine.machine;
+    return this.harness.machine;
   }
 
   async submit(command) {
     await new Promise(setImmediate);
-    return this.machine.append([{ command, session: this.session }])[0];
+    return this.harness.append([{ command, session: this.session }])[0];
   }
 
   async readBarrier() {}
 
   now() {
-    return this.machine.time;
+    return this.harness.time;
   }
 }
 

@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { Server, status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { TRANSPORTS } from '../../src/net/grpc/answering-stream.js';
+import { CALL_CONTROLS } from '../../src/net/grpc/answering-stream.js';
 import { InboundBudget } from '../../src/net/limits/inbound-budget.js';
 import { OutboundBudget } from '../../src/net/limits/outbound-budget.js';
 import { deferred } from '../../src/model/deferred.js';
@@ -94,7 +94,7 @@ describe('the gRPC server', () => {
     await expect.poll(() => calls.length, WAIT).toBe(1);
     return { inbound, outbound, system, received, calls, dial, open, session, stream };
   }
-  const transportOf = (call) => TRANSPORTS.get(call.metadata)!;
+  const transportOf = (call) => CALL_CONTROLS.get(call.metadata)!;
 
   test('half a request counts until it is taken, and our decoder reads it', async () => {
     const { inbound, received, stream } = await serve();

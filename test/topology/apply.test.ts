@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
-import { readManifest } from '../../src/topology/read-topology.js';
+import { readTopology } from '../../src/topology/read-topology.js';
 import { runWherry, tempDir, uniqueName, useCluster } from '../support/index.js';
 import { useNamespaces } from '../cli/support.js';
 
@@ -12,7 +12,7 @@ const secured = await useCluster({ nodes: 1, secure: true, settings: { doors: 'g
 function read(content: string) {
   const file = join(tempDir(), 'q.yaml');
   writeFileSync(file, content);
-  return readManifest(file, 'default');
+  return readTopology(file, 'default');
 }
 
 test('a file is applied once, and its export makes the same again', async () => {

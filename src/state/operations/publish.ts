@@ -24,7 +24,7 @@ import {
 import { deadLetterRefused } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
-import { type Copy, copyOf } from '../waitlist/fan-outs.js';
+import { type Copy, copyOf, NARROW_TARGETS } from '../waitlist/fan-outs.js';
 import type { Origin, State } from '../state.js';
 import { BatchReader } from './batch-reader.js';
 import { refuseAll, type AtomicCheck } from './reservations.js';
@@ -33,8 +33,6 @@ const { PUBLISH_OUTCOME_DUPLICATE: DUPLICATE, PUBLISH_OUTCOME_UNROUTABLE: UNROUT
   PublishOutcome;
 const { REFUSAL_CAUSE_QUOTA: QUOTA, REFUSAL_CAUSE_FULL: FULL } = RefusalCause;
 const CHAIN_MS = 300_000;
-/** In units of the meter: looking a deduplication id up, and remembering it. */
-const ID_COST = 4;
 /** Once one message has overdrawn the budget this far, further queues do not count or dead-letter its refusal. */
 const OVERDRAFT_MAX = 32_768;
 const NO_TARGETS: readonly Queue[] = [];
@@ -222,7 +220,13 @@ export class Publication {
   /** Undefined if finding them takes too much work. */
   private targetsOf(envelope: Envelope): readonly Queue[] | undefined {
     if (!this.topic) return this.direct;
-    return this.state.route(this.topic, envelope, this.reader.subject).targets;
+    const { targets, steps } = this.state.route(this.topic, envelope, this.reader.subject);
+    if (!targets || targets.length <= NARROW_TARGETS) return targets;
+    // Each subscription that deduplicates for itself is a part of the message's routing.
+    const idSteps =
+      2 * idCost(envelope.deduplicationId.length + envelope.orderingKey.length) * COST.routingSteps;
+    const count = targets.reduce((sum, queue) => sum + Number(this.deduplicates(queue)), 0);
+    return count > 0 && steps + count * idSteps > LIMITS.routingSteps ? undefined : targets;
   }
 
   private tooMuchWork(): Refusal {
@@ -329,7 +333,7 @@ export class Publication {
 
   private firstIdOf(idKey: string | undefined): number | undefined {
     if (idKey === undefined) return undefined;
-    this.state.meter.charge(ID_COST + (idKey.length >> 5));
+    this.state.meter.charge(idCost(idKey.length));
     return this.state.memos.firstMessageOf(idKey, this.state.now);
   }
 
@@ -345,6 +349,11 @@ export class Publication {
       isLevel1 ? undefined : namespace,
     );
   }
+}
+
+/** In units of the meter: looking a deduplication id up, and remembering it. */
+function idCost(length: number): number {
+  return 4 + (length >> 5);
 }
 
 function deduplicatorOf({ id, row, settings }: Queue): Deduplicator {

@@ -121,13 +121,15 @@ function perform(
   };
   const settlements = progress.admitted ? [] : settlementsOf(state, command);
   if (atomic && !progress.admitted) {
-    for (const settlement of settlements) checkLeases(state, settlement, origin);
     if (isRoomHeld(state)) return new Unfinished(origin.progress);
+    // In its first turn and its last only, as this can take a whole one.
+    if (!origin.progress) for (const each of settlements) checkLeases(state, each, origin);
     const check = new AtomicCheck(state, progress);
     if (!eachBatch((publication) => publication.reserve(check))) {
       check.save();
       return new Unfinished(progress);
     }
+    if (origin.progress) for (const each of settlements) checkLeases(state, each, origin);
     progress.holdsRoom = !check.isEmpty;
     Object.assign(progress, { batch: 0, reserved: [], reservedBytes: [] });
   }
