@@ -8,19 +8,19 @@ import { majorityOf } from './configuration.js';
  * how a cluster comes back when a power cut has torn the last write of them all.
  */
 export class Ballot {
-  readonly #doubtfulByVoter = new Map<string, boolean>();
+  readonly #truncatedByVoter = new Map<string, boolean>();
 
   grant(voter: string, logTruncated: boolean): void {
-    this.#doubtfulByVoter.set(voter, logTruncated);
+    this.#truncatedByVoter.set(voter, logTruncated);
   }
 
   isWon(voters: readonly string[]): boolean {
-    return this.isSure(voters) || voters.every((voter) => this.#doubtfulByVoter.has(voter));
+    return this.isSure(voters) || voters.every((voter) => this.#truncatedByVoter.has(voter));
   }
 
   /** The winner is certain to have every committed entry. */
   isSure(voters: readonly string[]): boolean {
-    const sure = voters.filter((voter) => this.#doubtfulByVoter.get(voter) === false);
+    const sure = voters.filter((voter) => this.#truncatedByVoter.get(voter) === false);
     return sure.length >= majorityOf(voters.length);
   }
 }

@@ -6,7 +6,7 @@ export interface RaftLog {
   readonly compacted: { readonly index: number };
   readonly lastIndex: number;
   readonly syncedIndex: number;
-  /** Defined from the floor to the last index. */
+  /** Defined from `compacted` to the last index. */
   termAt(index: number): number | undefined;
   /** At least one, then up to `maxBytes`. */
   entries(first: number, last: number, maxBytes: number): Entry[];

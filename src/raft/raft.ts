@@ -50,7 +50,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
   /** Until a leader has refilled the log. */
   logTruncated: boolean;
   /** It last won an election that had no majority of whole logs. */
-  wonInDoubt = false;
+  wonOnTruncatedLogs = false;
   /** The first committed entry that the leader lacks: so some disk has forgotten what it synced. */
   forkIndex: number | undefined;
   /** Set by the driver while someone on this node waits for commits. */
@@ -307,7 +307,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.role = 'leader';
     this.leader = this.id;
     this.logTruncated = false;
-    this.wonInDoubt = !this.#ballot.isSure(this.voters);
+    this.wonOnTruncatedLogs = !this.#ballot.isSure(this.voters);
     this.#failedElections = 0;
     this.leadership = new Leadership(this, this.configuration);
   }

@@ -7,7 +7,7 @@ import type { Transport } from '../transport/transport.js';
 import type { ReadIndexQueue } from './session/read-index-queue.js';
 import type { PendingProposals } from './session/pending-proposals.js';
 
-export interface Counts {
+export interface ReplicaCounts {
   leaderChanges: number;
   /** How often this process has found its files damaged and set them aside. */
   rebuilds: number;
@@ -19,7 +19,7 @@ export interface Counts {
 }
 
 /** The parts of a replica that outlast a snapshot or a rebuild, as a `Driver` sees them. */
-export interface Context<Result = unknown> {
+export interface ReplicaContext<Result = unknown> {
   readonly options: ReplicaOptions<unknown>;
   readonly tuning: Tuning;
   readonly environment: Environment;
@@ -30,7 +30,7 @@ export interface Context<Result = unknown> {
   readonly reads: ReadIndexQueue;
   readonly adminRequests: AdminRequests;
   readonly time: ClusterTime;
-  readonly counts: Counts;
+  readonly counts: ReplicaCounts;
   /** How many files of lost commands wait for an operator. */
   readonly salvageFiles: number;
   readonly delivering: boolean;

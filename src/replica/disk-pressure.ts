@@ -1,7 +1,6 @@
 import { majorityOf } from '../raft/configuration.js';
 import type { Entry } from '../raft/messages.js';
-import type { PeerStatuses } from './membership/peer-statuses.js';
-import type { Parts } from './parts.js';
+import type { Driver } from './driver.js';
 
 const RECORD_OVERHEAD_BYTES = 64;
 /** What must stay free, in reserves. A node digs deeper for acks, and when no majority is left without it. */
@@ -18,54 +17,54 @@ export const PAUSED_PROBLEM = 'its disk is full, so it takes no entries until it
 /** Pauses a follower before its disk is quite full, while the others go on. */
 export class DiskPressure {
   paused = false;
-  readonly #parts: Parts;
-  readonly #peerStatuses: PeerStatuses;
+  readonly #driver: Driver;
   readonly #reserveBytes: number;
   /** What did not fit. */
   #wantedBytes = 0;
 
-  constructor(parts: Parts, peerStatuses: PeerStatuses) {
-    this.#parts = parts;
-    this.#peerStatuses = peerStatuses;
-    this.#reserveBytes = parts.storage.pinned.reserveBytes;
+  constructor(driver: Driver) {
+    this.#driver = driver;
+    this.#reserveBytes = driver.storage.pinned.reserveBytes;
   }
 
   /** The most live bytes with which it could go on, if a snapshot replaced its own. */
   get fitsBytes(): number {
-    const { bytes } = this.#parts.storage.pinned;
+    const { bytes } = this.#driver.storage.pinned;
     return Math.max(0, Math.floor(bytes + this.#spareBytes(KEEP.afterSnapshot)));
   }
 
   /** While it is paused it answers no append, so the leader sends only probes. */
   admits(entries: readonly Entry[]): boolean {
     if (this.paused || entries.length === 0) return !this.paused;
-    const { storage, context } = this.#parts;
+    const { storage, context } = this.#driver;
     let bytes = 0;
     for (const { data } of entries) bytes += data.length + RECORD_OVERHEAD_BYTES;
     if (!storage.spaceLow && storage.unsyncedBytes + bytes <= this.#reserveBytes) return true;
-    if (bytes <= this.#spareBytes(this.#peerStatuses.spaceLow ? KEEP.draining : KEEP.taking))
+    if (bytes <= this.#spareBytes(this.#driver.peerStatuses.spaceLow ? KEEP.draining : KEEP.taking))
       return true;
     this.paused = true;
     this.#wantedBytes = bytes;
     context.logger.warn('The disk is full: taking no entries until there is room');
     context.proposals.reset("The node's disk is full");
-    this.#peerStatuses.tellAll();
+    this.#driver.peerStatuses.tellAll();
     return false;
   }
 
   tick(): void {
     if (!this.paused) return;
-    const { raft, context } = this.#parts;
-    const others = raft.voters.filter((id) => this.#peerStatuses.statusOf(id)?.paused === false);
+    const { raft, context } = this.#driver;
+    const others = raft.voters.filter(
+      (id) => this.#driver.peerStatuses.statusOf(id)?.paused === false,
+    );
     const keep = others.length < majorityOf(raft.voters.length) ? KEEP.needed : KEEP.resuming;
     if (!raft.leadership && this.#wantedBytes > this.#spareBytes(keep)) return;
     this.paused = false;
     context.logger.info('The disk has room again: catching up');
-    this.#peerStatuses.tellAll();
+    this.#driver.peerStatuses.tellAll();
   }
 
   #spareBytes(keptReserves: number): number {
-    const { pinned, unsyncedBytes } = this.#parts.storage;
+    const { pinned, unsyncedBytes } = this.#driver.storage;
     return pinned.freeBytes - unsyncedBytes - keptReserves * this.#reserveBytes;
   }
 }

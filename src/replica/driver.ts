@@ -5,16 +5,15 @@ import { Raft, type Vote } from '../raft/raft.js';
 import { DamageError, isOutOfDescriptors } from '../storage/index.js';
 import type { Identity, Position, Storage } from '../storage/index.js';
 import type { CommitMark } from './repair/commit-mark.js';
-import type { Context } from './context.js';
+import type { ReplicaContext } from './context.js';
 import { foundersOf } from './membership/bootstrap.js';
 import { EntryKind, membershipIn } from '../raft/entries.js';
 import { PeerStatuses } from './membership/peer-statuses.js';
 import { OutdatedError, type Applier } from './apply/applier.js';
-import { ForkError } from './repair/lineage.js';
+import { ForkError } from './repair/history.js';
 import { LeaderState } from './leader/leader-state.js';
-import type { Parts } from './parts.js';
 import { encodeFrame, encodeMessage, type Received } from '../transport/frames.js';
-import { PeerPool, type MeshLane } from '../transport/peer-pool.js';
+import { PeerPool, type PoolLane } from '../transport/peer-pool.js';
 import { DiskPressure } from './disk-pressure.js';
 import { ApplyError, withSkips } from './apply/skips.js';
 import { ThriftyReplication } from './leader/thrifty-replication.js';
@@ -27,7 +26,7 @@ const APPLY = { entries: 256, bytes: 4 * MIB, ms: 10 };
 const SESSION_REQUEST_MS = 200;
 
 /** A node's data directory, opened and loaded. */
-export interface Files<Result> {
+export interface LoadedFiles<Result> {
   readonly storage: Storage;
   readonly applier: Applier<Result>;
   readonly commitMark: CommitMark;
@@ -39,16 +38,17 @@ export interface Files<Result> {
  * Runs Raft on one set of files. Events only feed the core and ask for a turn. A turn, at the end of
  * that pass of the event loop, then logs, sends and applies all that they have made possible.
  */
-export class Driver<Result> implements Parts {
-  readonly context: Context<Result>;
+export class Driver<Result = unknown> {
+  readonly context: ReplicaContext<Result>;
   readonly storage: Storage;
   readonly founders: Membership;
-  readonly mayHaveRelapsed: boolean;
+  /** The files are a copy, or have lost committed entries. */
+  readonly mayBeRolledBack: boolean;
   readonly applier: Applier<Result>;
   readonly raft: Raft<Membership>;
   readonly peerPool: PeerPool;
   readonly peerStatuses: PeerStatuses;
-  readonly room: DiskPressure;
+  readonly diskPressure: DiskPressure;
   /** It has applied nothing since the last tick, and waits for its disk. */
   stalled = false;
   #leaderState: LeaderState | undefined;
@@ -67,7 +67,7 @@ export class Driver<Result> implements Parts {
   #replayIndex: number;
   #checkpointIndex: number;
 
-  constructor(context: Context<Result>, files: Files<Result>) {
+  constructor(context: ReplicaContext<Result>, files: LoadedFiles<Result>) {
     const { storage, identity, applier, commitMark, skips } = files;
     const { clusterId, memberId } = identity;
     const { heartbeatMs, electionMs } = context.tuning;
@@ -89,7 +89,7 @@ export class Driver<Result> implements Parts {
       random: context.environment.random,
     });
     this.#commitMark = commitMark;
-    this.mayHaveRelapsed = storage.copied || commitMark.isBeyond(storage);
+    this.mayBeRolledBack = storage.copied || commitMark.isBeyond(storage);
     if (commitMark.isBeyond(storage)) {
       const facts = { lastEntry: storage.lastIndex };
       context.logger.warn(
@@ -110,7 +110,7 @@ export class Driver<Result> implements Parts {
     });
     context.time.reach(applier.time);
     this.peerStatuses = new PeerStatuses(this);
-    this.room = new DiskPressure(this, this.peerStatuses);
+    this.diskPressure = new DiskPressure(this);
     this.#thriftyReplication = new ThriftyReplication(this.raft, context.environment.clock, () =>
       this.wake(),
     );
@@ -137,20 +137,25 @@ export class Driver<Result> implements Parts {
     return this.raft.voters.length === 1 && this.raft.voters[0] === this.raft.id;
   }
 
+  /** How many voters it is linked to, counting itself. */
+  get votersReached(): number {
+    const { raft, peerPool } = this;
+    return raft.voters.filter((id) => id === raft.id || peerPool.isLinked(id)).length;
+  }
+
   nameOf(id: string): string {
     return this.raft.configuration.members.find((member) => member.id === id)?.name ?? '';
   }
 
   /** What a leader tells a node that would give up its files. */
-  backing(): Hello.$Properties | undefined {
+  quorumReport(): Hello.$Properties | undefined {
     if (!this.isLeader) return undefined;
-    const backers = this.peerStatuses.runningVoters.map((id) => this.nameOf(id));
-    return { backers, voters: this.raft.voters.length, appliedIndex: this.applier.appliedIndex };
-  }
-
-  /** If the log has the snapshot's last entry, it may also have later ones that were confirmed. */
-  needs({ index, term }: Position): boolean {
-    return index > this.raft.commitIndex && this.storage.termAt(index) !== term;
+    const runningVoters = this.peerStatuses.runningVoters.map((id) => this.nameOf(id));
+    return {
+      runningVoters,
+      voters: this.raft.voters.length,
+      appliedIndex: this.applier.appliedIndex,
+    };
   }
 
   wake(): void {
@@ -173,9 +178,9 @@ export class Driver<Result> implements Parts {
       this.raft.tick(elapsedMs);
       // The mark may be all that shows the log to be short.
       if (!this.raft.logTruncated) this.#commitMark.advance(this.storage, this.raft.commitIndex);
-      this.room.tick();
+      this.diskPressure.tick();
       this.peerStatuses.tick(elapsedMs);
-      this.#currentOffice()?.tick(elapsedMs);
+      this.#currentLeaderState()?.tick(elapsedMs);
     });
   }
 
@@ -224,7 +229,7 @@ export class Driver<Result> implements Parts {
       if (this.raft.forkIndex) throw new ForkError(this.raft.forkIndex);
     } else if (frame.forward) {
       if (frame.forward.term !== this.raft.term) return;
-      this.#currentOffice()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
+      this.#currentLeaderState()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
     } else if (frame.status) {
       this.peerStatuses.hear(from, frame.status);
     } else if (frame.request) {
@@ -237,36 +242,38 @@ export class Driver<Result> implements Parts {
   /** A node with another history gets no vote and no place in this log. Heartbeats show who leads. */
   #admits(from: string, { type, entries }: Message): boolean {
     if (type === MessageType.heartbeat || type === MessageType.heartbeatReply) return true;
-    if (this.peerStatuses.isEstranged(from)) return false;
-    return type !== MessageType.append || (this.#replayIndex === 0 && this.room.admits(entries));
+    if (this.peerStatuses.hasDiverged(from)) return false;
+    return (
+      type !== MessageType.append || (this.#replayIndex === 0 && this.diskPressure.admits(entries))
+    );
   }
 
   #onRequest(from: string, request: Request): void {
-    const reason = this.#currentOffice()?.membershipManager.handle(request);
+    const reason = this.#currentLeaderState()?.membershipManager.handle(request);
     if (!reason) return;
     const refusal = new Refusal({ requestId: request.id, reason });
     if (from === this.raft.id) this.context.adminRequests.refused(refusal);
     else this.peerPool.send(from, Lane.LANE_CONTROL, encodeFrame({ refusal }));
   }
 
-  #onOpen(id: string, lane: MeshLane): void {
+  #onOpen(id: string, lane: PoolLane): void {
     if (lane === Lane.LANE_CONTROL) return this.peerStatuses.tell(id);
     this.raft.leadership?.linkReset(id);
     if (id === this.raft.leader) this.context.proposals.rewind();
   }
 
-  #onClose(id: string, lane: MeshLane, reason: string): void {
+  #onClose(id: string, lane: PoolLane, reason: string): void {
     if (lane === Lane.LANE_BULK) return this.raft.leadership?.linkReset(id);
     this.context.logger.info({ peer: this.nameOf(id), reason }, 'Lost the link to a node');
     this.peerStatuses.forget(id);
     this.raft.linkClosed(id);
   }
 
-  #currentOffice(): LeaderState | undefined {
+  #currentLeaderState(): LeaderState | undefined {
     const { leadership } = this.raft;
     if (leadership === this.#leaderState?.leadership) return this.#leaderState;
     this.#leaderState?.close();
-    this.#leaderState = leadership && new LeaderState(this, leadership, this.peerStatuses);
+    this.#leaderState = leadership && new LeaderState(this, leadership);
     return this.#leaderState;
   }
 
@@ -282,7 +289,7 @@ export class Driver<Result> implements Parts {
 
   #turn(): void {
     const { raft, context, storage } = this;
-    const leaderState = this.#currentOffice();
+    const leaderState = this.#currentLeaderState();
     this.#followRoute();
     if (raft.leader) this.#handToLeader(leaderState);
     leaderState?.proposer.flush();
@@ -340,7 +347,8 @@ export class Driver<Result> implements Parts {
     const read = reads.take();
     if (read !== undefined) raft.read(read);
     if (!adminRequests.idle) adminRequests.ask((request) => this.request(request));
-    if (proposals.session === 0 && !context.closing && !this.room.paused) this.#requestSession();
+    if (proposals.session === 0 && !context.closing && !this.diskPressure.paused)
+      this.#requestSession();
   }
 
   #requestSession(): void {
@@ -400,7 +408,7 @@ export class Driver<Result> implements Parts {
 }
 
 /** A commit notice follows the entries that it speaks of, and a reply uses the same socket. */
-function laneOf({ type }: Message): MeshLane {
+function laneOf({ type }: Message): PoolLane {
   const bulk =
     type === MessageType.append || type === MessageType.appendReply || type === MessageType.commit;
   return bulk ? Lane.LANE_BULK : Lane.LANE_CONTROL;

@@ -1,9 +1,9 @@
 import type { StorageFigures } from '../storage/index.js';
-import type { Context, Counts } from './context.js';
+import type { ReplicaContext, ReplicaCounts } from './context.js';
 import type { Driver } from './driver.js';
 import { PAUSED_PROBLEM } from './disk-pressure.js';
 
-export interface ReplicaFigures extends Counts {
+export interface ReplicaFigures extends ReplicaCounts {
   role: 'leader' | 'follower' | 'candidate' | 'learner' | 'joining';
   term: number;
   commitIndex: number;
@@ -33,9 +33,9 @@ export interface ReplicaFigures extends Counts {
   checkpointDigest: string;
 }
 
-export function figuresOf<Result>(
-  context: Context,
-  driver?: Driver<Result>,
+export function figuresOf(
+  context: ReplicaContext,
+  driver?: Driver,
   stored?: StorageFigures,
 ): ReplicaFigures {
   const { counts, salvageFiles, time } = context;
@@ -59,7 +59,7 @@ export function figuresOf<Result>(
     freeBytes: stored?.freeBytes ?? 0,
     spaceLow: driver?.peerStatuses.spaceLow ?? false,
     diskLow: driver?.storage.spaceLow ?? false,
-    paused: driver?.room.paused ?? false,
+    paused: driver?.diskPressure.paused ?? false,
     salvageFiles,
     timeLeadMs: time.leadMs,
     segmentsFreed: stored?.segmentsFreed ?? 0,
@@ -71,23 +71,22 @@ export function figuresOf<Result>(
   };
 }
 
-function roleOf<Result>({ raft }: Driver<Result>): ReplicaFigures['role'] {
+function roleOf({ raft }: Driver): ReplicaFigures['role'] {
   if (!raft.voters.includes(raft.id)) return 'learner';
   return raft.role === 'preCandidate' ? 'candidate' : raft.role;
 }
 
 /** Why a node that is in a cluster cannot serve. Empty if it can. */
-export function problemOf<Result>(driver: Driver<Result>): string {
-  const { raft, peerPool, peerStatuses, context } = driver;
+export function problemOf(driver: Driver): string {
+  const { raft, peerStatuses, context } = driver;
   if (peerStatuses.removed) {
     return 'it was removed from the cluster: stop it, or empty its data directory to join again';
   }
-  if (driver.room.paused) return PAUSED_PROBLEM;
+  if (driver.diskPressure.paused) return PAUSED_PROBLEM;
   if (raft.leader) return context.proposals.session === 0 ? 'it is catching up' : '';
   if (!driver.isMember) return 'it is waiting for the leader to add it';
-  const reached = raft.voters.filter((id) => id === raft.id || peerPool.isLinked(id)).length;
-  const doubt = raft.logTruncated
+  const caveat = raft.logTruncated
     ? ', and its own log was cut short or copied, so it needs every voter'
     : '';
-  return `there is no leader: it reaches ${reached} of ${raft.voters.length} voters${doubt}`;
+  return `there is no leader: it reaches ${driver.votersReached} of ${raft.voters.length} voters${caveat}`;
 }

@@ -7,8 +7,7 @@ export type { Clock, Environment } from './environment.js';
 export type { ReplicaFigures } from './figures.js';
 export { DEFAULT_TUNING } from './options.js';
 export type { ReplicaObservers, ReplicaOptions, Tuning } from './options.js';
-export type { Peer, PeerTls } from '../transport/network.js';
-export type { Connection, Network } from '../transport/network.js';
+export type { Connection, Network, Peer, PeerTls } from '../transport/network.js';
 export { forceNewCluster, storedMembers } from './membership/recover.js';
 export type { Replica } from './replica.js';
 

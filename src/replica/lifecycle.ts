@@ -1,27 +1,27 @@
 import { Lane, Member, Request, type Hello, type Membership } from '#gen/peer';
 import type { LoadMachine, Machine } from '../state/machine.js';
-import type { Place } from '../storage/directory.js';
+import type { DirectoryOnDisk } from '../storage/disk/files.js';
 import { DamageError, openStorage, setAside } from '../storage/index.js';
 import type { Identity, Storage } from '../storage/index.js';
 import { CommitMark } from './repair/commit-mark.js';
-import type { Context } from './context.js';
-import { Driver, type Files } from './driver.js';
+import type { ReplicaContext } from './context.js';
+import { Driver, type LoadedFiles } from './driver.js';
 import { chooseCluster, bootstrapped, foreignPeer, foundersOf } from './membership/bootstrap.js';
 import { randomId } from './environment.js';
 import { Applier } from './apply/applier.js';
-import { ForkError } from './repair/lineage.js';
+import { ForkError } from './repair/history.js';
 import type { PeerLink } from '../transport/peer-link.js';
 import { formatAddress } from '../transport/network.js';
 import { Repair } from './repair/repair.js';
 import { FORKED, salvageEntries, salvageFiles } from './repair/salvage.js';
 import { Discovery } from './membership/discovery.js';
 import { readSkips } from './apply/skips.js';
-import { NO_DATA, RebuildGate, type Standing } from './repair/rebuild-gate.js';
+import { NO_DATA, RebuildGate, type StopPoint } from './repair/rebuild-gate.js';
 
-const SCOUT_MS = { joining: 100, member: 1000 };
+const DISCOVERY_MS = { joining: 100, member: 1000 };
 const WILDCARD_HOSTS = ['0.0.0.0', '::'];
 
-export interface LifecycleHost<Result> extends Context<Result> {
+export interface LifecycleHost<Result> extends ReplicaContext<Result> {
   /** The machine is about to be replaced, or has been. */
   reset(reason: string): void;
   fatal(error: unknown): void;
@@ -43,8 +43,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   readonly #repair: Repair;
   readonly #peerAddress: string;
   #run = '';
-  /** Unset only during a vigil over files that could not be opened. */
-  #files!: Files<Result>;
+  /** Unset only while it waits to rebuild files that could not be opened. */
+  #files!: LoadedFiles<Result>;
   #commitMark: CommitMark | undefined;
   #rebuildGate: RebuildGate | undefined;
   #storage: Storage | undefined;
@@ -88,13 +88,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     return this.#storage;
   }
 
-  get #place(): Place {
+  get #location(): DirectoryOnDisk {
     return { disk: this.#host.environment.disk, directory: this.#host.options.dataDir };
   }
 
   async open(): Promise<void> {
     const { options, transport } = this.#host;
-    this.salvageFiles = (await salvageFiles(this.#place)).length;
+    this.salvageFiles = (await salvageFiles(this.#location)).length;
     try {
       await this.#openFiles();
     } catch (error) {
@@ -133,7 +133,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   tick(elapsedMs: number): void {
     const { driver } = this;
     driver?.tick(elapsedMs);
-    if (this.#rebuildGate) this.#discovery.tick(elapsedMs, SCOUT_MS.joining, () => false);
+    if (this.#rebuildGate) this.#discovery.tick(elapsedMs, DISCOVERY_MS.joining, () => false);
     if (this.#broken || this.#stopped) return;
     this.#repair.tick(elapsedMs);
     // One that is removed while it serves was meant to leave, so it does not rejoin.
@@ -150,7 +150,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       );
     this.#discovery.tick(
       elapsedMs,
-      driver?.isAdmitted ? SCOUT_MS.member : SCOUT_MS.joining,
+      driver?.isAdmitted ? DISCOVERY_MS.member : DISCOVERY_MS.joining,
       isLinked,
     );
     this.#sinceMaintainMs += elapsedMs;
@@ -166,7 +166,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const { identity, storage } = this.#files;
     const { clusterId, memberId, name } = identity;
     return {
-      ...driver?.backing(),
+      ...driver?.quorumReport(),
       clusterId,
       memberId,
       name,
@@ -202,8 +202,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     }
     if (identity.clusterId || lane !== Lane.LANE_CONTROL) return;
     // Only a cluster that counts this node as a member knows its id.
-    if (forUs && caller.founders) this.#enrol(caller.founders);
-    // Its former fellows still dial this address, which leads it back even with no `--peers`.
+    if (forUs && caller.founders) this.#enterCluster(caller.founders);
+    // The other members still dial this address, which leads it back even with no `--peers`.
     if (storage.damage) this.#discovery.learn(caller);
   }
 
@@ -221,11 +221,11 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     });
   }
 
-  /** With a standing, the files stay as they are until a majority runs without them. */
-  #startOver(reason: string, replaceFiles: () => Promise<void>, standing?: Standing): void {
+  /** With a stop point, the files stay as they are until a majority runs without them. */
+  #startOver(reason: string, replaceFiles: () => Promise<void>, stopPoint?: StopPoint): void {
     const { options, environment } = this.#host;
     const rebuildGate =
-      standing && new RebuildGate(options.name, randomId(environment.random), standing);
+      stopPoint && new RebuildGate(options.name, randomId(environment.random), stopPoint);
     this.#rebuildGate = rebuildGate;
     this.#broken = true;
     this.#discovery.answers.clear();
@@ -275,7 +275,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       const advice = `Start it with --name ${identity.name}, or give ${name} its own --data-dir`;
       throw new Error(`${options.dataDir} belongs to the node ${identity.name}. ${advice}.`);
     }
-    this.#commitMark = await CommitMark.open(this.#place, identity.memberId);
+    this.#commitMark = await CommitMark.open(this.#location, identity.memberId);
     await this.#load(storage, identity);
   }
 
@@ -284,7 +284,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const readEntry = (index: number): Buffer => this.#repair.readEntry(storage, index);
     const machine = await this.#loadMachine({ rows: storage.rows, readEntry });
     const applier = new Applier(storage, machine, proposals, featureLevelMax);
-    const skips = await readSkips(this.#place);
+    const skips = await readSkips(this.#location);
     this.machine = machine;
     this.#files = { storage, applier, identity, skips, commitMark: this.#commitMark! };
   }
@@ -296,33 +296,33 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     await storage?.close();
   }
 
-  #rebuild({ message: reason }: DamageError, standing: Standing): void {
+  #rebuild({ message: reason }: DamageError, stopPoint: StopPoint): void {
     const { logger, counts } = this.#host;
     logger.error({ reason }, 'The files are damaged: rebuilding once a majority runs without them');
     const replaceFiles = (): Promise<void> => {
       counts.rebuilds++;
       return this.#replaceFiles(reason);
     };
-    this.#startOver('its files are damaged', replaceFiles, standing);
+    this.#startOver('its files are damaged', replaceFiles, stopPoint);
   }
 
-  #salvage({ message: reason, index }: ForkError, standing: Standing): void {
+  #salvage({ message: reason, index }: ForkError, stopPoint: StopPoint): void {
     const { storage, identity } = this.#files;
     const advice = 'This node keeps their commands: run "wherry salvage" on its data directory';
     this.#host.logger.error({ reason }, `The cluster has lost confirmed entries. ${advice}`);
     const replaceFiles = async (): Promise<void> => {
-      await salvageEntries(this.#place, storage, index, storage.lastIndex);
-      this.salvageFiles = (await salvageFiles(this.#place)).length;
+      await salvageEntries(this.#location, storage, index, storage.lastIndex);
+      this.salvageFiles = (await salvageFiles(this.#location)).length;
       // A message that was carried out of a freed entry is no longer in a command that names its queue.
       const isPartial = index <= storage.compacted.index;
       await this.#replaceFiles(reason, isPartial ? FORKED + identity.memberId : '');
     };
-    this.#startOver('its files hold entries that the cluster has lost', replaceFiles, standing);
+    this.#startOver('its files hold entries that the cluster has lost', replaceFiles, stopPoint);
   }
 
   async #replaceFiles(reason: string, keepAs = ''): Promise<void> {
     await this.#closeFiles();
-    await setAside(this.#place, reason, keepAs);
+    await setAside(this.#location, reason, keepAs);
     await this.#openFiles();
     this.#discovery.answers.clear();
   }
@@ -375,13 +375,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const self = new Member({ id, name, peerAddress: this.#peerAddress });
     const { peers } = options;
     const { random } = environment;
-    const applicant = { self, damaged: !!storage.damage, peers, featureLevel, random };
-    const choice = chooseCluster(applicant, this.#discovery.answers);
+    const node = { self, damaged: !!storage.damage, peers, featureLevel, random };
+    const choice = chooseCluster(node, this.#discovery.answers);
     if (typeof choice === 'string') this.waiting = choice;
-    else this.#enrol(choice);
+    else this.#enterCluster(choice);
   }
 
-  #enrol(founders: Membership): void {
+  #enterCluster(founders: Membership): void {
     const files = this.#files;
     this.#change(async () => {
       if (files !== this.#files || files.identity.clusterId || !founders.clusterId) return;
@@ -402,7 +402,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       }
       await storage.maintain();
       if (this.salvageFiles > 0) {
-        const files = await salvageFiles(this.#place).catch(() => undefined);
+        const files = await salvageFiles(this.#location).catch(() => undefined);
         this.salvageFiles = files?.length ?? this.salvageFiles;
       }
     } finally {

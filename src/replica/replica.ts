@@ -7,8 +7,8 @@ import { majorityOf } from '../raft/configuration.js';
 import type { Machine } from '../state/machine.js';
 import type { Pinned } from '../storage/index.js';
 import { ClusterTime } from './apply/cluster-time.js';
-import type { Counts } from './context.js';
-import { Controls } from './membership/controls.js';
+import type { ReplicaCounts } from './context.js';
+import { ClusterAdmin } from './membership/controls.js';
 import type { Driver } from './driver.js';
 import type { Environment } from './environment.js';
 import { AdminRequests, type AdminRequest } from './membership/admin-requests.js';
@@ -54,8 +54,8 @@ export class LiveReplica<Result, M extends Machine<Result>>
   readonly reads: ReadIndexQueue;
   readonly adminRequests = new AdminRequests();
   readonly time: ClusterTime;
-  readonly cluster: ClusterControl = new Controls(this);
-  readonly counts: Counts = {
+  readonly cluster: ClusterControl = new ClusterAdmin(this);
+  readonly counts: ReplicaCounts = {
     leaderChanges: 0,
     rebuilds: 0,
     snapshotsInstalled: 0,
@@ -151,13 +151,15 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   submit(command: Buffer): Promise<Result> {
-    if (this.#stopped || this.driver?.room.paused) return Promise.reject(this.#unavailable());
+    if (this.#stopped || this.driver?.diskPressure.paused)
+      return Promise.reject(this.#unavailable());
     this.driver?.wake();
     return this.proposals.submit(command);
   }
 
   readBarrier(): Promise<void> {
-    if (this.#stopped || this.driver?.room.paused) return Promise.reject(this.#unavailable());
+    if (this.#stopped || this.driver?.diskPressure.paused)
+      return Promise.reject(this.#unavailable());
     this.driver?.wake();
     return this.reads.barrier();
   }
@@ -260,9 +262,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
   async #attempt(adminRequest: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
     const hopeless = (): boolean => {
       if (!this.driver || this.driver.peerStatuses.removed) return true;
-      const { raft, peerPool } = this.driver;
-      const reached = raft.voters.filter((id) => id === raft.id || peerPool.isLinked(id));
-      return reached.length < majorityOf(raft.voters.length);
+      return this.driver.votersReached < majorityOf(this.driver.raft.voters.length);
     };
     const done = (): boolean => adminRequest.done() || hopeless();
     this.driver?.wake();

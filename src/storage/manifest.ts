@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { Manifest } from '#gen/storage';
 import type { Disk, WithRoom } from './disk/disk.js';
 import { DamageError } from './disk/errors.js';
+import { type DirectoryOnDisk, readWhole, replaceFile } from './disk/files.js';
 import { frame, unframe } from './disk/frame.js';
 import type { FailStop } from './disk/fail-stop.js';
 
@@ -13,29 +14,6 @@ export function checkFormat(format: number, what: string): void {
   throw new Error(
     `${what} has format ${format}, and this release of Wherry reads only up to ${FORMAT}. Use a newer release.`,
   );
-}
-
-export async function readWhole(disk: Disk, path: string): Promise<Buffer> {
-  const file = disk.open(path);
-  try {
-    return await file.read(0, file.size());
-  } finally {
-    file.close();
-  }
-}
-
-/** After a crash, the manifest is either the old one or the new one. */
-export async function replaceManifest(disk: Disk, directory: string, bytes: Buffer): Promise<void> {
-  const draft = join(directory, `${MANIFEST}.new`);
-  const file = await disk.create(draft);
-  try {
-    await file.write(0, [bytes]);
-    await file.sync();
-  } finally {
-    file.close();
-  }
-  await disk.rename(draft, join(directory, MANIFEST));
-  await disk.syncDirectory(directory);
 }
 
 export function encodeManifest(manifest: Manifest): Buffer {
@@ -58,16 +36,12 @@ export class ManifestFile {
   #last: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
 
-  constructor(
-    state: Manifest,
-    disk: Disk,
-    directory: string,
-    failStop: FailStop,
-    withRoom: WithRoom,
-  ) {
+  constructor(state: Manifest, location: DirectoryOnDisk, failStop: FailStop, withRoom: WithRoom) {
     this.state = state;
     this.#write = () =>
-      failStop.guard(() => withRoom(() => replaceManifest(disk, directory, encodeManifest(state))));
+      failStop.guard(() =>
+        withRoom(() => replaceFile(location, MANIFEST, [encodeManifest(state)])),
+      );
   }
 
   update(changes: Partial<Manifest>): Promise<void> {

@@ -12,7 +12,7 @@ import { removeSetAside, rowsPath } from './directory.js';
 import { install } from './snapshot/install.js';
 import { SegmentRepair } from './segment-repair.js';
 import type { StorageOptions } from './options.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 import { Reclaimer } from './reclaimer.js';
 import { Scrubber } from './scrubber.js';
 import { SnapshotWriter, type StagedSnapshot } from './snapshot/writer.js';
@@ -42,8 +42,8 @@ const ignore = (): void => {};
 
 export class NodeStorage implements Storage {
   readonly checkpointBytesMax: number;
-  readonly #parts: Parts;
-  readonly #closeParts: () => Promise<void>;
+  readonly #dir: OpenDirectory;
+  readonly #closeDirectory: () => Promise<void>;
   readonly #log: Log;
   readonly #reclaimer: Reclaimer;
   readonly #scrubber: Scrubber;
@@ -66,72 +66,72 @@ export class NodeStorage implements Storage {
   #maintenances = 0;
   #diskBytes = 0;
 
-  constructor(parts: Parts, options: StorageOptions, closeParts: () => Promise<void>) {
-    this.checkpointBytesMax = parts.disk.space(parts.directory).totalBytes / CHECKPOINTS_PER_DISK;
-    this.#parts = parts;
-    this.#closeParts = closeParts;
-    this.#log = new Log(parts.chain, parts.tuning.cacheBytes, parts.failStop, {
+  constructor(dir: OpenDirectory, options: StorageOptions, closeDirectory: () => Promise<void>) {
+    this.checkpointBytesMax = dir.disk.space(dir.directory).totalBytes / CHECKPOINTS_PER_DISK;
+    this.#dir = dir;
+    this.#closeDirectory = closeDirectory;
+    this.#log = new Log(dir.chain, dir.tuning.cacheBytes, dir.failStop, {
       onSynced: () => options.onSynced?.(),
-      isPinned: (index) => parts.store.pinnedSizes()(index) > 0,
+      isPinned: (index) => dir.store.pinnedSizes()(index) > 0,
     });
-    this.#reclaimer = new Reclaimer(parts);
-    this.#segmentRepair = new SegmentRepair(parts, this.#reclaimer, {
+    this.#reclaimer = new Reclaimer(dir);
+    this.#segmentRepair = new SegmentRepair(dir, this.#reclaimer, {
       seal: () => this.#log.seal(),
       savesDone: () => this.#saves,
       stopped: () => this.#interrupted,
     });
-    this.#scrubber = new Scrubber(parts, () => this.#interrupted, options.onProgress);
-    this.#lastRowsId = parts.manifest.state.rowsId;
+    this.#scrubber = new Scrubber(dir, () => this.#interrupted, options.onProgress);
+    this.#lastRowsId = dir.manifest.state.rowsId;
     // Never from inside a call that the replica has made.
-    parts.reserve.onChange = () => void Promise.resolve().then(options.onSpace);
+    dir.reserve.onChange = () => void Promise.resolve().then(options.onSpace);
   }
 
   get identity(): Identity | undefined {
-    return this.#parts.manifest.state.identity ?? undefined;
+    return this.#dir.manifest.state.identity ?? undefined;
   }
 
   saveIdentity(identity: Identity): Promise<void> {
-    return this.#parts.manifest.update({ identity: new IdentityRecord(identity) });
+    return this.#dir.manifest.update({ identity: new IdentityRecord(identity) });
   }
 
   get vote(): Vote {
-    const { term, votedFor } = this.#parts.manifest.state;
+    const { term, votedFor } = this.#dir.manifest.state;
     return { term, votedFor };
   }
 
   saveVote({ term, votedFor }: Vote): Promise<void> {
-    return this.#parts.manifest.update({ term, votedFor });
+    return this.#dir.manifest.update({ term, votedFor });
   }
 
   get damage(): Storage['damage'] {
-    const { damage } = this.#parts.manifest.state;
+    const { damage } = this.#dir.manifest.state;
     return damage ? { reason: damage.reason, former: damage.former ?? undefined } : undefined;
   }
 
   async markRebuilt(): Promise<void> {
-    await this.#parts.manifest.update({ damage: null });
-    await this.#parts.failStop.guard(() => removeSetAside(this.#parts));
+    await this.#dir.manifest.update({ damage: null });
+    await this.#dir.failStop.guard(() => removeSetAside(this.#dir));
   }
 
   /** Lets a directory that was opened for a restore be served. */
   markRestored(): Promise<void> {
-    return this.#parts.manifest.update({ phase: Phase.PHASE_READY });
+    return this.#dir.manifest.update({ phase: Phase.PHASE_READY });
   }
 
   get trimmed(): boolean {
-    return this.#parts.manifest.state.trimmed;
+    return this.#dir.manifest.state.trimmed;
   }
 
   get copied(): boolean {
-    return this.#parts.manifest.state.copied;
+    return this.#dir.manifest.state.copied;
   }
 
   clearTrimmed(): Promise<void> {
-    return this.#parts.manifest.update({ trimmed: false, copied: false });
+    return this.#dir.manifest.update({ trimmed: false, copied: false });
   }
 
   get compacted(): Position {
-    return this.#parts.chain.compacted;
+    return this.#dir.chain.compacted;
   }
 
   get lastIndex(): number {
@@ -160,7 +160,7 @@ export class NodeStorage implements Storage {
       return this.entries(first, last, maxBytes);
     } catch (error) {
       if (!(error instanceof DamagedEntryError)) throw error;
-      this.#blocked = { first, segment: this.#parts.chain.find(first) };
+      this.#blocked = { first, segment: this.#dir.chain.find(first) };
       return [];
     }
   }
@@ -175,7 +175,7 @@ export class NodeStorage implements Storage {
     const before = this.#log.unsyncedBytes;
     this.#log.append(entries);
     this.#bytesSinceSpaceCheck += this.#log.unsyncedBytes - before;
-    if (this.#bytesSinceSpaceCheck > this.#parts.reserve.targetBytes / 16) this.#checkSpace();
+    if (this.#bytesSinceSpaceCheck > this.#dir.reserve.targetBytes / 16) this.#checkSpace();
   }
 
   truncateAfter(index: number): void {
@@ -189,19 +189,19 @@ export class NodeStorage implements Storage {
   }
 
   get rows(): Rows {
-    return this.#parts.store;
+    return this.#dir.store;
   }
 
   get saved(): Checkpoint {
-    return this.#parts.store.saved;
+    return this.#dir.store.saved;
   }
 
   get savesBehind(): boolean {
-    return this.#parts.store.pendingSaves > PENDING_SAVES_MAX;
+    return this.#dir.store.pendingSaves > PENDING_SAVES_MAX;
   }
 
   checkpoint({ index, term }: Position): { digest: number; durable: Promise<void> } {
-    const { store, failStop } = this.#parts;
+    const { store, failStop } = this.#dir;
     assert(this.termAt(index) === term, 'a checkpoint must be at an entry of the log');
     const save = store.cut(index, term, (pinned) => this.#log.sizeOf(pinned));
     const durable = this.#saves.then(() => failStop.guard(() => this.#save(save)));
@@ -210,18 +210,18 @@ export class NodeStorage implements Storage {
   }
 
   openSnapshot(): OutgoingSnapshot {
-    this.#parts.failStop.check();
+    this.#dir.failStop.check();
     assert(!this.incomplete && !this.#installing, 'the node is catching up');
     try {
-      return new SnapshotReader(this.#parts, this.#reclaimer.senders);
+      return new SnapshotReader(this.#dir, this.#reclaimer.snapshots);
     } catch (error) {
-      throw this.#parts.failStop.trip(error);
+      throw this.#dir.failStop.trip(error);
     }
   }
 
   async receiveSnapshot(): Promise<IncomingSnapshot> {
     const earlier = this.#receiver;
-    const receiver = new SnapshotWriter(this.#parts, ++this.#lastRowsId, (staged) =>
+    const receiver = new SnapshotWriter(this.#dir, ++this.#lastRowsId, (staged) =>
       this.#install(staged),
     );
     this.#receiver = receiver;
@@ -230,22 +230,22 @@ export class NodeStorage implements Storage {
   }
 
   get incomplete(): boolean {
-    return this.#parts.manifest.state.incomplete;
+    return this.#dir.manifest.state.incomplete;
   }
 
   receiveEntries(): IncomingEntries {
     const reclaim = (): Promise<void> => this.#inTurn(() => this.#reclaim());
-    return (this.#backfill = new Backfill(this.#parts, reclaim));
+    return (this.#backfill = new Backfill(this.#dir, reclaim));
   }
 
   savedBytesAfter(index: number): number {
-    return this.#parts.chain.segments
+    return this.#dir.chain.segments
       .filter(({ first, last }) => first > index && last <= this.saved.index)
       .reduce((bytes, segment) => bytes + segment.bytes, 0);
   }
 
   get unmended(): string {
-    const [reason = ''] = this.#parts.chain.files.damaged.values();
+    const [reason = ''] = this.#dir.chain.files.damaged.values();
     return reason;
   }
 
@@ -254,7 +254,7 @@ export class NodeStorage implements Storage {
   }
 
   copyOf(index: number): Entry | 'freed' | 'lost' {
-    const { chain, store } = this.#parts;
+    const { chain, store } = this.#dir;
     if (this.#interrupted) return 'lost';
     if (index > this.lastIndex) return 'freed';
     const isPinned = store.pinnedSizes()(index) > 0;
@@ -273,7 +273,7 @@ export class NodeStorage implements Storage {
   }
 
   get pinned(): Pinned {
-    const { chain, store, reserve } = this.#parts;
+    const { chain, store, reserve } = this.#dir;
     return {
       bytes: chain.segments.reduce((bytes, segment) => bytes + segment.liveBytes, 0),
       sizes: () => store.pinnedSizes(),
@@ -283,11 +283,11 @@ export class NodeStorage implements Storage {
   }
 
   get spaceLow(): boolean {
-    return this.#parts.reserve.spaceLow;
+    return this.#dir.reserve.spaceLow;
   }
 
   capacityBytes(): number {
-    const { chain, reserve } = this.#parts;
+    const { chain, reserve } = this.#dir;
     this.#checkSpace();
     return chain.segments.reduce((bytes, segment) => bytes + segment.bytes, reserve.availableBytes);
   }
@@ -303,22 +303,22 @@ export class NodeStorage implements Storage {
 
   /** Reads back all that is stored. Rejects with the first damage. */
   verify(): Promise<void> {
-    return this.#parts.failStop.guard(() => this.#scrubber.step(Infinity));
+    return this.#dir.failStop.guard(() => this.#scrubber.step(Infinity));
   }
 
   figures(): StorageFigures {
     return {
       diskBytes: this.#diskBytes,
-      freeBytes: this.#parts.reserve.freeBytes,
-      segments: this.#parts.chain.segments.length,
+      freeBytes: this.#dir.reserve.freeBytes,
+      segments: this.#dir.chain.segments.length,
       segmentsFreed: this.#reclaimer.freed,
       segmentsRewritten: this.#reclaimer.rewritten,
       scrubbedBytes: this.#scrubber.checkedBytes,
       syncs: this.#log.syncs,
-      damagedSegments: this.#parts.chain.files.damaged.size,
+      damagedSegments: this.#dir.chain.files.damaged.size,
       segmentsMended: this.#segmentRepair.segmentsMended,
       entriesRepaired: this.#segmentRepair.entriesFetched,
-      missingBytes: this.#parts.missing.bytes,
+      missingBytes: this.#dir.missing.bytes,
     };
   }
 
@@ -327,12 +327,12 @@ export class NodeStorage implements Storage {
   }
 
   get #interrupted(): boolean {
-    return this.#installing || this.#closing !== undefined || this.#parts.failStop.blown;
+    return this.#installing || this.#closing !== undefined || this.#dir.failStop.tripped;
   }
 
   #inTurn(work: () => Promise<void>): Promise<void> {
     const done = this.#upkeep.then(async () => {
-      if (!this.#interrupted) await this.#parts.failStop.guard(work);
+      if (!this.#interrupted) await this.#dir.failStop.guard(work);
     });
     this.#upkeep = done.catch(ignore);
     return done;
@@ -341,14 +341,14 @@ export class NodeStorage implements Storage {
   #checkSpace(): void {
     this.#bytesSinceSpaceCheck = 0;
     try {
-      this.#parts.reserve.check();
+      this.#dir.reserve.check();
     } catch (error) {
-      this.#parts.failStop.trip(error);
+      this.#dir.failStop.trip(error);
     }
   }
 
   async #save(save: Save): Promise<void> {
-    const { store, reserve } = this.#parts;
+    const { store, reserve } = this.#dir;
     // An entry can be committed by the others, and applied here, before it is on this disk.
     if (this.syncedIndex < save.checkpoint.index) await this.#log.sync(save.checkpoint.index);
     let bytes = 0;
@@ -359,7 +359,7 @@ export class NodeStorage implements Storage {
   }
 
   async #reclaim(): Promise<void> {
-    const { chain, reserve } = this.#parts;
+    const { chain, reserve } = this.#dir;
     await this.#reclaimer.free();
     await this.#reclaimer.rewriteSparse(
       () => this.#saves,
@@ -368,12 +368,12 @@ export class NodeStorage implements Storage {
     await chain.files.deleteUnwanted(reserve.spaceLow);
     // A leader that is sending data has all that was confirmed, so the damaged copy can make room.
     const refilling = this.lastIndex > 0 || this.#receiver !== undefined;
-    if (reserve.spaceLow && this.damage && refilling) await removeSetAside(this.#parts);
+    if (reserve.spaceLow && this.damage && refilling) await removeSetAside(this.#dir);
   }
 
   /** LevelDB drops what was deleted only as more is written, so an idle node would keep it for good. */
   async #compactRows(): Promise<void> {
-    const { disk, directory, manifest, store, reserve, tuning } = this.#parts;
+    const { disk, directory, manifest, store, reserve, tuning } = this.#dir;
     const slack = Math.max(store.liveBytes / 2, tuning.trailBytes / 16, tuning.chunkBytes);
     if (this.#compacted && store.droppedBytes < slack / 2) return;
     const usedBytes = await disk.usage(rowsPath(directory, manifest.state.rowsId));
@@ -385,7 +385,7 @@ export class NodeStorage implements Storage {
   }
 
   async #maintain(): Promise<void> {
-    const { disk, directory, reserve, tuning } = this.#parts;
+    const { disk, directory, reserve, tuning } = this.#dir;
     await this.#reclaimer.startRound(() => this.#log.seal());
     await this.#reclaim();
     if (this.#reclaimer.settled || reserve.spaceLow) await this.#compactRows();
@@ -398,12 +398,11 @@ export class NodeStorage implements Storage {
   async #install(staged: StagedSnapshot): Promise<void> {
     this.#installing = true;
     await this.#quiesce();
-    for (const sender of this.#reclaimer.senders) sender.close();
     this.#blocked = undefined;
     try {
-      await install(this.#parts, this.#log, staged);
+      await install(this.#dir, this.#log, staged);
     } catch (error) {
-      throw this.#parts.failStop.trip(error);
+      throw this.#dir.failStop.trip(error);
     } finally {
       this.#installing = false;
     }
@@ -415,17 +414,17 @@ export class NodeStorage implements Storage {
     await this.#backfill?.close();
     await this.#upkeep;
     await this.#scrubber.abandonPass();
+    for (const snapshot of this.#reclaimer.snapshots) snapshot.close();
   }
 
   async #close(): Promise<void> {
-    const { manifest, failStop } = this.#parts;
+    const { manifest, failStop } = this.#dir;
     await this.#receiver?.abort();
     await this.#quiesce();
-    for (const sender of this.#reclaimer.senders) sender.close();
     await this.#log.stop().catch(ignore);
     await manifest.idle();
     failStop.disconnect();
     await manifest.idle();
-    await this.#closeParts();
+    await this.#closeDirectory();
   }
 }

@@ -7,13 +7,14 @@ import { SegmentFiles } from './log/segment-files.js';
 import { Fingerprints } from './rows/fingerprints.js';
 import { RowStore } from './rows/row-store.js';
 import { CHECKPOINT_KEY, sealCheckpoint } from './rows/sealed-row.js';
-import { DATA, moveDataAside, type Place, removeUnlisted, rowsPath } from './directory.js';
-import { Holdings } from './snapshot/holdings.js';
+import { DATA, moveDataAside, removeUnlisted, rowsPath } from './directory.js';
+import type { DirectoryOnDisk } from './disk/files.js';
+import { PinCoverage } from './snapshot/pin-coverage.js';
 import { FORMAT, MANIFEST, ManifestFile, readManifest } from './manifest.js';
 import { NodeStorage } from './node-storage.js';
 import { DEFAULT_STORAGE_TUNING, type StorageOptions, type StorageTuning } from './options.js';
 import { checkOrigin } from './origin.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 import { Reserve } from './reserve.js';
 
 const SCRATCH = 'scratch';
@@ -35,22 +36,22 @@ export async function openStorage(
   let opened = false;
   const failStop = new FailStop((error) => opened && options.onFailure(error));
   try {
-    const parts = await openParts(options, purpose, failStop, closers);
-    await recover(parts, options);
+    const dir = await openDirectory(options, purpose, failStop, closers);
+    await recover(dir, options);
     opened = true;
-    return new NodeStorage(parts, options, closeAll);
+    return new NodeStorage(dir, options, closeAll);
   } catch (error) {
     await closeAll();
     throw error;
   }
 }
 
-async function openParts(
+async function openDirectory(
   options: StorageOptions,
   purpose: Purpose,
   failStop: FailStop,
   closers: (() => unknown)[],
-): Promise<Parts> {
+): Promise<OpenDirectory> {
   const { disk, directory, random, onDamage } = options;
   const names = await disk.list(directory);
   if (purpose === 'inspect' && !names.includes(MANIFEST) && !names.includes(DATA)) {
@@ -67,7 +68,7 @@ async function openParts(
 
   const { withRoom } = reserve;
   const state = await loadManifest(options, purpose);
-  const manifest = new ManifestFile(state, disk, directory, failStop, withRoom);
+  const manifest = new ManifestFile(state, options, failStop, withRoom);
   const { segmentBytes } = tuning;
   const data = join(directory, DATA);
   const files = new SegmentFiles({
@@ -96,7 +97,7 @@ async function openParts(
     manifest.update({ log, savedIndex: store.saved.index }),
   );
   closers.push(() => chain.writer.close());
-  const { missing } = new Holdings([]);
+  const { missing } = new PinCoverage([]);
   return { disk, directory, tuning, failStop, reserve, manifest, store, chain, missing };
 }
 
@@ -111,7 +112,10 @@ function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {
   };
 }
 
-async function loadManifest({ disk, directory }: Place, purpose: Purpose): Promise<Manifest> {
+async function loadManifest(
+  { disk, directory }: DirectoryOnDisk,
+  purpose: Purpose,
+): Promise<Manifest> {
   // The last run may have died between renaming the manifest and syncing that.
   await disk.syncDirectory(directory);
   const names = await disk.list(directory);
@@ -129,15 +133,15 @@ async function loadManifest({ disk, directory }: Place, purpose: Purpose): Promi
 
 /** The manifest comes first, so that data without one always means that it has been lost. */
 async function createData(
-  place: Place,
+  location: DirectoryOnDisk,
   manifest: ManifestFile,
   files: SegmentFiles,
   purpose: Purpose,
 ): Promise<void> {
-  const { disk, directory } = place;
+  const { disk, directory } = location;
   const restoring = purpose === 'restore';
   const { phase: found, damage } = manifest.state;
-  if (found === Phase.PHASE_SETTING_ASIDE) await moveDataAside(place, damage?.keepAs);
+  if (found === Phase.PHASE_SETTING_ASIDE) await moveDataAside(location, damage?.keepAs);
   await manifest.update({ phase: restoring ? Phase.PHASE_RESTORING : Phase.PHASE_CREATING });
   await disk.remove(join(directory, DATA));
   await disk.makeDirectory(join(directory, DATA));
@@ -153,8 +157,11 @@ async function createData(
 }
 
 /** Checks the rows, the log and the manifest against each other, then starts a new segment. */
-async function recover(parts: Parts, { onProgress, onDamage }: StorageOptions): Promise<void> {
-  const { manifest, store, chain } = parts;
+async function recover(
+  dir: OpenDirectory,
+  { onProgress, onDamage }: StorageOptions,
+): Promise<void> {
+  const { manifest, store, chain } = dir;
   const { savedIndex } = manifest.state;
   if (store.saved.index < savedIndex) {
     throw new DamageError(
@@ -167,18 +174,18 @@ async function recover(parts: Parts, { onProgress, onDamage }: StorageOptions): 
       `the log ends at entry ${chain.lastIndex}, before checkpoint ${store.saved.index}`,
     );
   }
-  const holdings = new Holdings(chain.segments);
+  const coverage = new PinCoverage(chain.segments);
   await store.load(store.database, (rows) => {
-    holdings.add(rows);
+    coverage.add(rows);
     onProgress?.(rows.reduce((bytes, [key, value]) => bytes + key.length + value.length, 0));
   });
-  for (const [segment, bytes] of holdings.liveBytes) segment.liveBytes = bytes;
-  parts.missing = holdings.missing;
-  if (parts.missing.bytes > 0 && !(manifest.state.incomplete && onDamage)) {
+  for (const [segment, bytes] of coverage.liveBytes) segment.liveBytes = bytes;
+  dir.missing = coverage.missing;
+  if (dir.missing.bytes > 0 && !(manifest.state.incomplete && onDamage)) {
     const why = manifest.state.incomplete ? ', as the node had not finished catching up' : '';
-    throw new DamageError(`no segment holds entry ${holdings.firstMissing}${why}`);
+    throw new DamageError(`no segment holds entry ${coverage.firstMissing}${why}`);
   }
-  await removeUnlisted(parts, manifest.state);
+  await removeUnlisted(dir, manifest.state);
   // One change of the manifest both drops the bad end and remembers that.
   manifest.state.trimmed ||= trimmed;
   await chain.roll(chain.lastIndex);

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { segmentName } from './log/segment-files.js';
 import { DATA } from './directory.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 
 /** An empty file. No copy can keep the time at which the file system says that it last changed. */
 const ORIGIN = 'origin';
@@ -14,7 +14,7 @@ export async function checkOrigin({
   directory,
   manifest,
   reserve,
-}: Pick<Parts, 'disk' | 'directory' | 'manifest' | 'reserve'>): Promise<void> {
+}: Pick<OpenDirectory, 'disk' | 'directory' | 'manifest' | 'reserve'>): Promise<void> {
   const { originChangedMs, log } = manifest.state;
   const path = join(directory, ORIGIN);
   const replaced = originChangedMs !== 0 && disk.times(path)?.changedMs !== originChangedMs;

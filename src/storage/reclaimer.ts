@@ -3,7 +3,7 @@ import type { Position } from './log/entry.js';
 import { SegmentCopier } from './log/segment-copier.js';
 import type { Segment } from './log/segment.js';
 import { IndexSet, type LiveChange } from './rows/ref-counts.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 import type { SnapshotReader } from './snapshot/reader.js';
 
 /** This many small neighbours are merged even if little in them is dead. */
@@ -21,13 +21,13 @@ const deadBytes = (segments: readonly Segment[]): number =>
 
 const endOf = (segment: Segment): Position => segment.positionOf(segment.last);
 
-/** Raises the floor, frees dead segments below it, and rewrites sparse ones. */
+/** Compacts the log, frees the dead segments behind that point, and rewrites sparse ones. */
 export class Reclaimer {
   freed = 0;
   rewritten = 0;
   /** Open snapshots, each of which keeps the log after it. */
-  readonly senders = new Set<SnapshotReader>();
-  readonly #parts: Parts;
+  readonly snapshots = new Set<SnapshotReader>();
+  readonly #dir: OpenDirectory;
   #sparseBefore = new Set<Segment>();
   #round = 0;
   /** When each segment's live bytes last changed, or it was first seen. */
@@ -36,26 +36,26 @@ export class Reclaimer {
   #active: { segment: Segment | undefined; since: number } = { segment: undefined, since: 0 };
   #changesDuringRewrite: (readonly LiveChange[])[] | undefined;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
+  constructor(dir: OpenDirectory) {
+    this.#dir = dir;
   }
 
   /** No segment has filled for a while, so what only serves speed can go. */
   get settled(): boolean {
     const { segment, since } = this.#active;
-    return segment === this.#parts.chain.writer.segment && this.#round - since >= SETTLED_ROUNDS;
+    return segment === this.#dir.chain.writer.segment && this.#round - since >= SETTLED_ROUNDS;
   }
 
   /** How much more should be free, for publishes to go on whatever the next checkpoints bring. */
   get shortfall(): number {
-    const { reserve, tuning } = this.#parts;
+    const { reserve, tuning } = this.#dir;
     return 3 * reserve.targetBytes + 2 * tuning.segmentBytes - reserve.availableBytes;
   }
 
   /** For a checkpoint that has reached the disk. */
   account(changes: readonly LiveChange[]): void {
     for (const [index, bytes] of changes) {
-      const segment = this.#parts.chain.find(index);
+      const segment = this.#dir.chain.find(index);
       segment.liveBytes += bytes;
       this.#changedIn.set(segment, this.#round);
     }
@@ -63,21 +63,21 @@ export class Reclaimer {
   }
 
   free(): Promise<void> {
-    return this.#freeThrough(this.#lastToSink());
+    return this.#freeThrough(this.#lastToCompact());
   }
 
-  /** Gives up the trail as far as the end of this segment. False if that is not the floor's to pass. */
-  async sinkThrough(segment: Segment): Promise<boolean> {
-    const { chain, store } = this.#parts;
+  /** Gives up the trail as far as the end of this segment. False if the log cannot be compacted that far. */
+  async compactThrough(segment: Segment): Promise<boolean> {
+    const { chain, store } = this.#dir;
     if (segment.first <= chain.compacted.index || segment.last > store.saved.index) return false;
-    for (const sender of this.senders) if (sender.index < segment.last) sender.close();
+    for (const snapshot of this.snapshots) if (snapshot.index < segment.last) snapshot.close();
     await this.#freeThrough(segment);
     return true;
   }
 
   /** Starts a round of upkeep. `seal` ends the segment being written, so that it too can be freed. */
   async startRound(seal: () => Promise<void>): Promise<void> {
-    const { chain, reserve, tuning } = this.#parts;
+    const { chain, reserve, tuning } = this.#dir;
     const { segment, reused } = chain.writer;
     this.#round++;
     if (segment !== this.#active.segment) this.#active = { segment, since: this.#round };
@@ -95,12 +95,12 @@ export class Reclaimer {
       const live = sum(group, 'liveBytes');
       const worthIt = group.length >= MERGE_COUNT || live < SPARSE.settled * sum(group, 'bytes');
       if (stopped()) return;
-      if (worthIt && this.#parts.reserve.makeRoom(live)) await this.#rewrite(group, savesDone);
+      if (worthIt && this.#dir.reserve.makeRoom(live)) await this.#rewrite(group, savesDone);
     }
   }
 
   async #freeThrough(last: Segment | undefined): Promise<void> {
-    const { chain } = this.#parts;
+    const { chain } = this.#dir;
     const compacted = last ? endOf(last) : chain.compacted;
     const dead = chain.segments.filter(
       (segment) => segment.first <= compacted.index && segment.liveBytes === 0,
@@ -111,15 +111,15 @@ export class Reclaimer {
   }
 
   /**
-   * The floor rises only to free space. A backlog that is all live leaves it where it is, and a
+   * The log is compacted only to free space. A backlog that is all live leaves it whole, and a
    * follower can then catch up from the log however far behind it is.
    */
-  #lastToSink(): Segment | undefined {
-    const { chain, store, reserve, tuning } = this.#parts;
+  #lastToCompact(): Segment | undefined {
+    const { chain, store, reserve, tuning } = this.#dir;
     const { trailBytes, segmentBytes } = tuning;
     const candidates = chain.segments.filter(
-      ({ first, last, unsealedSlots }) =>
-        first > chain.compacted.index && last <= store.saved.index && !unsealedSlots,
+      ({ first, last, unsealedTable }) =>
+        first > chain.compacted.index && last <= store.saved.index && !unsealedTable,
     );
     const dead = deadBytes(candidates);
     // Once settled, the trail is to cover all else that is dead too.
@@ -129,20 +129,20 @@ export class Reclaimer {
     // A snapshot can be resumed, so it gives way before publishes would have to.
     const pressed = this.shortfall > reserve.targetBytes;
     if (pressed && excess + chain.files.heldBytes > segmentBytes) {
-      for (const sender of this.senders) sender.close();
+      for (const snapshot of this.snapshots) snapshot.close();
     }
-    const limit = Math.min(...[...this.senders].map((sender) => sender.index));
-    let sunk: Segment | undefined;
+    const limit = Math.min(...[...this.snapshots].map((snapshot) => snapshot.index));
+    let chosen: Segment | undefined;
     for (const segment of candidates) {
       if (excess <= 0 || segment.last > limit) break;
       excess -= deadBytes([segment]);
-      sunk = segment;
+      chosen = segment;
     }
-    return sunk;
+    return chosen;
   }
 
   #sparseGroups(): Segment[][] {
-    const { chain, reserve, tuning } = this.#parts;
+    const { chain, reserve, tuning } = this.#dir;
     const groupBytes = Math.min(tuning.segmentBytes, reserve.availableBytes / 2);
     const groups: Segment[][] = [[]];
     const sparse = new Set<Segment>();
@@ -167,14 +167,14 @@ export class Reclaimer {
   #shareToKeep(segment: Segment): number {
     if (!this.#changedIn.has(segment)) this.#changedIn.set(segment, this.#round);
     const unchangedRounds = this.#round - this.#changedIn.get(segment)!;
-    const { reserve, manifest } = this.#parts;
+    const { reserve, manifest } = this.#dir;
     const urgent = reserve.spaceLow && (unchangedRounds > 1 || manifest.state.incomplete);
     if (urgent || unchangedRounds >= SETTLED_ROUNDS) return SPARSE.settled;
     return this.#sparseBefore.has(segment) ? SPARSE.soon : SPARSE.atOnce;
   }
 
   async #rewrite(candidates: Segment[], savesDone: () => Promise<void>): Promise<void> {
-    const { chain, store, tuning, failStop } = this.#parts;
+    const { chain, store, tuning, failStop } = this.#dir;
     const group = this.#stillInLog(candidates);
     const release = chain.files.hold(group);
     const copier = new SegmentCopier(chain.files);
@@ -213,7 +213,7 @@ export class Reclaimer {
   }
 
   #stillInLog(segments: Segment[]): Segment[] {
-    const inLog = new Set(this.#parts.chain.segments);
+    const inLog = new Set(this.#dir.chain.segments);
     return segments.filter((segment) => inLog.has(segment));
   }
 }

@@ -2,7 +2,7 @@ import { DamagedEntryError } from './disk/errors.js';
 import { totalBytes } from './log/record.js';
 import { CheckpointReader } from './rows/sealed-row.js';
 import { readManifest } from './manifest.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 
 /** Checking a row takes about as long as checking this many bytes of log. */
 const ROW_COST_BYTES = 4096;
@@ -12,14 +12,14 @@ const PASS_COST_BYTES = 128 * 1024 * 1024;
 /** Reads everything back, to find damage while the other replicas can still repair it. */
 export class Scrubber {
   checkedBytes = 0;
-  readonly #parts: Parts;
+  readonly #dir: OpenDirectory;
   readonly #stopped: () => boolean;
   readonly #onProgress: ((bytes: number) => void) | undefined;
   #credit = 0;
   #pass: AsyncGenerator<number> | undefined;
 
-  constructor(parts: Parts, stopped: () => boolean, onProgress?: (bytes: number) => void) {
-    this.#parts = parts;
+  constructor(dir: OpenDirectory, stopped: () => boolean, onProgress?: (bytes: number) => void) {
+    this.#dir = dir;
     this.#stopped = stopped;
     this.#onProgress = onProgress;
   }
@@ -43,7 +43,7 @@ export class Scrubber {
 
   /** Yields the cost of each piece of work. */
   async *#checkAll(): AsyncGenerator<number> {
-    const { disk, directory, chain, tuning } = this.#parts;
+    const { disk, directory, chain, tuning } = this.#dir;
     await readManifest(disk, directory);
     yield await this.#checkRows();
     for (const segment of chain.segments.slice()) {
@@ -65,7 +65,7 @@ export class Scrubber {
   /** In one go: while a cursor is open, LevelDB keeps every version of the rows that change. */
   async #checkRows(): Promise<number> {
     let cost = 0;
-    for await (const rows of new CheckpointReader(this.#parts.store.database).batches()) {
+    for await (const rows of new CheckpointReader(this.#dir.store.database).batches()) {
       if (this.#stopped()) break;
       for (const [key, value] of rows)
         cost += ROW_COST_BYTES + this.#count(key.length + value.length);

@@ -1,11 +1,11 @@
 import { isDiskFull } from './disk/errors.js';
 import type { Entry, Position } from './log/entry.js';
 import { totalBytes } from './log/record.js';
-import { salvage } from './log/salvage.js';
+import { intactEntriesIn } from './log/intact-entries.js';
 import { SegmentCopier } from './log/segment-copier.js';
 import type { Segment } from './log/segment.js';
 import { pinnedBetween } from './rows/ref-counts.js';
-import type { Parts } from './parts.js';
+import type { OpenDirectory } from './open-directory.js';
 import type { Reclaimer } from './reclaimer.js';
 import type { FetchEntries } from './storage.js';
 
@@ -24,35 +24,35 @@ export interface SegmentRepairHost {
 export class SegmentRepair {
   entriesFetched = 0;
   segmentsMended = 0;
-  readonly #parts: Parts;
+  readonly #dir: OpenDirectory;
   readonly #reclaimer: Reclaimer;
   readonly #host: SegmentRepairHost;
   /** What the last try could not get. Until that changes, the file is not worth reading again. */
   readonly #lacking = new WeakMap<Segment, number>();
 
-  constructor(parts: Parts, reclaimer: Reclaimer, host: SegmentRepairHost) {
-    this.#parts = parts;
+  constructor(dir: OpenDirectory, reclaimer: Reclaimer, host: SegmentRepairHost) {
+    this.#dir = dir;
     this.#reclaimer = reclaimer;
     this.#host = host;
   }
 
   /** Tries each damaged segment once. */
   async mendAll(fetch: FetchEntries): Promise<void> {
-    for (const segment of Array.from(this.#parts.chain.files.damaged.keys())) {
+    for (const segment of Array.from(this.#dir.chain.files.damaged.keys())) {
       if (this.#host.stopped()) return;
-      if (segment.unsealedSlots) await this.#host.seal();
+      if (segment.unsealedTable) await this.#host.seal();
       await this.#mend(segment, fetch);
     }
   }
 
   async #mend(segment: Segment, fetch: FetchEntries): Promise<void> {
-    const { disk, chain } = this.#parts;
+    const { disk, chain } = this.#dir;
     const { last } = segment;
     const lacking = this.#lacking.get(segment);
     if (segment.retired) return;
     if (lacking && !(await this.#obtain(segment, [lacking], new Map(), fetch))) return;
     const release = chain.files.hold([segment]);
-    const found = await salvage(segment, () => disk.open(segment.path)).finally(release);
+    const found = await intactEntriesIn(segment, () => disk.open(segment.path)).finally(release);
     const wanted = this.#needed(segment).filter((index) => !found.has(index));
     if (!(await this.#obtain(segment, wanted, found, fetch))) return;
     const entries = this.#needed(segment).map((index) => found.get(index)!);
@@ -73,7 +73,7 @@ export class SegmentRepair {
     found: Map<number, Entry>,
     fetch: FetchEntries,
   ): Promise<boolean> {
-    const { chain, store } = this.#parts;
+    const { chain, store } = this.#dir;
     for (let wanted = indexes; ;) {
       if (segment.retired || this.#host.stopped()) return false;
       const sizeOf = store.pinnedSizes();
@@ -88,19 +88,19 @@ export class SegmentRepair {
       const pinned = wanted.find(store.pinnedSizes());
       this.#lacking.set(segment, pinned ?? wanted[0]!);
       // Entries that have been applied and hold no message serve only followers that lag.
-      if (pinned || !(await this.#reclaimer.sinkThrough(segment))) return false;
+      if (pinned || !(await this.#reclaimer.compactThrough(segment))) return false;
     }
   }
 
   #needed({ first, last }: Segment): number[] {
-    const { chain, store } = this.#parts;
+    const { chain, store } = this.#dir;
     if (first <= chain.compacted.index) return pinnedBetween(store, first, last);
     return Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
   }
 
   /** At most one segment. Undefined if the disk has no room for it. */
   async #copy(entries: Entry[], capacity: number): Promise<Segment[] | undefined> {
-    const { chain, reserve } = this.#parts;
+    const { chain, reserve } = this.#dir;
     if (!reserve.makeRoom(totalBytes(entries))) return undefined;
     const copier = new SegmentCopier(chain.files, { capacity });
     try {

@@ -31,7 +31,7 @@ export interface OutgoingSnapshot extends Position {
   entriesAfter(index: number): AsyncIterable<Entry[]>;
   /** About how many bytes the chunks come to. */
   readonly bytes: number;
-  /** Until this is called, the floor stays at or below `index`. */
+  /** Until this is called, the log is not compacted past `index`. */
   close(): void;
 }
 
@@ -44,7 +44,7 @@ export interface IncomingSnapshot {
   finishRows(): Promise<Checkpoint>;
   /**
    * Replaces the rows and the whole log. Until it resolves, nothing may be appended, read or
-   * applied. Afterwards floor = saved = the snapshot's position, and the machine must be loaded anew.
+   * applied. Afterwards `compacted` and `saved` are the snapshot's position, and the machine must be loaded anew.
    */
   install(): Promise<void>;
   /** Harmless at any time, and after `install`. */
@@ -122,11 +122,11 @@ export interface Storage {
   readonly syncedIndex: number;
   /** Defined from `compacted.index` to `lastIndex`. */
   termAt(index: number): number | undefined;
-  /** Entries from `first` (above the floor) to at most `last`: at least one, then up to `maxBytes`. */
+  /** Entries from `first` (after `compacted`) to at most `last`: at least one, then up to `maxBytes`. */
   entries(first: number, last: number, maxBytes: number): Entry[];
   /** Like `entries`, but none while one of them is damaged and being mended. */
   intactEntries(first: number, last: number, maxBytes: number): Entry[];
-  /** The data of an entry that is above the floor or pinned. */
+  /** The data of an entry that is after `compacted` or pinned. */
   readEntry(index: number): Buffer;
   /** They must follow `lastIndex`. Writing starts at once; what comes meanwhile shares one sync. */
   append(entries: readonly Entry[]): void;

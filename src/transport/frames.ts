@@ -58,20 +58,7 @@ function decodeMessage(raft: RaftFrame, payload: Buffer): Message {
     return { index: index + 1 + position, term: entryTerm, data };
   });
   if (offset !== payload.length) throw new Error('the entries do not fill the frame');
-  const { rejected, forced, logTruncated, eager } = raft;
-  const fields = {
-    index,
-    logTerm,
-    commit,
-    hint,
-    round,
-    rejected,
-    forced,
-    logTruncated,
-    eager,
-    entries,
-  };
-  return new Message(type, term, fields);
+  return new Message(type, term, Object.assign(raft, { entries }));
 }
 
 function isMessageType(type: number): type is MessageType {

@@ -21,6 +21,8 @@ export class PeerLink {
   #bytesRead = 0;
   #silentMs = 0;
   #quietMs = 0;
+  #closeReason = '';
+  #wake = (): void => {};
 
   constructor(connection: Connection) {
     this.#connection = connection;
@@ -31,6 +33,12 @@ export class PeerLink {
   send(parts: readonly Buffer[]): void {
     this.#quietMs = 0;
     if (!this.closed) this.#connection.send(parts);
+  }
+
+  /** Looks again after each frame, for one caller at a time. Rejects once the link has closed. */
+  async until(isReady: () => boolean): Promise<void> {
+    while (!this.closed && !isReady()) await new Promise<void>((resolve) => (this.#wake = resolve));
+    if (this.closed) throw new Error(this.#closeReason);
   }
 
   tick(elapsedMs: number): void {
@@ -46,7 +54,9 @@ export class PeerLink {
   close(reason = 'closed'): void {
     if (this.closed) return;
     this.closed = true;
+    this.#closeReason = reason;
     this.#connection.close();
+    this.#wake();
     this.onClose(reason);
   }
 
@@ -58,6 +68,7 @@ export class PeerLink {
     } catch (error) {
       return this.close(`malformed frame: ${messageOf(error)}`);
     }
+    this.#wake();
     if (this.#greeted) return received.frame.ping ? undefined : this.onFrame(received);
     const { hello } = received.frame;
     if (!hello?.memberId) return this.close('it did not start with a hello');

@@ -1,29 +1,24 @@
 import { Lane, type Hello, type Member } from '#gen/peer';
-import type { Peer } from './network.js';
 import type { PeerLink } from './peer-link.js';
 import type { Received } from './frames.js';
-import { CloseReason } from './network.js';
+import { CloseReason, type Peer } from './network.js';
 import type { Transport } from './transport.js';
 
-interface Identity {
-  readonly clusterId: string;
-  readonly memberId: string;
-  readonly name: string;
-}
+type Identity = Pick<Hello, 'clusterId' | 'memberId'>;
 
-export type MeshLane = Lane.LANE_CONTROL | Lane.LANE_BULK;
+export type PoolLane = Lane.LANE_CONTROL | Lane.LANE_BULK;
 
 export interface PeerPoolHost {
   onFrame(from: string, received: Received): void;
-  onOpen(id: string, lane: MeshLane): void;
-  onClose(id: string, lane: MeshLane, reason: string): void;
+  onOpen(id: string, lane: PoolLane): void;
+  onClose(id: string, lane: PoolLane, reason: string): void;
   /** A member has been added to `gone`. */
   onGone(): void;
   /** Only when the reason differs from the last one. */
   onUnreachable(member: Member, reason: string): void;
 }
 
-interface PeerLinks {
+interface OpenLink {
   readonly peerLink: PeerLink;
   readonly peer: Hello;
   readonly dialler: string;
@@ -36,7 +31,7 @@ const SUSPICION_MS = 500;
 const HANG_UPS: readonly string[] = [CloseReason.ended, CloseReason.reset, CloseReason.brokenPipe];
 
 /**
- * Keeps two channels open to every other member, so that heartbeats and votes never wait behind
+ * Keeps two links open to every other member, so that heartbeats and votes never wait behind
  * entries. Either end may dial, so it is enough that one knows the other's address.
  */
 export class PeerPool {
@@ -47,8 +42,8 @@ export class PeerPool {
   readonly #transport: Transport;
   readonly #host: PeerPoolHost;
   readonly #links = {
-    [Lane.LANE_CONTROL]: new Map<string, PeerLinks>(),
-    [Lane.LANE_BULK]: new Map<string, PeerLinks>(),
+    [Lane.LANE_CONTROL]: new Map<string, OpenLink>(),
+    [Lane.LANE_BULK]: new Map<string, OpenLink>(),
   };
   readonly #dialling = new Map<string, PeerLink>();
   /** Members that have moved since they joined. */
@@ -58,14 +53,19 @@ export class PeerPool {
   readonly #suspects = new Map<string, number>();
   #sinceDialMs = Infinity;
 
-  constructor(identity: Identity, seeds: readonly Peer[], board: Transport, host: PeerPoolHost) {
+  constructor(
+    identity: Identity,
+    seeds: readonly Peer[],
+    transport: Transport,
+    host: PeerPoolHost,
+  ) {
     this.#identity = identity;
     this.#seeds = seeds;
-    this.#transport = board;
+    this.#transport = transport;
     this.#host = host;
   }
 
-  /** The nodes with an open control channel. Some may not be members. */
+  /** The nodes with an open control link. Some may not be members. */
   get linked(): Iterable<string> {
     return this.#links[Lane.LANE_CONTROL].keys();
   }
@@ -80,8 +80,8 @@ export class PeerPool {
     return seed?.address ?? this.#announced.get(id) ?? peerAddress;
   }
 
-  /** Drops the frame if there is no channel. `onOpen` is the cue to send again. */
-  send(to: string, lane: MeshLane, parts: readonly Buffer[]): void {
+  /** Drops the frame if there is no link. `onOpen` is the cue to send again. */
+  send(to: string, lane: PoolLane, parts: readonly Buffer[]): void {
     this.#links[lane].get(to)?.peerLink.send(parts);
   }
 
@@ -103,11 +103,11 @@ export class PeerPool {
     }
   }
 
-  accept(peerLink: PeerLink, peer: Hello, lane: MeshLane, dialler = peer.memberId): void {
+  accept(peerLink: PeerLink, peer: Hello, lane: PoolLane, dialler = peer.memberId): void {
     const id = peer.memberId;
     const links = this.#links[lane];
     const existing = links.get(id);
-    // When both dial at once, both keep the channel that the lower id dialled.
+    // When both dial at once, both keep the link that the lower id dialled.
     if (existing?.peer.run === peer.run && existing.dialler < dialler) return peerLink.close();
     links.set(id, { peerLink, peer, dialler });
     existing?.peerLink.close();
@@ -138,7 +138,7 @@ export class PeerPool {
     }
   }
 
-  #dial(member: Member, lane: MeshLane): void {
+  #dial(member: Member, lane: PoolLane): void {
     const key = `${member.id}/${lane}`;
     if (this.#dialling.has(key)) return;
     const { clusterId, memberId } = this.#identity;

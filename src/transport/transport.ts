@@ -8,11 +8,11 @@ const STRANGERS_MAX = 24;
 export interface TransportHost {
   /** Who this node is just now. */
   describe(): Hello.$Properties;
-  /** The caller has had our hello. Take the channel over, or close it. */
+  /** The caller has had our hello. Take the link over, or close it. */
   onCall(peerLink: PeerLink, caller: Hello): void;
 }
 
-/** Opens and answers channels. It outlasts a node's files, and so its identities. */
+/** Opens and answers links. It outlasts a node's files, and so its identities. */
 export class Transport {
   readonly #network: Network;
   readonly #host: TransportHost;

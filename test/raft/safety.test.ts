@@ -11,7 +11,7 @@ function shake(seed) {
   const leaderByTerm = new Map();
   const committed = [];
   const checked = new WeakMap();
-  const readFloors = [];
+  const readMinimums = [];
 
   const changeVoters = (raft) => {
     const other = pick(IDS.filter((id) => id !== raft.id));
@@ -32,7 +32,7 @@ function shake(seed) {
     [100, (raft) => raft.tick(60)],
     [60, (raft) => raft.canPropose && raft.propose([Buffer.from(`${network.random()}`)])],
     [20, (raft) => raft.canReconfigure && changeVoters(raft)],
-    [15, (raft) => raft.read(readFloors.push(committed.length) - 1)],
+    [15, (raft) => raft.read(readMinimums.push(committed.length) - 1)],
     [10, () => network.inFlight.shift()],
     [8, (raft) => raft.linkClosed(raft.leader)],
     [3, (raft) => raft.leadership?.transferTo(pick(IDS))],
@@ -49,7 +49,7 @@ function shake(seed) {
       assert.equal((committed[at] ??= log.all[at]), log.all[at], 'a committed entry changed');
     }
     checked.set(raft, raft.commitIndex);
-    for (const read of reads.splice(0)) assert(read.index >= readFloors[read.id], 'a stale read');
+    for (const read of reads.splice(0)) assert(read.index >= readMinimums[read.id], 'a stale read');
   };
 
   for (let step = 0; step < 4000; step++) {

@@ -166,7 +166,7 @@ describe('replication', () => {
     expect(network.committed('a')).toEqual([]);
   });
 
-  test('a follower behind the floor needs a snapshot, and one at it does not', () => {
+  test('a follower behind the compacted index needs a snapshot, and one at it does not', () => {
     const network = new Network('abcde').elect('a');
     network.isolate('e');
     network.propose('a', 'x');

@@ -203,7 +203,7 @@ test('one old entry keeps only itself', async () => {
   expect((await open(directory)).readEntry(7)).toEqual(bodyOf(7));
 });
 
-test('a backlog that is all live leaves the floor alone, and is freed once it is unpinned', async () => {
+test('a backlog that is all live is not compacted, and is freed once it is unpinned', async () => {
   const storage = await open(newDirectory());
   await fill(storage, 1000, () => true);
   await storage.maintain();

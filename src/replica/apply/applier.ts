@@ -13,10 +13,10 @@ import {
   SKIPPED,
   timeOf,
 } from '../../raft/entries.js';
-import { extended } from '../repair/lineage.js';
+import { extended } from '../repair/history.js';
 
 const ROW_KEY = '!replica';
-const LINEAGE_LEVEL = 2;
+const HISTORY_LEVEL = 2;
 
 /** Told of each session's doings, on every node. */
 export interface SessionWatcher<Result> {
@@ -95,7 +95,7 @@ export class Applier<Result> {
     this.applying = true;
     const time = Math.max(this.#row.time, timeOf(data));
     this.#row.time = time;
-    if (this.featureLevel >= LINEAGE_LEVEL && this.termStarts.at(-1)?.term !== term) {
+    if (this.featureLevel >= HISTORY_LEVEL && this.termStarts.at(-1)?.term !== term) {
       this.#row.termStarts = extended(this.termStarts, entry);
     }
     if (data[0] === EntryKind.checkpoint) {
@@ -144,12 +144,12 @@ export class Applier<Result> {
   }
 
   #applyControl(control: Control, machine: Machine<Result> | undefined): void {
-    const { startSession, endSession, featureLevel, renumber, relapse } = control;
+    const { startSession, endSession, featureLevel, renumber, rollback } = control;
     if (startSession) this.#startSession(startSession, machine);
     else if (endSession) this.#endSession(endSession, machine);
     else if (featureLevel) this.#raiseFeatureLevel(featureLevel);
     else if (renumber) this.#renumber(renumber, machine);
-    else if (relapse) machine?.renumber();
+    else if (rollback) machine?.renumber();
   }
 
   #renumber(clusterId: string, machine: Machine<Result> | undefined): void {

@@ -4,10 +4,9 @@ import { frame, unframe } from '../../storage/disk/frame.js';
 import { messageOf } from '../../model/errors.js';
 import type { RaftLog } from '../../raft/log.js';
 import type { Entry } from '../../raft/messages.js';
-import type { Place } from '../../storage/directory.js';
-import { readWhole } from '../../storage/manifest.js';
+import { type DirectoryOnDisk, readWhole, replaceFile } from '../../storage/disk/files.js';
 import { EntryKind, SKIPPED } from '../../raft/entries.js';
-import { idOf, isSameEntry } from '../repair/lineage.js';
+import { idOf, isSameEntry } from '../repair/history.js';
 
 const FILE = 'skipped';
 
@@ -25,7 +24,7 @@ export class ApplyError extends Error {
   }
 }
 
-export async function readSkips({ disk, directory }: Place): Promise<EntryId[]> {
+export async function readSkips({ disk, directory }: DirectoryOnDisk): Promise<EntryId[]> {
   if (!(await disk.list(directory)).includes(FILE)) return [];
   const path = join(directory, FILE);
   const body = unframe(await readWhole(disk, path));
@@ -44,19 +43,12 @@ export function skippable(log: RaftLog, first: number, last: number): EntryId[] 
   return ids;
 }
 
-export async function addSkips(place: Place, added: readonly EntryId[]): Promise<void> {
-  const { disk, directory } = place;
-  const entries = [...(await readSkips(place)), ...added];
-  const draft = join(directory, `${FILE}.new`);
-  const file = await disk.create(draft);
-  try {
-    await file.write(0, [frame(SkipList.encode({ entries }).finish())]);
-    await file.sync();
-  } finally {
-    file.close();
-  }
-  await disk.rename(draft, join(directory, FILE));
-  await disk.syncDirectory(directory);
+export async function addSkips(
+  location: DirectoryOnDisk,
+  added: readonly EntryId[],
+): Promise<void> {
+  const entries = [...(await readSkips(location)), ...added];
+  await replaceFile(location, FILE, [frame(SkipList.encode({ entries }).finish())]);
 }
 
 /** The log with these entries marked, for apply and for followers alike: so a newcomer skips them too. */

@@ -1,8 +1,7 @@
 import { majorityOf } from '../../raft/configuration.js';
 import type { Leadership } from '../../raft/leadership.js';
-import type { PeerStatuses } from '../membership/peer-statuses.js';
 import { MembershipManager } from './membership-manager.js';
-import type { Parts } from '../parts.js';
+import type { Driver } from '../driver.js';
 import { Proposer } from './proposer.js';
 import { SnapshotSender } from '../snapshot/sender.js';
 
@@ -13,20 +12,18 @@ export class LeaderState {
   readonly leadership: Leadership;
   readonly proposer: Proposer;
   readonly membershipManager: MembershipManager;
-  readonly #parts: Parts;
+  readonly #driver: Driver;
   readonly #snapshots: SnapshotSender;
-  readonly #peerStatuses: PeerStatuses;
   /** How long it has been short of space while a majority has room. */
   #shortAloneMs = 0;
   #disk = { syncedIndex: 0, stuckMs: 0 };
 
-  constructor(parts: Parts, leadership: Leadership, peerStatuses: PeerStatuses) {
-    this.#parts = parts;
-    this.#peerStatuses = peerStatuses;
+  constructor(driver: Driver, leadership: Leadership) {
+    this.#driver = driver;
     this.leadership = leadership;
-    this.proposer = new Proposer(parts);
-    this.membershipManager = new MembershipManager(parts, leadership, this.proposer, peerStatuses);
-    this.#snapshots = new SnapshotSender(parts, leadership);
+    this.proposer = new Proposer(driver);
+    this.membershipManager = new MembershipManager(driver, leadership, this.proposer);
+    this.#snapshots = new SnapshotSender(driver, leadership);
   }
 
   tick(elapsedMs: number): void {
@@ -44,18 +41,18 @@ export class LeaderState {
 
   /** Disks of one size fill together, and the leader's only a moment sooner: no reason to hand over. */
   #watchSpace(elapsedMs: number): void {
-    const { storage, context, raft } = this.#parts;
+    const { storage, context, raft, peerStatuses } = this.#driver;
     const { heartbeatMs, electionMs } = context.tuning;
-    const hasRoom = (id: string): boolean => !this.#peerStatuses.isShortOfSpace(id);
+    const hasRoom = (id: string): boolean => !peerStatuses.isShortOfSpace(id);
     const isAlone =
       storage.spaceLow &&
-      this.#peerStatuses.runningVoters.filter(hasRoom).length >= majorityOf(raft.voters.length);
+      peerStatuses.runningVoters.filter(hasRoom).length >= majorityOf(raft.voters.length);
     this.#shortAloneMs = isAlone ? this.#shortAloneMs + elapsedMs : 0;
-    const successor = this.#shortAloneMs >= heartbeatMs && this.#peerStatuses.successor;
+    const successor = this.#shortAloneMs >= heartbeatMs && peerStatuses.successor;
     if (!successor || !this.membershipManager.hasCaughtUp(successor)) return;
     const own = storage.capacityBytes() + storage.unsyncedBytes + storage.pinned.reserveBytes;
-    const isLarger = (this.#peerStatuses.statusOf(successor)?.capacityBytes ?? 0) >= own;
-    const refuses = this.#peerStatuses.spaceLow && this.#shortAloneMs >= 2 * electionMs;
+    const isLarger = (peerStatuses.statusOf(successor)?.capacityBytes ?? 0) >= own;
+    const refuses = peerStatuses.spaceLow && this.#shortAloneMs >= 2 * electionMs;
     if (!isLarger && !refuses) return;
     this.#shortAloneMs = -2 * electionMs;
     this.membershipManager.handOver();
@@ -64,9 +61,9 @@ export class LeaderState {
 
   /** One that takes no entries cannot free space by applying acks, but it can by a snapshot. */
   #tendPausedFollowers(): void {
-    const { storage } = this.#parts;
+    const { storage } = this.#driver;
     for (const [id, follower] of this.leadership.followers) {
-      const status = this.#peerStatuses.statusOf(id);
+      const status = this.#driver.peerStatuses.statusOf(id);
       if (!status?.paused) continue;
       if (follower.state === 'stream') this.leadership.linkReset(id);
       const helps =
@@ -77,7 +74,7 @@ export class LeaderState {
 
   /** Heartbeats need no disk, so a leader whose own has hung would otherwise stay for ever. */
   #watchDisk(elapsedMs: number): void {
-    const { raft, storage, context } = this.#parts;
+    const { raft, storage, context } = this.#driver;
     const { syncedIndex } = storage;
     if (syncedIndex !== this.#disk.syncedIndex || syncedIndex >= raft.commitIndex) {
       this.#disk = { syncedIndex, stuckMs: 0 };

@@ -1,8 +1,7 @@
 import { Member, Membership, type Request, type SessionStart } from '#gen/peer';
 import { majorityOf } from '../../raft/configuration.js';
 import type { Leadership } from '../../raft/leadership.js';
-import type { PeerStatuses } from '../membership/peer-statuses.js';
-import type { Parts } from '../parts.js';
+import type { Driver } from '../driver.js';
 import type { Proposer } from './proposer.js';
 
 const MEMBERS_MAX = 15;
@@ -13,54 +12,47 @@ const CATCH_UP_MS = 250;
 
 /** A leader's decisions, for one term, about members, sessions and the feature level. */
 export class MembershipManager {
-  readonly #parts: Parts;
+  readonly #driver: Driver;
   readonly #leadership: Leadership;
   readonly #proposer: Proposer;
-  readonly #peerStatuses: PeerStatuses;
   // What has been proposed, so that a repeated request is not logged again.
   readonly #nonceByName = new Map<string, string>();
   readonly #ending = new Set<number>();
   #featureLevel = 0;
   #renumbering = false;
   /** All that the cluster has may be old, and it may have issued later ids. */
-  #relapsed: boolean;
+  #rolledBack: boolean;
   #membershipIndex: number;
   #catchUp = { index: Infinity, ageMs: CATCH_UP_MS };
 
-  constructor(
-    parts: Parts,
-    leadership: Leadership,
-    proposer: Proposer,
-    peerStatuses: PeerStatuses,
-  ) {
-    this.#parts = parts;
+  constructor(driver: Driver, leadership: Leadership, proposer: Proposer) {
+    this.#driver = driver;
     this.#leadership = leadership;
     this.#proposer = proposer;
-    this.#peerStatuses = peerStatuses;
     this.#membershipIndex = leadership.start;
-    const { raft, applier, founders, mayHaveRelapsed } = parts;
+    const { raft, applier, founders, mayBeRolledBack } = driver;
     const renumbersAnyway = founders.inherits && applier.renumbered !== founders.clusterId;
-    this.#relapsed =
-      raft.wonInDoubt &&
-      mayHaveRelapsed &&
+    this.#rolledBack =
+      raft.wonOnTruncatedLogs &&
+      mayBeRolledBack &&
       applier.featureLevel >= RENUMBER_LEVEL &&
       !renumbersAnyway;
   }
 
   /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
   handle({ startSession, endSession, add, remove, transfer }: Request): string | undefined {
-    if (!this.#parts.raft.canPropose) return undefined;
+    if (!this.#driver.raft.canPropose) return undefined;
     this.#prepare();
     if (startSession) this.#startSession(startSession);
     if (endSession) this.#endSession(endSession);
     if (transfer) return this.#transfer(transfer);
-    if (!this.#parts.raft.canReconfigure) return undefined;
+    if (!this.#driver.raft.canReconfigure) return undefined;
     if (add) return this.#add(add);
     return remove ? this.#remove(remove) : undefined;
   }
 
   tick(elapsedMs: number): void {
-    const { raft } = this.#parts;
+    const { raft } = this.#driver;
     if (!raft.canPropose || !this.#leadership.established) return;
     this.#prepare();
     this.#expireSessions();
@@ -69,8 +61,8 @@ export class MembershipManager {
 
   /** Whether there was anyone to hand over to. */
   handOver(): boolean {
-    const { successor } = this.#peerStatuses;
-    if (successor && this.#parts.raft.canPropose) this.#leadership.transferTo(successor);
+    const { successor } = this.#driver.peerStatuses;
+    if (successor && this.#driver.raft.canPropose) this.#leadership.transferTo(successor);
     return successor !== undefined;
   }
 
@@ -79,7 +71,7 @@ export class MembershipManager {
   }
 
   get #members(): Member[] {
-    return this.#parts.raft.configuration.members;
+    return this.#driver.raft.configuration.members;
   }
 
   #member(id: string): Member | undefined {
@@ -87,7 +79,7 @@ export class MembershipManager {
   }
 
   #reaches(id: string): boolean {
-    const { raft, peerPool } = this.#parts;
+    const { raft, peerPool } = this.#driver;
     return id === raft.id || (peerPool.isLinked(id) && this.#leadership.hears(id));
   }
 
@@ -108,14 +100,13 @@ export class MembershipManager {
 
   /** Silence is counted from this leader's election, so a session outlasts a change of leader. */
   #expireSessions(): void {
-    const { raft, applier, context } = this.#parts;
+    const { raft, applier, context, peerStatuses } = this.#driver;
     for (const id of this.#ending) if (!applier.sessions.has(id)) this.#ending.delete(id);
     for (const { id, start } of applier.sessions.values()) {
       if (!start || start.memberId === raft.id || this.#ending.has(id)) continue;
       const { memberId } = start;
       const silentMs = this.#leadership.followers.get(memberId)?.silentMs ?? Infinity;
-      const left =
-        this.#peerStatuses.isGone(memberId) || this.#peerStatuses.statusOf(memberId)?.paused;
+      const left = peerStatuses.isGone(memberId) || peerStatuses.statusOf(memberId)?.paused;
       if (!left && silentMs < context.tuning.sessionMs) continue;
       context.logger.warn({ peer: start.name }, 'A node is gone: releasing what its clients held');
       this.#endSession(id);
@@ -124,9 +115,9 @@ export class MembershipManager {
 
   /** Logs what must come before any session of this term. Apply passes over a repeat. */
   #prepare(): void {
-    const { founders, applier } = this.#parts;
-    if (this.#relapsed) this.#proposer.proposeControl({ relapse: true });
-    this.#relapsed = false;
+    const { founders, applier } = this.#driver;
+    if (this.#rolledBack) this.#proposer.proposeControl({ rollback: true });
+    this.#rolledBack = false;
     this.#raiseFeatureLevel();
     if (!founders.inherits || this.#renumbering || applier.renumbered === founders.clusterId)
       return;
@@ -136,11 +127,9 @@ export class MembershipManager {
   }
 
   #raiseFeatureLevel(): void {
-    const { raft, applier, context, founders } = this.#parts;
+    const { raft, applier, context, founders, peerStatuses } = this.#driver;
     const levels = this.#members.map(({ id }) =>
-      id === raft.id
-        ? context.featureLevelMax
-        : (this.#peerStatuses.statusOf(id)?.featureLevel ?? 0),
+      id === raft.id ? context.featureLevelMax : (peerStatuses.statusOf(id)?.featureLevel ?? 0),
     );
     // A new cluster need not wait to hear from a founder again.
     const featureLevel = Math.max(founders.featureLevel, Math.min(...levels));
@@ -150,7 +139,7 @@ export class MembershipManager {
   }
 
   #promote(elapsedMs: number): void {
-    const { raft } = this.#parts;
+    const { raft } = this.#driver;
     this.#catchUp.ageMs += elapsedMs;
     if (this.#catchUp.ageMs >= CATCH_UP_MS) this.#catchUp = { index: raft.commitIndex, ageMs: 0 };
     for (const member of this.#members) {
@@ -162,9 +151,9 @@ export class MembershipManager {
   }
 
   #isFit({ id }: Member): boolean {
-    const level = this.#peerStatuses.statusOf(id)?.featureLevel ?? 0;
-    const fits = level >= this.#parts.applier.featureLevel && this.hasCaughtUp(id);
-    return id === this.#parts.raft.id || (this.#reaches(id) && fits);
+    const level = this.#driver.peerStatuses.statusOf(id)?.featureLevel ?? 0;
+    const fits = level >= this.#driver.applier.featureLevel && this.hasCaughtUp(id);
+    return id === this.#driver.raft.id || (this.#reaches(id) && fits);
   }
 
   #makeVoter(learner: Member): void {
@@ -184,7 +173,7 @@ export class MembershipManager {
     // Only a confirmed entry proves it: a dead node's link can seem open for seconds.
     const match = this.#leadership.followers.get(former.id)?.match ?? Infinity;
     const returned = match >= this.#membershipIndex;
-    if (returned && newcomer.id !== this.#parts.raft.id) {
+    if (returned && newcomer.id !== this.#driver.raft.id) {
       this.#drop(newcomer, `${former.name} is back, so its replacement is removed`);
     } else if (this.#isFit(newcomer)) {
       this.#drop(former, `${former.name} is removed, since its replacement has caught up`);
@@ -192,16 +181,13 @@ export class MembershipManager {
   }
 
   #drop(member: Member, news: string): string | undefined {
-    return this.#change(
-      this.#members.filter((other) => other !== member),
-      member,
-      news,
-    );
+    const kept = this.#members.filter((other) => other !== member);
+    return this.#change(kept, member, news);
   }
 
   #add({ id, name, peerAddress }: Member): string | undefined {
     if (this.#member(id)) return undefined;
-    if (this.#parts.raft.configuration.removed.includes(id)) {
+    if (this.#driver.raft.configuration.removed.includes(id)) {
       return `${name} was removed from this cluster. Empty its data directory, then start it again`;
     }
     const namesakes = this.#members.filter((member) => member.name === name);
@@ -221,7 +207,7 @@ export class MembershipManager {
   #remove(id: string): string | undefined {
     const member = this.#member(id);
     if (!member) return undefined;
-    if (id !== this.#parts.raft.id) return this.#drop(member, `${member.name} is removed`);
+    if (id !== this.#driver.raft.id) return this.#drop(member, `${member.name} is removed`);
     const kept = this.#members.filter((other) => other !== member);
     if (this.#keepsQuorum(kept) && this.handOver()) return undefined;
     return `${member.name} is the leader, and too few other voters are running to do without it`;
@@ -229,12 +215,12 @@ export class MembershipManager {
 
   #transfer(id: string): string | undefined {
     const member = this.#member(id);
-    if (id === this.#parts.raft.id) return undefined;
+    if (id === this.#driver.raft.id) return undefined;
     if (!member?.voter) return `${member?.name ?? 'That node'} is not a voter, so it cannot lead`;
     if (!this.#reaches(id)) return `${member.name} cannot be reached, so it cannot lead`;
-    if (this.#peerStatuses.statusOf(id)?.retiring)
+    if (this.#driver.peerStatuses.statusOf(id)?.retiring)
       return `${member.name} is stopping, so it cannot lead`;
-    if (this.#peerStatuses.isShortOfSpace(id) && !this.#parts.storage.spaceLow) {
+    if (this.#driver.peerStatuses.isShortOfSpace(id) && !this.#driver.storage.spaceLow) {
       return `${member.name} is short of disk space, so it cannot lead`;
     }
     // Nothing is logged during a transfer, so a voter that lags catches up before it starts.
@@ -251,11 +237,11 @@ export class MembershipManager {
     if (!this.#keepsQuorum(members)) {
       return 'That would leave too few running voters. Start or remove those that are down first';
     }
-    const { clusterId, removed: earlier } = this.#parts.raft.configuration;
+    const { clusterId, removed: earlier } = this.#driver.raft.configuration;
     const removed = leaving ? [...earlier.slice(1 - REMOVED_KEPT), leaving.id] : earlier;
     this.#proposer.proposeMembership(new Membership({ clusterId, members, removed }));
-    this.#membershipIndex = this.#parts.storage.lastIndex;
-    this.#parts.context.logger.info(news);
+    this.#membershipIndex = this.#driver.storage.lastIndex;
+    this.#driver.context.logger.info(news);
     return undefined;
   }
 }

@@ -1,6 +1,6 @@
 import { Control, Membership } from '#gen/peer';
 import { encodeEntry, EntryKind, timeOf, type Run } from '../../raft/entries.js';
-import type { Parts } from '../parts.js';
+import type { Driver } from '../driver.js';
 
 const MIB = 1024 * 1024;
 const UNSYNCED_BYTES_MAX = 32 * MIB;
@@ -9,7 +9,7 @@ const QUEUED_BYTES_MAX = 256 * MIB;
 
 /** Makes a leader's entries, for one term: packs commands, stamps time and logs checkpoints. */
 export class Proposer {
-  readonly #parts: Parts;
+  readonly #driver: Driver;
   #queue: Run[] = [];
   #queuedBytes = 0;
   #checkpointIndex = 0;
@@ -18,9 +18,9 @@ export class Proposer {
   #dirtyMs = 0;
   #timed: { index: number; since: number } | undefined;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    const { storage, context, raft } = parts;
+  constructor(driver: Driver) {
+    this.#driver = driver;
+    const { storage, context, raft } = driver;
     if (storage.lastIndex > storage.compacted.index) {
       context.time.reach(timeOf(storage.readEntry(storage.lastIndex)));
     }
@@ -48,7 +48,7 @@ export class Proposer {
 
   /** Logs all that is waiting, in one append. */
   flush(): void {
-    const { raft, storage } = this.#parts;
+    const { raft, storage } = this.#driver;
     if (!raft.canPropose || storage.unsyncedBytes > UNSYNCED_BYTES_MAX) return;
     const batch = this.#queue.length > 0 && !this.#gathering() ? this.#pack() : [];
     if (this.#checkpointDue()) {
@@ -61,7 +61,7 @@ export class Proposer {
   }
 
   observeCommit(): void {
-    const { raft, context } = this.#parts;
+    const { raft, context } = this.#driver;
     if (!this.#timed || raft.commitIndex < this.#timed.index) return;
     const elapsedMs = context.environment.clock.monotonic() - this.#timed.since;
     context.options.observers?.commit?.(elapsedMs / 1000);
@@ -70,14 +70,14 @@ export class Proposer {
 
   /** A commit costs far more than a small command, so those that arrive during one share the next. */
   #gathering(): boolean {
-    const { raft, storage, context } = this.#parts;
+    const { raft, storage, context } = this.#driver;
     if (this.#queuedBytes >= context.tuning.entryBytes / 2) return false;
     raft.leadership?.advanceCommit();
     return raft.commitIndex < storage.lastIndex;
   }
 
   #pack(): Buffer[] {
-    const { entryBytes } = this.#parts.context.tuning;
+    const { entryBytes } = this.#driver.context.tuning;
     const batch: Buffer[] = [];
     let body: Buffer[] = [];
     let bytes = 0;
@@ -97,7 +97,7 @@ export class Proposer {
   }
 
   #checkpointDue(): boolean {
-    const { context, applier, storage } = this.#parts;
+    const { context, applier, storage } = this.#driver;
     if (this.#loggedBytes === 0) return false;
     const bytesMax = Math.min(context.tuning.checkpointBytes, storage.checkpointBytesMax);
     if (this.#loggedBytes >= bytesMax) return true;
@@ -106,13 +106,13 @@ export class Proposer {
   }
 
   #encode(kind: EntryKind, body: readonly Uint8Array[]): Buffer {
-    const data = encodeEntry(kind, this.#parts.context.time.now(), body);
+    const data = encodeEntry(kind, this.#driver.context.time.now(), body);
     this.#loggedBytes += data.length;
     return data;
   }
 
   #propose(batch: readonly Buffer[]): void {
-    const { raft, context } = this.#parts;
+    const { raft, context } = this.#driver;
     const index = raft.propose(batch);
     this.#timed ??= { index, since: context.environment.clock.monotonic() };
   }

@@ -31,11 +31,11 @@ export class AdminRequests {
     return this.#running.size === 0;
   }
 
-  run(adminRequest: AdminRequest): Promise<void> {
-    if (adminRequest.done()) return Promise.resolve();
+  run(job: AdminRequest): Promise<void> {
+    if (job.done()) return Promise.resolve();
     return new Promise((resolve, reject) => {
       this.#running.set(++this.#lastId, {
-        ...adminRequest,
+        ...job,
         resolve,
         reject,
         ageMs: 0,
@@ -45,21 +45,15 @@ export class AdminRequests {
   }
 
   ask(send: (request: Request) => void): void {
-    for (const [id, adminRequest] of this.#running) {
-      if (
-        !adminRequest.request ||
-        adminRequest.ageMs < adminRequest.repeatAtMs ||
-        adminRequest.done()
-      )
-        continue;
-      adminRequest.repeatAtMs = adminRequest.ageMs + REPEAT_MS;
-      send(new Request({ ...adminRequest.request, id }));
+    for (const [id, job] of this.#running) {
+      if (!job.request || job.ageMs < job.repeatAtMs || job.done()) continue;
+      job.repeatAtMs = job.ageMs + REPEAT_MS;
+      send(new Request({ ...job.request, id }));
     }
   }
 
   check(): void {
-    for (const [id, adminRequest] of this.#running)
-      if (adminRequest.done()) this.#end(id)?.resolve();
+    for (const [id, job] of this.#running) if (job.done()) this.#end(id)?.resolve();
   }
 
   refused({ requestId, reason }: Refusal): void {
@@ -67,11 +61,11 @@ export class AdminRequests {
   }
 
   tick(elapsedMs: number): void {
-    for (const [id, adminRequest] of this.#running) {
-      adminRequest.ageMs += elapsedMs;
-      if (adminRequest.ageMs < adminRequest.timeoutMs) continue;
-      const code = adminRequest.repeatAtMs > 0 ? 'UNKNOWN' : 'UNAVAILABLE';
-      this.#end(id)?.reject(new WherryError(code, `Timed out waiting for ${adminRequest.goal}`));
+    for (const [id, job] of this.#running) {
+      job.ageMs += elapsedMs;
+      if (job.ageMs < job.timeoutMs) continue;
+      const code = job.repeatAtMs > 0 ? 'UNKNOWN' : 'UNAVAILABLE';
+      this.#end(id)?.reject(new WherryError(code, `Timed out waiting for ${job.goal}`));
     }
   }
 
@@ -80,8 +74,8 @@ export class AdminRequests {
   }
 
   #end(id: number): Running | undefined {
-    const adminRequest = this.#running.get(id);
+    const job = this.#running.get(id);
     this.#running.delete(id);
-    return adminRequest;
+    return job;
   }
 }

@@ -6,7 +6,7 @@ import type { Peer } from '../../transport/network.js';
 /** By peer name: its latest hello, or why it gave none. */
 export type Answers = ReadonlyMap<string, Hello | string>;
 
-export interface Applicant {
+export interface JoiningNode {
   readonly self: Member;
   /** A node that has lost data must not take part in starting afresh. */
   readonly damaged: boolean;
@@ -27,8 +27,8 @@ export function bootstrapped(identity: Identity, founders: Membership): Identity
 }
 
 /** The founding record of the cluster that a node without one should enter, or why it must wait. */
-export function chooseCluster(applicant: Applicant, answers: Answers): Membership | string {
-  const { self, damaged } = applicant;
+export function chooseCluster(node: JoiningNode, answers: Answers): Membership | string {
+  const { self, damaged } = node;
   const hellos = [...answers.values()].filter((answer) => typeof answer !== 'string');
   const founded = hellos.find((hello) => hello.founders?.members.some(({ id }) => id === self.id));
   if (founded?.founders) return founded.founders;
@@ -37,13 +37,13 @@ export function chooseCluster(applicant: Applicant, answers: Answers): Membershi
     return 'its peers belong to different clusters: check --peers';
   }
   if (running[0]?.founders) return running[0].founders;
-  if (!damaged) return found(applicant, answers);
+  if (!damaged) return found(node, answers);
   return 'its files were damaged and set aside, and it is waiting for a leader to rebuild from';
 }
 
-function found(applicant: Applicant, answers: Answers): Membership | string {
-  const { self, peers, random } = applicant;
-  let { featureLevel } = applicant;
+function found(node: JoiningNode, answers: Answers): Membership | string {
+  const { self, peers, random } = node;
+  let { featureLevel } = node;
   const members: Member[] = [];
   for (const { name, address } of peers.length > 0 ? peers : [{ ...self, address: '' }]) {
     if (name === self.name) {

@@ -2,15 +2,15 @@ import { ClusterStatus, MemberStatus } from '#gen/api';
 import { Member } from '#gen/peer';
 import type { ClusterControl } from '../../model/cluster.js';
 import { WherryError } from '../../model/errors.js';
-import type { Context } from '../context.js';
+import type { ReplicaContext } from '../context.js';
 import type { Driver } from '../driver.js';
 import type { AdminRequest } from './admin-requests.js';
 import { parseAddress } from '../../transport/network.js';
 import { warningsOf } from '../warnings.js';
 
-export interface ControlsHost<Result> extends Context<Result> {
+export interface ClusterAdminHost extends ReplicaContext {
   /** Undefined while the node is in no cluster, or is replacing its files. */
-  readonly driver: Driver<Result> | undefined;
+  readonly driver: Driver | undefined;
   readonly problem: string;
   readonly featureLevel: number;
   readBarrier(): Promise<void>;
@@ -19,10 +19,10 @@ export interface ControlsHost<Result> extends Context<Result> {
 export const SPACE_PROBLEM =
   'a disk is nearly full, so publishes are refused until messages are consumed';
 
-export class Controls<Result> implements ClusterControl {
-  readonly #host: ControlsHost<Result>;
+export class ClusterAdmin implements ClusterControl {
+  readonly #host: ClusterAdminHost;
 
-  constructor(host: ControlsHost<Result>) {
+  constructor(host: ClusterAdminHost) {
     this.#host = host;
   }
 
@@ -125,7 +125,7 @@ export class Controls<Result> implements ClusterControl {
     yield* storage.backup();
   }
 
-  async #upToDate(): Promise<Driver<Result>> {
+  async #upToDate(): Promise<Driver> {
     await this.#host.readBarrier();
     const { driver, problem } = this.#host;
     if (!driver) throw new WherryError('UNAVAILABLE', `The node cannot serve yet: ${problem}`);
@@ -139,17 +139,17 @@ export class Controls<Result> implements ClusterControl {
     return driver?.applier.membership?.members.some((member) => member.id === id);
   }
 
-  #run(adminRequest: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
+  #run(job: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
     this.#host.driver?.wake();
     return this.#host.adminRequests.run({
-      ...adminRequest,
+      ...job,
       timeoutMs: this.#host.tuning.leaderWaitMs,
     });
   }
 }
 
 /** A member, and any that is catching up to replace it. */
-function idsOf<Result>({ raft }: Driver<Result>, name: string): string[] {
+function idsOf({ raft }: Driver, name: string): string[] {
   const { members } = raft.configuration;
   const ids = members.filter((each) => each.name === name).map(({ id }) => id);
   if (ids.length > 0) return ids;

@@ -2,8 +2,8 @@ import { Lag, Lane, Status } from '#gen/peer';
 import { majorityOf } from '../../raft/configuration.js';
 import { DamageError } from '../../storage/index.js';
 import { Digests } from '../apply/digests.js';
-import { ForkError, forkOf } from '../repair/lineage.js';
-import type { Parts } from '../parts.js';
+import { ForkError, forkOf } from '../repair/history.js';
+import type { Driver } from '../driver.js';
 import { encodeFrame } from '../../transport/frames.js';
 import { warningsOf } from '../warnings.js';
 
@@ -18,14 +18,14 @@ export class PeerStatuses {
   removed = false;
   /** Publishes must be refused. */
   spaceLow = false;
-  readonly #parts: Parts;
+  readonly #driver: Driver;
   readonly #heard = new Map<string, { status: Status; at: number }>();
-  readonly #estranged = new Set<string>();
+  readonly #diverged = new Set<string>();
   #sinceMs = 0;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
-    this.digests.add(parts.storage.saved.index, parts.storage.saved.digest);
+  constructor(driver: Driver) {
+    this.#driver = driver;
+    this.digests.add(driver.storage.saved.index, driver.storage.saved.digest);
     this.#review();
   }
 
@@ -35,33 +35,33 @@ export class PeerStatuses {
   }
 
   /** It has applied entries that contradict this node's. */
-  isEstranged(id: string): boolean {
-    return this.#estranged.has(id);
+  hasDiverged(id: string): boolean {
+    return this.#diverged.has(id);
   }
 
   /** Its process has ended. One link can mislead, so every member that is heard must have seen it. */
   isGone(id: string): boolean {
-    const { raft, peerPool } = this.#parts;
+    const { raft, peerPool } = this.#driver;
     if (!peerPool.gone.has(id)) return false;
     return raft.configuration.members.every((m) => this.statusOf(m.id)?.gone.includes(id) ?? true);
   }
 
   isShortOfSpace(id: string): boolean {
-    if (id === this.#parts.raft.id) return this.#parts.storage.spaceLow;
+    if (id === this.#driver.raft.id) return this.#driver.storage.spaceLow;
     const status = this.statusOf(id);
     return !!status && (status.diskLow || status.paused);
   }
 
   /** The voters that run, and share this node's history. */
   get runningVoters(): string[] {
-    const { raft } = this.#parts;
+    const { raft } = this.#driver;
     const runs = (id: string): boolean =>
-      this.#heard.has(id) && !this.isEstranged(id) && (raft.leadership?.hears(id) ?? true);
+      this.#heard.has(id) && !this.hasDiverged(id) && (raft.leadership?.hears(id) ?? true);
     return raft.voters.filter((id) => id === raft.id || runs(id));
   }
 
   lagOf(id: string): number {
-    const { raft, storage } = this.#parts;
+    const { raft, storage } = this.#driver;
     const follower = raft.leadership?.followers.get(id);
     if (follower) return storage.lastIndex - follower.match;
     return this.statusOf(raft.leader)?.lags.find((lag) => lag.memberId === id)?.entries ?? 0;
@@ -69,7 +69,7 @@ export class PeerStatuses {
 
   /** The voter that is furthest ahead, of those that could take over. One with room comes first. */
   get successor(): string | undefined {
-    const { raft, context } = this.#parts;
+    const { raft, context } = this.#driver;
     const willing = (id: string): boolean =>
       id === raft.id
         ? !context.retiring
@@ -88,11 +88,11 @@ export class PeerStatuses {
   tellAll(): void {
     this.#sinceMs = 0;
     this.#review();
-    for (const id of this.#parts.peerPool.linked) this.tell(id);
+    for (const id of this.#driver.peerPool.linked) this.tell(id);
   }
 
   tell(id: string): void {
-    const { context, raft, storage, applier, peerPool, room } = this.#parts;
+    const { context, raft, storage, applier, peerPool, diskPressure } = this.#driver;
     const followers = [...(raft.leadership?.followers.keys() ?? [])];
     const capacityBytes = storage.capacityBytes();
     const status = new Status({
@@ -108,32 +108,32 @@ export class PeerStatuses {
       lags: followers.map((memberId) => new Lag({ memberId, entries: this.lagOf(memberId) })),
       diskLow: storage.spaceLow,
       capacityBytes,
-      paused: room.paused,
-      fitsBytes: room.paused ? room.fitsBytes : 0,
+      paused: diskPressure.paused,
+      fitsBytes: diskPressure.paused ? diskPressure.fitsBytes : 0,
       gone: [...peerPool.gone],
       termStarts: applier.termStarts,
       appliedIndex: applier.appliedIndex,
-      warnings: warningsOf(context, this.#parts),
+      warnings: warningsOf(context, this.#driver),
     });
     peerPool.send(id, Lane.LANE_CONTROL, encodeFrame({ status }));
   }
 
   /** Throws a DamageError if the others agree that this node's rows are wrong, or a ForkError. */
   hear(from: string, status: Status): void {
-    const { context, raft } = this.#parts;
+    const { context, raft } = this.#driver;
     this.#heard.set(from, { status, at: context.environment.clock.monotonic() });
     if (status.removed) this.removed = true;
     const { spaceLow } = this;
     this.#review();
     if (raft.leadership && spaceLow !== this.spaceLow) this.tellAll();
     this.#compareHistory(from, status);
-    if (this.isEstranged(from)) return;
+    if (this.hasDiverged(from)) return;
     for (const digest of status.digests) {
       const verdict = this.digests.compare(from, digest, raft.voters);
       if (verdict) context.counts.digestsCompared++;
       if (!verdict || verdict === 'equal') continue;
       context.counts.digestMismatches++;
-      const peer = raft.configuration.members.find((member) => member.id === from)?.name;
+      const peer = this.#driver.nameOf(from);
       context.logger.error({ peer, checkpoint: digest.index }, 'Replicas differ');
       if (verdict === 'outvoted') {
         throw new DamageError(`its rows differ from a majority's at checkpoint ${digest.index}`);
@@ -147,22 +147,22 @@ export class PeerStatuses {
 
   forget(id: string): void {
     this.#heard.delete(id);
-    this.#estranged.delete(id);
+    this.#diverged.delete(id);
     this.#review();
   }
 
   /** Of two histories, the one that stands is that of a leader with a commit in its own term. */
   #compareHistory(id: string, status: Status): void {
-    const { raft, applier } = this.#parts;
+    const { raft, applier } = this.#driver;
     const fork = forkOf(applier, status);
     if (fork === undefined) return;
-    this.#estranged.add(id);
+    this.#diverged.add(id);
     if (id === raft.leader && status.termStarts.at(-1)?.term === raft.term)
       throw new ForkError(fork);
   }
 
   #lacksSpace(): boolean {
-    const { raft, storage, applier } = this.#parts;
+    const { raft, storage, applier } = this.#driver;
     if (applier.featureLevel < PAUSING_LEVEL) {
       return storage.spaceLow || raft.voters.some((id) => this.statusOf(id)?.spaceLow);
     }
@@ -181,7 +181,7 @@ export class PeerStatuses {
   }
 
   #review(): void {
-    const { context, raft } = this.#parts;
+    const { context, raft } = this.#driver;
     const { clock } = context.environment;
     this.spaceLow = this.#lacksSpace();
     // A newcomer replays old memberships, whose majority may be one wrong clock.

@@ -13,7 +13,7 @@ export const NO_DATA: MachineHost = {
 };
 
 /** Where a node stood when it stopped trusting its files. Empty if it could not open them. */
-export interface Standing {
+export interface StopPoint {
   readonly clusterId: string;
   readonly index: number;
 }
@@ -28,14 +28,14 @@ export class RebuildGate {
   /** What it answers to meanwhile, so that no peer counts it as a running member. */
   readonly alias: string;
   readonly #name: string;
-  readonly #standing: Standing;
+  readonly #stopPoint: StopPoint;
   readonly #ended = deferred();
   #cleared = false;
 
-  constructor(name: string, alias: string, standing: Standing) {
+  constructor(name: string, alias: string, stopPoint: StopPoint) {
     this.#name = name;
     this.alias = alias;
-    this.#standing = standing;
+    this.#stopPoint = stopPoint;
     this.outcome = this.#ended.promise.then(() => this.#cleared);
   }
 
@@ -53,8 +53,10 @@ export class RebuildGate {
   #showsMajority(hello: Hello): boolean {
     // Release 0.1 says no more than this.
     if (hello.featureLevel === 0) return hello.hasLeader;
-    const { clusterId, index } = this.#standing;
+    const { clusterId, index } = this.#stopPoint;
     if (hello.clusterId === clusterId && hello.appliedIndex < index) return false;
-    return hello.backers.filter((name) => name !== this.#name).length >= majorityOf(hello.voters);
+    return (
+      hello.runningVoters.filter((name) => name !== this.#name).length >= majorityOf(hello.voters)
+    );
   }
 }

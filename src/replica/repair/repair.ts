@@ -3,14 +3,14 @@ import { messageOf, WherryError } from '../../model/errors.js';
 import { majorityOf } from '../../raft/configuration.js';
 import { DamagedEntryError, DamageError, isOutOfDescriptors } from '../../storage/index.js';
 import type { Entry, IncomingSnapshot, Position, Storage } from '../../storage/index.js';
-import type { Context } from '../context.js';
+import type { ReplicaContext } from '../context.js';
 import type { Driver } from '../driver.js';
 import { foundersOf } from '../membership/bootstrap.js';
 import { readReplicaRow } from '../apply/applier.js';
 import type { PeerLink } from '../../transport/peer-link.js';
 import { SnapshotReceiver } from '../snapshot/receiver.js';
-import { donate, REQUEST_ENTRIES_MAX } from './donor.js';
-import { type Answer, Donors } from './donors.js';
+import { serveRepair, REQUEST_ENTRIES_MAX } from './repair-server.js';
+import { type RepairReply, RepairClient } from './repair-client.js';
 
 /** A node that cannot get an entry goes back to work after this many election timeouts. */
 const PATIENCE_ELECTIONS = 5;
@@ -20,7 +20,7 @@ const BEHIND = 'it is catching up';
 export interface RepairHost {
   /** Undefined while the files are being given up, and after a stop. */
   storage(): Storage | undefined;
-  driver(): Pick<Driver<unknown>, 'needs' | 'raft' | 'peerPool' | 'applier'> | undefined;
+  driver(): Driver | undefined;
   /** Runs the work when no other change of the files is under way. */
   change(work: () => Promise<void>): void;
   /** Stops the driver, and ends the session. */
@@ -38,23 +38,23 @@ export interface RepairHost {
  * serving meanwhile, unless its machine has asked for an entry that is not there.
  */
 export class Repair {
-  readonly #context: Context;
+  readonly #context: ReplicaContext;
   readonly #host: RepairHost;
-  readonly #donors: Donors;
+  readonly #repairClient: RepairClient;
   /** Set while the driver is stopped for the sake of a repair. */
   #halt: { reopens: boolean; awaitsMending: boolean; ageMs: number } | undefined;
   #roundDue = false;
   #sinceRoundMs = Infinity;
   /** As the driver last had them. */
   #members: Member.$Properties[] | undefined;
-  #snapshotChannel: PeerLink | undefined;
+  #snapshotLink: PeerLink | undefined;
   /** What the last request that got no entry was told. */
-  #refusals: Answer[] | undefined;
+  #refusals: RepairReply[] | undefined;
 
-  constructor(context: Context, host: RepairHost) {
+  constructor(context: ReplicaContext, host: RepairHost) {
     this.#context = context;
     this.#host = host;
-    this.#donors = new Donors(context.transport);
+    this.#repairClient = new RepairClient(context.transport);
   }
 
   /** It is known even while the driver is stopped. */
@@ -106,7 +106,7 @@ export class Repair {
   accepts(peerLink: PeerLink, { lane, to }: Hello): boolean {
     const storage = this.#host.storage();
     const driver = this.#host.driver();
-    if (storage && lane === Lane.LANE_REPAIR) donate(peerLink, storage);
+    if (storage && lane === Lane.LANE_REPAIR) serveRepair(peerLink, storage);
     else if (driver && lane === Lane.LANE_SNAPSHOT && to === driver.raft.id) this.#accept(peerLink);
     else return false;
     return true;
@@ -130,14 +130,14 @@ export class Repair {
   cancel(): void {
     this.#halt = this.#members = undefined;
     this.#roundDue = false;
-    this.#snapshotChannel?.close();
-    this.#donors.hangUp();
+    this.#snapshotLink?.close();
+    this.#repairClient.hangUp();
   }
 
   #accept(peerLink: PeerLink): void {
     const driver = this.#host.driver();
-    this.#snapshotChannel?.close('another snapshot has started');
-    this.#snapshotChannel = peerLink;
+    this.#snapshotLink?.close('another snapshot has started');
+    this.#snapshotLink = peerLink;
     const receiver = new SnapshotReceiver(peerLink);
     this.#host.change(async () => {
       if (this.#host.driver() === driver) await this.#receive(receiver);
@@ -173,7 +173,7 @@ export class Repair {
     const halt = this.#halt;
     if (!halt) return;
     const waitedEnough = halt.ageMs >= PATIENCE_ELECTIONS * tuning.electionMs;
-    if (!storage.unmended || segments > 0 || (await this.#pull(storage)) || waitedEnough) {
+    if (!storage.unmended || segments > 0 || (await this.#pullSnapshot(storage)) || waitedEnough) {
       halt.awaitsMending = false;
     }
   }
@@ -183,7 +183,7 @@ export class Repair {
     // Index 0 is no entry, so this only finds out who has which checkpoint.
     await this.#fetch(storage, { indexes: [0] });
     await storage.maintain();
-    if (await this.#pull(storage)) return;
+    if (await this.#pullSnapshot(storage)) return;
     if (savedIndex !== storage.saved.index) return;
     // The others may be short of that checkpoint, and unable to reach it without this node's vote.
     const incoming = storage.receiveEntries();
@@ -205,7 +205,7 @@ export class Repair {
   async #fetch(storage: Storage, request: RepairFrame.$Properties): Promise<Entry[]> {
     if (this.#host.storage() !== storage) return [];
     const clusterId = storage.identity!.clusterId;
-    const answers = await this.#donors.ask(
+    const answers = await this.#repairClient.ask(
       { clusterId, addresses: this.#addresses(storage) },
       request,
     );
@@ -215,23 +215,22 @@ export class Repair {
   }
 
   /** Takes a snapshot from a node that has gone on past what this one lacks. True if that worked. */
-  async #pull(storage: Storage): Promise<boolean> {
-    const [donor] = (this.#refusals ?? [])
+  async #pullSnapshot(storage: Storage): Promise<boolean> {
+    const [source] = (this.#refusals ?? [])
       .filter(({ saved }) => this.#canUse(storage, saved))
       .sort((a, b) => b.saved.index - a.saved.index);
-    if (!donor || this.#host.storage() !== storage) return false;
+    if (!source || this.#host.storage() !== storage) return false;
     this.#refusals = undefined;
-    const peerLink = this.#donors.call(donor.address, storage.identity!.clusterId, {});
+    const peerLink = this.#repairClient.call(source.address, storage.identity!.clusterId, {});
     const received = await this.#receive(new SnapshotReceiver(peerLink));
-    this.#donors.hangUp();
+    this.#repairClient.hangUp();
     return received;
   }
 
-  /** If the log has the snapshot's last entry, it may also have later ones that were confirmed. */
-  #canUse(storage: Storage, position: Position): boolean {
+  #canUse(storage: Storage, { index, term }: Position): boolean {
     const driver = this.#host.driver();
-    if (driver) return driver.needs(position);
-    const { index, term } = position;
+    // If the log has the snapshot's last entry, it may also have later ones that were confirmed.
+    if (driver) return index > driver.raft.commitIndex && storage.termAt(index) !== term;
     if (storage.incomplete) return index >= storage.saved.index;
     if (index <= storage.saved.index) return false;
     return index === storage.lastIndex || storage.termAt(index) !== term;
@@ -293,7 +292,7 @@ export class Repair {
   }
 
   /** Where all that are asked could answer and none has the entry, a rebuild would not get it either. */
-  #giveUpIfHopeless(storage: Storage, refusals: readonly Answer[]): void {
+  #giveUpIfHopeless(storage: Storage, refusals: readonly RepairReply[]): void {
     const voters = this.#membersOf(storage).filter(({ voter }) => voter);
     const canRebuild =
       refusals.some(({ tooOld }) => tooOld) && refusals.length >= majorityOf(voters.length);

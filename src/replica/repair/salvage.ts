@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { FRAME_HEADER_BYTES, frame, frameBytes, unframe } from '../../storage/disk/frame.js';
-import type { Place } from '../../storage/directory.js';
+import { type DirectoryOnDisk, replaceFile } from '../../storage/disk/files.js';
 import type { Storage } from '../../storage/index.js';
 import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../raft/entries.js';
 
@@ -9,52 +9,49 @@ export const FORKED = 'forked-';
 const DRAFT = 'salvage.new';
 
 /** Each holds commands that the cluster lacks, one to a frame. No node ever deletes one. */
-export async function salvageFiles({ disk, directory }: Place): Promise<string[]> {
+export async function salvageFiles({ disk, directory }: DirectoryOnDisk): Promise<string[]> {
   return (await disk.list(directory)).filter((name) => name.startsWith(PREFIX)).sort();
 }
 
 /** Data directories that a node has kept whole. It never deletes these either. */
-export async function forkedDirectories({ disk, directory }: Place): Promise<string[]> {
+export async function forkedDirectories({ disk, directory }: DirectoryOnDisk): Promise<string[]> {
   return (await disk.list(directory)).filter((name) => name.startsWith(FORKED)).sort();
 }
 
 /** Keeps the commands of these entries, as far as the log still has them. */
 export function salvageEntries(
-  place: Place,
+  location: DirectoryOnDisk,
   storage: Storage,
   first: number,
   last: number,
 ): Promise<number> {
   const name = `${PREFIX}${storage.identity?.memberId}-${first}`;
-  return replaceSalvage(place, name, commandsIn(storage, first, last));
+  return replaceSalvage(location, name, commandsIn(storage, first, last));
 }
 
 /** Gives the number of commands. With none, there is no file. */
 export async function replaceSalvage(
-  { disk, directory }: Place,
+  { disk, directory }: DirectoryOnDisk,
   name: string,
   commands: Iterable<Buffer> | AsyncIterable<Buffer>,
 ): Promise<number> {
-  const [draft, path] = [join(directory, DRAFT), join(directory, name)];
-  const file = await disk.create(draft);
-  let [count, position] = [0, 0];
-  try {
+  let count = 0;
+  async function* frames(): AsyncGenerator<Buffer> {
     for await (const command of commands) {
-      await file.write(position, [frame(command)]);
-      position += FRAME_HEADER_BYTES + command.length;
       count++;
+      yield frame(command);
     }
-    await file.sync();
-  } finally {
-    file.close();
   }
-  await disk.rename(draft, path);
-  if (count === 0) await disk.remove(path);
+  await replaceFile({ disk, directory }, name, frames(), DRAFT);
+  if (count === 0) await disk.remove(join(directory, name));
   await disk.syncDirectory(directory);
   return count;
 }
 
-export function* readSalvage({ disk, directory }: Place, name: string): Generator<Buffer> {
+export function* readSalvage(
+  { disk, directory }: DirectoryOnDisk,
+  name: string,
+): Generator<Buffer> {
   const path = join(directory, name);
   const file = disk.open(path);
   try {

@@ -7,22 +7,15 @@ import { encodeSnapshotFrame, RUNS_IN_FLIGHT } from './stream.js';
 
 const { Step } = SnapshotFrame;
 
-/** Takes one snapshot from a channel, whose frames it keeps from the moment it is made. */
+/** Takes one snapshot from a link, whose frames it keeps from the moment it is made. */
 export class SnapshotReceiver {
   readonly #peerLink: PeerLink;
   readonly #frames: Received[] = [];
-  #closure = '';
-  #wake = (): void => {};
 
   constructor(peerLink: PeerLink) {
     this.#peerLink = peerLink;
     peerLink.onFrame = (received) => {
       if (this.#frames.push(received) > RUNS_IN_FLIGHT + 1) peerLink.close('too much at once');
-      this.#wake();
-    };
-    peerLink.onClose = (reason) => {
-      this.#closure = reason;
-      this.#wake();
     };
   }
 
@@ -65,19 +58,11 @@ export class SnapshotReceiver {
     write: (payload: Buffer) => Promise<void>,
   ): Promise<SnapshotFrame.Step | undefined> {
     for (;;) {
-      const { frame, payload } = await this.#next();
+      await this.#peerLink.until(() => this.#frames.length > 0);
+      const { frame, payload } = this.#frames.shift()!;
       if (frame.snapshot?.step !== step) return frame.snapshot?.step;
       await write(payload);
       this.#peerLink.send(encodeSnapshotFrame(Step.STEP_WRITTEN));
-    }
-  }
-
-  async #next(): Promise<Received> {
-    for (;;) {
-      if (this.#peerLink.closed) throw new Error(this.#closure);
-      const received = this.#frames.shift();
-      if (received) return received;
-      await new Promise<void>((resolve) => (this.#wake = resolve));
     }
   }
 }

@@ -3,7 +3,7 @@ import { messageOf } from '../../model/errors.js';
 import type { Leadership } from '../../raft/leadership.js';
 import type { Progress } from '../../raft/progress.js';
 import type { OutgoingSnapshot } from '../../storage/index.js';
-import type { Parts } from '../parts.js';
+import type { Driver } from '../driver.js';
 import type { PeerLink } from '../../transport/peer-link.js';
 import { SnapshotStream } from './stream.js';
 
@@ -22,8 +22,8 @@ class Transfer {
   readonly #snapshot: OutgoingSnapshot;
   readonly #peerLink: PeerLink;
 
-  constructor(parts: Parts, to: Member, isRetry: boolean, onInstalled: () => void) {
-    const { context, storage, peerPool, applier } = parts;
+  constructor(driver: Driver, to: Member, isRetry: boolean, onInstalled: () => void) {
+    const { context, storage, peerPool, applier } = driver;
     this.#snapshot = storage.openSnapshot();
     const { index, bytes } = this.#snapshot;
     context.logger.info({ peer: to.name, index, bytes }, 'Sending a snapshot');
@@ -51,18 +51,18 @@ class Transfer {
 
 /** Serves, for one term, the followers that need entries which are gone, or very many. */
 export class SnapshotSender {
-  readonly #parts: Parts;
+  readonly #driver: Driver;
   readonly #leadership: Leadership;
   readonly #transfers = new Map<string, Transfer>();
   readonly #failedBefore = new WeakSet<Progress>();
 
-  constructor(parts: Parts, leadership: Leadership) {
-    this.#parts = parts;
+  constructor(driver: Driver, leadership: Leadership) {
+    this.#driver = driver;
     this.#leadership = leadership;
   }
 
   tick(elapsedMs: number): void {
-    const { raft, peerPool } = this.#parts;
+    const { raft, peerPool } = this.#driver;
     const leadership = this.#leadership;
     for (const [id, transfer] of this.#transfers) {
       const follower = leadership.followers.get(id);
@@ -83,7 +83,7 @@ export class SnapshotSender {
       const ended = (): void => leadership.snapshotEnded(id);
       const isRetry = this.#failedBefore.has(follower);
       if (!peerPool.isLinked(id)) ended();
-      else this.#transfers.set(id, new Transfer(this.#parts, member, isRetry, ended));
+      else this.#transfers.set(id, new Transfer(this.#driver, member, isRetry, ended));
     }
   }
 
@@ -92,7 +92,7 @@ export class SnapshotSender {
   }
 
   #isFarBehind(follower: Progress): boolean {
-    const { storage, applier, context } = this.#parts;
+    const { storage, applier, context } = this.#driver;
     const { state, next } = follower;
     if (state !== 'stream' || next >= storage.saved.index) return false;
     // After a failure, the log is the surer way.
@@ -102,7 +102,7 @@ export class SnapshotSender {
 
   #isOver(follower: Progress, { state, sinceEndMs }: Transfer): boolean {
     if (state !== 'installed') return sinceEndMs >= RETRY_MS;
-    const caughtUp = follower.match >= this.#parts.storage.saved.index;
+    const caughtUp = follower.match >= this.#driver.storage.saved.index;
     const isGone = Math.min(follower.silentMs, sinceEndMs) >= PATIENCE_MS;
     return caughtUp || follower.state === 'snapshot' || isGone;
   }

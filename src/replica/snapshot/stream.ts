@@ -15,7 +15,7 @@ export function encodeSnapshotFrame(step: SnapshotFrame.Step, payload?: Buffer[]
   return encodeFrame({ snapshot: new SnapshotFrame({ step }) }, payload);
 }
 
-/** Sends a snapshot over a channel, no faster than the other end writes it. */
+/** Sends a snapshot over a link, no faster than the other end writes it. */
 export class SnapshotStream {
   /** The receiver has all of it, or has no use for it. */
   installed = false;
@@ -24,17 +24,13 @@ export class SnapshotStream {
   /** The size of each frame that has yet to be written. */
   readonly #inFlight: number[] = [];
   #heldIndex: number | undefined;
-  #wake: () => void = () => {};
 
-  /** `onEnd` is called once, when the channel closes. */
+  /** `onEnd` is called once, when the link closes. */
   constructor(peerLink: PeerLink, snapshot: OutgoingSnapshot, onEnd: (reason: string) => void) {
     this.#peerLink = peerLink;
     this.#snapshot = snapshot;
     peerLink.onFrame = ({ frame }) => this.#hear(frame.snapshot);
-    peerLink.onClose = (reason) => {
-      this.#wake();
-      onEnd(reason);
-    };
+    peerLink.onClose = onEnd;
   }
 
   /** The rows and all that they pin. The receiver stages it beside its own files. */
@@ -47,7 +43,7 @@ export class SnapshotStream {
   async sendDifference(): Promise<void> {
     await this.#sendChunks(this.#snapshot.rows());
     this.#peerLink.send(encodeSnapshotFrame(Step.STEP_ROWS_END));
-    await this.#until(() => this.#heldIndex !== undefined);
+    await this.#peerLink.until(() => this.#heldIndex !== undefined);
     for await (const entries of this.#snapshot.entriesAfter(this.#heldIndex!)) {
       await this.#send(Step.STEP_RECORDS, encodeRecords(entries), RUNS_IN_FLIGHT);
     }
@@ -61,7 +57,9 @@ export class SnapshotStream {
   async #send(step: SnapshotFrame.Step, payload: Buffer[], framesMax: number): Promise<void> {
     const inFlight = this.#inFlight;
     const bytesInFlight = (): number => inFlight.reduce((sum, bytes) => sum + bytes, 0);
-    await this.#until(() => inFlight.length < framesMax && bytesInFlight() < BYTES_IN_FLIGHT);
+    await this.#peerLink.until(
+      () => inFlight.length < framesMax && bytesInFlight() < BYTES_IN_FLIGHT,
+    );
     inFlight.push(payload.reduce((bytes, part) => bytes + part.length, 0));
     this.#peerLink.send(encodeSnapshotFrame(step, payload));
   }
@@ -72,15 +70,6 @@ export class SnapshotStream {
     if (frame?.step === Step.STEP_INSTALLED) {
       this.installed = true;
       this.#peerLink.close();
-    }
-    this.#wake();
-  }
-
-  async #until(ready: () => boolean): Promise<void> {
-    for (;;) {
-      if (this.#peerLink.closed) throw new Error('the channel has closed');
-      if (ready()) return;
-      await new Promise<void>((resolve) => (this.#wake = resolve));
     }
   }
 }

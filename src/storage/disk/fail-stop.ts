@@ -3,13 +3,13 @@ import { DamagedEntryError } from './errors.js';
 /** Stops all writing at the first failure: after a failed sync, a retry may "succeed" and lie. */
 export class FailStop {
   #error: Error | undefined;
-  readonly #onBlown: (error: Error) => void;
+  readonly #onTrip: (error: Error) => void;
 
-  constructor(onBlown: (error: Error) => void) {
-    this.#onBlown = onBlown;
+  constructor(onTrip: (error: Error) => void) {
+    this.#onTrip = onTrip;
   }
 
-  get blown(): boolean {
+  get tripped(): boolean {
     return this.#error !== undefined;
   }
 
@@ -18,7 +18,7 @@ export class FailStop {
     if (!this.#error && cause instanceof DamagedEntryError) return cause;
     if (!this.#error) {
       this.#error = cause instanceof Error ? cause : new Error(String(cause));
-      this.#onBlown(this.#error);
+      this.#onTrip(this.#error);
     }
     return this.#error;
   }

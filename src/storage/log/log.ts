@@ -77,7 +77,7 @@ export class Log {
   }
 
   entries(first: number, last: number, maxBytes: number): Entry[] {
-    assert(first > this.#chain.compacted.index, 'the entries are below the floor');
+    assert(first > this.#chain.compacted.index, 'the entries have been compacted');
     const end = Math.min(last, this.lastIndex);
     if (first > end) return [];
     if (first >= this.#tail.first) return this.#tail.run(first, end, maxBytes);
@@ -94,7 +94,7 @@ export class Log {
     return this.#lastRead.data;
   }
 
-  /** An entry that is above the floor or pinned. It is not cached. */
+  /** An entry that is after `compacted` or pinned. It is not cached. */
   entryAt(index: number): Entry {
     return this.#tail.at(index) ?? this.#readRun(index, index, 0)[0]!;
   }

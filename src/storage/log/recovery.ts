@@ -12,7 +12,7 @@ import {
 import type { Segment } from './segment.js';
 
 /** What is known of the last segment from outside it. */
-export interface Evidence {
+export interface KnownLogState {
   /** The term of the entry before its first. */
   readonly previousTerm: number;
   /** The log has been synced at least this far. */
@@ -29,7 +29,7 @@ export interface Recovered {
 }
 
 /** Adds to the last segment the records that an earlier run wrote to its file. */
-export function recoverRecords(segment: Segment, bytes: Buffer, evidence: Evidence): Recovered {
+export function recoverRecords(segment: Segment, bytes: Buffer, known: KnownLogState): Recovered {
   const { path, salt } = segment;
   let lastWrite = 0;
   let damage: DamageError | undefined;
@@ -44,10 +44,10 @@ export function recoverRecords(segment: Segment, bytes: Buffer, evidence: Eviden
       throw new DamageError(`${path} has entry ${entry.index} after ${segment.last}`);
     }
     const wasSynced =
-      hasWriteAfter(bytes, segment.bytes, salt) || (!entry && segment.last < evidence.syncedIndex);
+      hasWriteAfter(bytes, segment.bytes, salt) || (!entry && segment.last < known.syncedIndex);
     if (!wasSynced) return { trimmed: !entry, damage, lastWrite };
     damage = new DamageError(`${path} has no intact copy of entry ${segment.last + 1}`);
-    const previousTerm = segment.terms.at(-1)?.term ?? evidence.previousTerm;
+    const previousTerm = segment.terms.at(-1)?.term ?? known.previousTerm;
     if (!passBadRecords(segment, bytes, previousTerm)) throw damage;
   }
 }

@@ -21,7 +21,7 @@ export class SegmentChain {
   constructor(files: SegmentFiles, layout: LogLayout, save: SaveLayout) {
     this.files = files;
     this.#save = save;
-    this.compacted = { index: layout.floorIndex, term: layout.floorTerm };
+    this.compacted = { index: layout.compactedIndex, term: layout.compactedTerm };
     this.segments = layout.segments.map((record) => files.adopt(record));
     let next = this.compacted.index + 1;
     for (const segment of this.segments) {
@@ -64,7 +64,7 @@ export class SegmentChain {
   /** Seals the last segment and starts another after `last`. Entries past `last` are dropped. */
   async roll(last: number): Promise<void> {
     const sealed = this.writer;
-    await sealed.writeContents();
+    await sealed.writeTable();
     this.writer = await this.files.createActive(last + 1);
     try {
       sealed.markSealed();
@@ -82,7 +82,7 @@ export class SegmentChain {
     }
   }
 
-  /** Raises the floor, and swaps segments at or below it for copies of what is live in them. */
+  /** Moves `compacted`, and swaps segments for copies of what is live in them. */
   async reclaim(compacted: Position, old: readonly Segment[], copies: Segment[]): Promise<void> {
     const leaving = new Set(old);
     this.compacted = compacted;
@@ -107,8 +107,8 @@ export class SegmentChain {
   #saveLayout(): Promise<void> {
     return this.#save(
       new LogLayout({
-        floorIndex: this.compacted.index,
-        floorTerm: this.compacted.term,
+        compactedIndex: this.compacted.index,
+        compactedTerm: this.compacted.term,
         segments: this.segments.map((segment) => segment.describe()),
         capacity: this.writer.capacity,
       }),

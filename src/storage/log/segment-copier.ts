@@ -60,7 +60,7 @@ export class SegmentCopier {
 
   async #seal(writer: SegmentWriter): Promise<void> {
     try {
-      await writer.writeContents();
+      await writer.writeTable();
       writer.markSealed();
     } finally {
       writer.close();

@@ -2,7 +2,7 @@ import type { DiskFile, WithRoom } from '../disk/disk.js';
 import { DamageError } from '../disk/errors.js';
 import type { Entry } from './entry.js';
 import { encodeHeader, END_MARK, HEADER_BYTES, recordBytes } from './record.js';
-import { type Evidence, type Recovered, recoverRecords } from './recovery.js';
+import { type KnownLogState, type Recovered, recoverRecords } from './recovery.js';
 import { type Segment, SEGMENT_ENTRIES_MAX } from './segment.js';
 import { SegmentIndex } from './segment-index.js';
 
@@ -21,7 +21,7 @@ export class SegmentWriter {
     this.capacity = capacity;
     this.#file = file;
     this.#withRoom = withRoom;
-    segment.unsealedSlots = new SegmentIndex();
+    segment.unsealedTable = new SegmentIndex();
   }
 
   /** Those of the entries from `start` on that fit. An empty segment takes one of any size. */
@@ -50,14 +50,14 @@ export class SegmentWriter {
   }
 
   /** The segment counts as sealed only from `markSealed`. */
-  async writeContents(): Promise<void> {
-    const { slotsOffset, unsealedSlots } = this.segment;
-    await this.#withRoom(() => this.#file.write(slotsOffset, [unsealedSlots!.encoded()]));
+  async writeTable(): Promise<void> {
+    const { tableOffset, unsealedTable } = this.segment;
+    await this.#withRoom(() => this.#file.write(tableOffset, [unsealedTable!.encoded()]));
     await this.#file.sync();
   }
 
   markSealed(): void {
-    this.segment.unsealedSlots = undefined;
+    this.segment.unsealedTable = undefined;
   }
 
   /** Gives back unused space. Only once the manifest no longer expects the file's full length. */
@@ -66,11 +66,11 @@ export class SegmentWriter {
   }
 
   /** Finds the records that an earlier run wrote. */
-  async recover(evidence: Evidence): Promise<Recovered> {
+  async recover(known: KnownLogState): Promise<Recovered> {
     const { segment } = this;
     const bytes = await this.#file.read(0, this.#file.size());
     if (bytes.length < this.capacity) throw new DamageError(`${segment.path} has been cut short`);
-    const recovered = recoverRecords(segment, bytes, evidence);
+    const recovered = recoverRecords(segment, bytes, known);
     const { lastWrite } = recovered;
     // After a failed sync the kernel shows these bytes, yet no longer means to write them.
     const unproven = bytes.subarray(lastWrite, segment.bytes + HEADER_BYTES);

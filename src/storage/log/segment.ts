@@ -28,7 +28,7 @@ export class Segment {
   holders = 0;
   retired = false;
   /** Until the segment is sealed. */
-  unsealedSlots: SegmentIndex | undefined;
+  unsealedTable: SegmentIndex | undefined;
 
   constructor({ id, salt, first, last, count, bytes, terms }: SegmentRecord, path: string) {
     this.id = id;
@@ -41,12 +41,12 @@ export class Segment {
     this.terms = terms;
   }
 
-  get slotsOffset(): number {
+  get tableOffset(): number {
     return this.bytes + HEADER_BYTES;
   }
 
   get sealedBytes(): number {
-    return this.slotsOffset + this.count * SLOT_BYTES;
+    return this.tableOffset + this.count * SLOT_BYTES;
   }
 
   get isDense(): boolean {
@@ -55,13 +55,13 @@ export class Segment {
 
   describe(): SegmentRecord {
     const { id, salt, first, last, count, bytes } = this;
-    if (this.unsealedSlots) return new SegmentRecord({ id, salt, first, last: first - 1 });
+    if (this.unsealedTable) return new SegmentRecord({ id, salt, first, last: first - 1 });
     return new SegmentRecord({ id, salt, first, last, count, bytes, terms: this.terms });
   }
 
   /** Notes a record that has been written after the others. */
   add({ index, term }: Position, recordBytes: number): void {
-    this.unsealedSlots!.push(index, this.bytes, recordBytes);
+    this.unsealedTable!.push(index, this.bytes, recordBytes);
     if (this.terms.at(-1)?.term !== term) this.terms.push(new TermStart({ index, term }));
     this.bytes += recordBytes;
     this.last = index;
@@ -84,18 +84,18 @@ export class Segment {
   readRun(file: DiskFile, first: number, last: number, maxBytes: number): Entry[] {
     const slot = this.#slotOf(file, first);
     const count = Math.min(last - first + 1, this.count - slot, RUN_ENTRIES_MAX);
-    const segmentIndex = this.#segmentIndex(file, slot, count);
-    const end = runEnd(segmentIndex, 0, maxBytes, () => true);
-    const [offset, length] = this.#span(segmentIndex, 0, end);
-    const entries = this.#decode(file.readSync(offset, length), segmentIndex, 0, end);
+    const table = this.#table(file, slot, count);
+    const end = runEnd(table, 0, maxBytes, () => true);
+    const [offset, length] = this.#span(table, 0, end);
+    const entries = this.#decode(file.readSync(offset, length), table, 0, end);
     if (entries.some((entry, n) => entry.index !== first + n)) throw this.#lacks(first);
     return entries;
   }
 
   /** The size of an entry's record. It goes into replicated rows, so its header must confirm it. */
   sizeOf(file: DiskFile, index: number): number {
-    const segmentIndex = this.#segmentIndex(file, this.#slotOf(file, index), 1);
-    const header = decodeHeader(file.readSync(segmentIndex.offset(0), HEADER_BYTES), 0, this.salt);
+    const table = this.#table(file, this.#slotOf(file, index), 1);
+    const header = decodeHeader(file.readSync(table.offset(0), HEADER_BYTES), 0, this.salt);
     if (header?.index !== index) throw this.#lacks(index);
     return header.recordBytes;
   }
@@ -106,38 +106,33 @@ export class Segment {
     maxBytes: number,
     wanted: (index: number) => boolean,
   ): AsyncGenerator<Entry[]> {
-    const segmentIndex = this.#segmentIndex(file, 0, this.count);
-    this.#checkOrder(segmentIndex);
-    for (let slot = 0; slot < segmentIndex.count;) {
-      if (!wanted(segmentIndex.index(slot))) {
+    const table = this.#table(file, 0, this.count);
+    this.#checkOrder(table);
+    for (let slot = 0; slot < table.count;) {
+      if (!wanted(table.index(slot))) {
         slot++;
         continue;
       }
-      const end = runEnd(segmentIndex, slot, maxBytes, wanted);
-      yield this.#decode(
-        await file.read(...this.#span(segmentIndex, slot, end)),
-        segmentIndex,
-        slot,
-        end,
-      );
+      const end = runEnd(table, slot, maxBytes, wanted);
+      yield this.#decode(await file.read(...this.#span(table, slot, end)), table, slot, end);
       slot = end;
     }
   }
 
-  #segmentIndex(file: DiskFile, first: number, count: number): SegmentIndex {
-    const segmentIndex = new SegmentIndex(
-      this.unsealedSlots?.encoded(first, count) ??
-        file.readSync(this.slotsOffset + first * SLOT_BYTES, count * SLOT_BYTES),
+  #table(file: DiskFile, first: number, count: number): SegmentIndex {
+    const table = new SegmentIndex(
+      this.unsealedTable?.encoded(first, count) ??
+        file.readSync(this.tableOffset + first * SLOT_BYTES, count * SLOT_BYTES),
     );
-    if (segmentIndex.count !== count) throw new DamageError(`${this.path} has been cut short`);
-    return segmentIndex;
+    if (table.count !== count) throw new DamageError(`${this.path} has been cut short`);
+    return table;
   }
 
   #slotOf(file: DiskFile, index: number): number {
     if (this.isDense) return index - this.first;
     for (let low = 0, high = this.count; low < high;) {
       const middle = (low + high) >>> 1;
-      const found = this.#segmentIndex(file, middle, 1).index(0);
+      const found = this.#table(file, middle, 1).index(0);
       if (found === index) return middle;
       if (found < index) low = middle + 1;
       else high = middle;
@@ -145,29 +140,26 @@ export class Segment {
     throw this.#lacks(index);
   }
 
-  #checkOrder(segmentIndex: SegmentIndex): void {
-    for (let slot = 0, previous = this.first - 1; slot < segmentIndex.count; slot++) {
-      const index = segmentIndex.index(slot);
+  #checkOrder(table: SegmentIndex): void {
+    for (let slot = 0, previous = this.first - 1; slot < table.count; slot++) {
+      const index = table.index(slot);
       if (index <= previous || index > this.last) throw this.#badTable();
       previous = index;
     }
   }
 
-  #span(segmentIndex: SegmentIndex, first: number, end: number): [offset: number, length: number] {
-    const [from, to] = [
-      segmentIndex.offset(first),
-      segmentIndex.offset(end - 1) + segmentIndex.length(end - 1),
-    ];
+  #span(table: SegmentIndex, first: number, end: number): [offset: number, length: number] {
+    const [from, to] = [table.offset(first), table.offset(end - 1) + table.length(end - 1)];
     if (to <= from || to > this.bytes) throw this.#badTable();
     return [from, to - from];
   }
 
-  #decode(bytes: Buffer, segmentIndex: SegmentIndex, first: number, end: number): Entry[] {
+  #decode(bytes: Buffer, table: SegmentIndex, first: number, end: number): Entry[] {
     const entries: Entry[] = [];
-    for (let slot = first, at = 0; slot < end; at += segmentIndex.length(slot++)) {
+    for (let slot = first, at = 0; slot < end; at += table.length(slot++)) {
       const entry = decodeRecord(bytes, at, this.salt);
-      if (entry?.index !== segmentIndex.index(slot)) throw this.#lacks(segmentIndex.index(slot));
-      if (segmentIndex.offset(slot) !== segmentIndex.offset(first) + at) throw this.#badTable();
+      if (entry?.index !== table.index(slot)) throw this.#lacks(table.index(slot));
+      if (table.offset(slot) !== table.offset(first) + at) throw this.#badTable();
       entries.push(entry);
     }
     return entries;
@@ -195,18 +187,14 @@ export function segmentHolding(segments: readonly Segment[], index: number): Seg
 }
 
 function runEnd(
-  segmentIndex: SegmentIndex,
+  table: SegmentIndex,
   first: number,
   maxBytes: number,
   wanted: (index: number) => boolean,
 ): number {
   let end = first + 1;
-  for (
-    let bytes = segmentIndex.length(first);
-    end < segmentIndex.count && wanted(segmentIndex.index(end));
-    end++
-  ) {
-    bytes += segmentIndex.length(end);
+  for (let bytes = table.length(first); end < table.count && wanted(table.index(end)); end++) {
+    bytes += table.length(end);
     if (bytes > maxBytes) break;
   }
   return end;

@@ -3,14 +3,14 @@ import type { Entry } from '../log/entry.js';
 import { totalBytes } from '../log/record.js';
 import { SegmentCopier } from '../log/segment-copier.js';
 import type { Segment } from '../log/segment.js';
-import type { Parts } from '../parts.js';
+import type { OpenDirectory } from '../open-directory.js';
 import { expect } from './writer.js';
 import type { IncomingEntries } from '../storage.js';
 
 /** Adds the entries that a snapshot's rows pin and the node lacks. Each full segment is kept at once. */
 export class Backfill implements IncomingEntries {
   heldIndex: number;
-  readonly #parts: Parts;
+  readonly #dir: OpenDirectory;
   readonly #reclaim: () => Promise<void>;
   readonly #copier: SegmentCopier;
   readonly #missing: Iterator<number, undefined>;
@@ -20,9 +20,9 @@ export class Backfill implements IncomingEntries {
   #closing: Promise<void> | undefined;
   #failed = false;
 
-  constructor(parts: Parts, reclaim: () => Promise<void>) {
-    const { chain, missing } = parts;
-    this.#parts = parts;
+  constructor(dir: OpenDirectory, reclaim: () => Promise<void>) {
+    const { chain, missing } = dir;
+    this.#dir = dir;
     this.#reclaim = reclaim;
     this.#copier = new SegmentCopier(chain.files, { adopt: (segment) => this.#adopt(segment) });
     this.heldIndex = missing.bytes > 0 ? (chain.segments.at(-2)?.last ?? 0) : chain.compacted.index;
@@ -49,7 +49,7 @@ export class Backfill implements IncomingEntries {
   }
 
   async #add(entries: readonly Entry[]): Promise<void> {
-    const { reserve, failStop } = this.#parts;
+    const { reserve, failStop } = this.#dir;
     failStop.check();
     expect(!this.#closing && !this.#failed, 'it was given up');
     const wanted = this.wanted(entries.length);
@@ -65,14 +65,14 @@ export class Backfill implements IncomingEntries {
 
   async #close(): Promise<void> {
     await this.#busy;
-    if (!this.#failed && !this.#parts.failStop.blown) {
+    if (!this.#failed && !this.#dir.failStop.tripped) {
       await Promise.allSettled([this.#onDisk(() => this.#copier.finish())]);
     }
     await Promise.allSettled([this.#copier.discard()]);
   }
 
   async #adopt(segment: Segment): Promise<void> {
-    const { chain, manifest, missing } = this.#parts;
+    const { chain, manifest, missing } = this.#dir;
     segment.liveBytes = segment.bytes;
     missing.bytes -= segment.bytes;
     manifest.state.incomplete = missing.indexes.after(segment.last).next().done !== true;
@@ -84,7 +84,7 @@ export class Backfill implements IncomingEntries {
       await work();
     } catch (error) {
       this.#failed = true;
-      throw isDiskFull(error) ? error : this.#parts.failStop.trip(error);
+      throw isDiskFull(error) ? error : this.#dir.failStop.trip(error);
     }
   }
 }

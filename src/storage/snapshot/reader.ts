@@ -6,7 +6,7 @@ import { type Segment, segmentHolding } from '../log/segment.js';
 import { IndexSet, pinsIn } from '../rows/ref-counts.js';
 import { CheckpointReader } from '../rows/sealed-row.js';
 import { FORMAT } from '../manifest.js';
-import type { Parts } from '../parts.js';
+import type { OpenDirectory } from '../open-directory.js';
 import type { OutgoingSnapshot } from '../storage.js';
 
 const framed = (chunk: SnapshotChunk.$Properties): Buffer =>
@@ -17,18 +17,18 @@ export class SnapshotReader implements OutgoingSnapshot {
   readonly term: number;
   readonly bytes: number;
   readonly chunks = this.#whole();
-  readonly #parts: Parts;
-  readonly #senders: Set<SnapshotReader>;
+  readonly #dir: OpenDirectory;
+  readonly #snapshots: Set<SnapshotReader>;
   readonly #rows: CheckpointReader;
   readonly #pinned = new IndexSet();
   readonly #segments: Segment[];
   /** Lets go of each segment that has yet to be sent. */
   readonly #releases: Map<Segment, () => void>;
 
-  /** It is one of `senders` until it is closed. */
-  constructor(parts: Parts, senders: Set<SnapshotReader>) {
-    const { chain, store } = parts;
-    this.#parts = parts;
+  /** It is one of `snapshots` until it is closed. */
+  constructor(dir: OpenDirectory, snapshots: Set<SnapshotReader>) {
+    const { chain, store } = dir;
+    this.#dir = dir;
     this.#rows = new CheckpointReader(store.database);
     this.index = this.#rows.checkpoint.index;
     this.term = this.#rows.checkpoint.term;
@@ -39,7 +39,7 @@ export class SnapshotReader implements OutgoingSnapshot {
     );
     this.bytes = this.#segments.reduce((bytes, segment) => bytes + segment.liveBytes, 0);
     this.#releases = new Map(this.#segments.map((each) => [each, chain.files.hold([each])]));
-    this.#senders = senders.add(this);
+    this.#snapshots = snapshots.add(this);
   }
 
   rows(): AsyncIterable<Buffer> {
@@ -51,7 +51,7 @@ export class SnapshotReader implements OutgoingSnapshot {
   }
 
   close(): void {
-    if (!this.#senders.delete(this)) return;
+    if (!this.#snapshots.delete(this)) return;
     this.#releaseBefore(Infinity);
     void this.#rows.close();
   }
@@ -77,7 +77,7 @@ export class SnapshotReader implements OutgoingSnapshot {
   }
 
   async *#pinnedEntries(after: number): AsyncGenerator<Entry[]> {
-    const { chain, tuning } = this.#parts;
+    const { chain, tuning } = this.#dir;
     const expected = this.#pinned.after(after);
     const wanted = (index: number): boolean => index > after && this.#pinned.has(index);
     const segments = this.#segments.filter(({ last }) => last > after);
@@ -96,7 +96,7 @@ export class SnapshotReader implements OutgoingSnapshot {
     if (expected === undefined || expected === found) return;
     const damage = new DamageError(`the log lacks the pinned entry ${expected}`);
     const segment = segmentHolding(this.#segments, expected);
-    throw segment ? this.#parts.chain.files.blame(segment, damage) : damage;
+    throw segment ? this.#dir.chain.files.blame(segment, damage) : damage;
   }
 
   #releaseBefore(index: number): void {
@@ -117,12 +117,12 @@ export class SnapshotReader implements OutgoingSnapshot {
     } catch (error) {
       // Once it is closed, its files may have been reused, and what they hold is no sign of damage.
       this.#checkOpen();
-      throw error instanceof DamageError ? this.#parts.failStop.trip(error) : error;
+      throw error instanceof DamageError ? this.#dir.failStop.trip(error) : error;
     }
   }
 
   #checkOpen(): void {
-    if (this.#senders.has(this)) return;
+    if (this.#snapshots.has(this)) return;
     throw new Error('The copy was given up: the node is short of disk space, or is stopping.');
   }
 }

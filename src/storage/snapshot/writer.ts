@@ -10,7 +10,7 @@ import { IndexSet, pinsIn } from '../rows/ref-counts.js';
 import { addToDigest, CHECKPOINT_KEY, sealCheckpoint } from '../rows/sealed-row.js';
 import { rowsPath } from '../directory.js';
 import { checkFormat } from '../manifest.js';
-import type { Parts } from '../parts.js';
+import type { OpenDirectory } from '../open-directory.js';
 import type { IncomingSnapshot } from '../storage.js';
 
 /** A snapshot that is durable, and that no manifest lists yet. */
@@ -31,7 +31,7 @@ const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
   Buffer.from(buffer, byteOffset, length);
 
 export class SnapshotWriter implements IncomingSnapshot {
-  readonly #parts: Parts;
+  readonly #dir: OpenDirectory;
   readonly #rowsId: number;
   readonly #install: (staged: StagedSnapshot) => Promise<void>;
   readonly #copier: SegmentCopier;
@@ -47,18 +47,22 @@ export class SnapshotWriter implements IncomingSnapshot {
   #over = false;
   #busy: Promise<unknown> = Promise.resolve();
 
-  constructor(parts: Parts, rowsId: number, install: (staged: StagedSnapshot) => Promise<void>) {
-    this.#parts = parts;
+  constructor(
+    dir: OpenDirectory,
+    rowsId: number,
+    install: (staged: StagedSnapshot) => Promise<void>,
+  ) {
+    this.#dir = dir;
     this.#rowsId = rowsId;
     this.#install = install;
-    this.#copier = new SegmentCopier(parts.chain.files);
+    this.#copier = new SegmentCopier(dir.chain.files);
   }
 
   async write(framed: Buffer): Promise<void> {
     const body = unframe(framed);
     expect(body, 'a part of it fails its checksum');
     expect(!this.#ended, 'it goes on after its end');
-    expect(this.#parts.reserve.makeRoom(framed.length), 'there is not enough disk space for it');
+    expect(this.#dir.reserve.makeRoom(framed.length), 'there is not enough disk space for it');
     const { format, checkpoint, keys, values, entries, end, terms } = SnapshotChunk.decode(body);
     checkFormat(format, 'The copy');
     if (!this.#checkpoint) this.#terms = terms;
@@ -88,7 +92,7 @@ export class SnapshotWriter implements IncomingSnapshot {
   }
 
   async abort(): Promise<void> {
-    const { disk, directory, failStop } = this.#parts;
+    const { disk, directory, failStop } = this.#dir;
     if (!this.#over) {
       void this.#end(async () => {
         await this.#database?.close();
@@ -104,7 +108,7 @@ export class SnapshotWriter implements IncomingSnapshot {
     expect(checkpoint, 'its start is missing');
     expect(this.#digest === checkpoint.digest, 'its rows do not add up to their digest');
     await this.#writeRows([[CHECKPOINT_KEY, sealCheckpoint(checkpoint)]]);
-    await this.#onDisk(() => this.#parts.chain.files.syncNames());
+    await this.#onDisk(() => this.#dir.chain.files.syncNames());
     const database = this.#database!;
     this.#staged = { rowsId: this.#rowsId, database, checkpoint, segments, terms: this.#terms };
     return checkpoint;
@@ -129,7 +133,7 @@ export class SnapshotWriter implements IncomingSnapshot {
   }
 
   #writeRows(rows: Row[]): Promise<void> {
-    const { disk, directory } = this.#parts;
+    const { disk, directory } = this.#dir;
     return this.#onDisk(async () => {
       this.#database ??= await disk.openDatabase(rowsPath(directory, this.#rowsId), true);
       await this.#database.write(new Map(rows));
@@ -137,12 +141,12 @@ export class SnapshotWriter implements IncomingSnapshot {
   }
 
   async #onDisk<T>(work: () => Promise<T>): Promise<T> {
-    this.#parts.failStop.check();
+    this.#dir.failStop.check();
     expect(!this.#over, 'it was given up');
     try {
       return await this.#track(work());
     } catch (error) {
-      throw isDiskFull(error) ? error : this.#parts.failStop.trip(error);
+      throw isDiskFull(error) ? error : this.#dir.failStop.trip(error);
     }
   }
 

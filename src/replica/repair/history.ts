@@ -5,7 +5,7 @@ import { timeOf } from '../../raft/entries.js';
 const TERMS_KEPT = 64;
 
 /** What a node has applied, in outline: the first entry of each recent term, and the last index. */
-export interface Lineage {
+export interface History {
   readonly termStarts: readonly EntryId[];
   readonly appliedIndex: number;
 }
@@ -35,10 +35,10 @@ export function extended(termStarts: readonly EntryId[], start: Entry): EntryId[
 }
 
 /** The first index at which two nodes are known to have applied different entries. */
-export function forkOf(one: Lineage, other: Lineage): number | undefined {
+export function forkOf(one: History, other: History): number | undefined {
   const first = Math.max(...[one, other].map(({ termStarts }) => termStarts[0]?.index ?? Infinity));
   const last = Math.min(one.appliedIndex, other.appliedIndex);
-  const startAt = ({ termStarts }: Lineage, at: number): EntryId | undefined =>
+  const startAt = ({ termStarts }: History, at: number): EntryId | undefined =>
     termStarts.findLast(({ index }) => index <= at);
   return [...one.termStarts, ...other.termStarts]
     .map(({ index }) => index)

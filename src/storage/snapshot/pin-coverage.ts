@@ -4,14 +4,14 @@ import { type Segment, segmentHolding } from '../log/segment.js';
 import { IndexSet, pinsIn } from '../rows/ref-counts.js';
 
 /** The pinned entries that a node has yet to fetch. They all come after those that it has. */
-export interface Missing {
+export interface MissingEntries {
   readonly indexes: IndexSet;
   bytes: number;
 }
 
 /** Works out, from the rows of a checkpoint, how much of what they pin is in some segments. */
-export class Holdings {
-  readonly missing: Missing = { indexes: new IndexSet(), bytes: 0 };
+export class PinCoverage {
+  readonly missing: MissingEntries = { indexes: new IndexSet(), bytes: 0 };
   readonly liveBytes = new Map<Segment, number>();
   /** The first pinned entry that is not there. None after it counts as held. */
   firstMissing = Infinity;

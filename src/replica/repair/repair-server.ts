@@ -9,7 +9,7 @@ export const REQUEST_ENTRIES_MAX = 1024;
 const ANSWER_BYTES = 4 * 1024 * 1024;
 
 /** Answers one request on the repair lane. It needs only the files: no leader, and no driver. */
-export function donate(peerLink: PeerLink, storage: Storage): void {
+export function serveRepair(peerLink: PeerLink, storage: Storage): void {
   const fail = (error: unknown): void => peerLink.close(messageOf(error));
   peerLink.onFrame = ({ frame: { repair } }) => {
     try {

@@ -4,7 +4,7 @@ import type { PeerLink } from '../../transport/peer-link.js';
 import { encodeFrame } from '../../transport/frames.js';
 import type { Transport } from '../../transport/transport.js';
 
-export interface Answer {
+export interface RepairReply {
   readonly address: string;
   /** Its release knows no repairs, so it may well have what it cannot give. */
   readonly tooOld: boolean;
@@ -14,7 +14,7 @@ export interface Answer {
 }
 
 /** The other nodes of the cluster, as a source of entries and snapshots. */
-export class Donors {
+export class RepairClient {
   readonly #transport: Transport;
   readonly #peerLinks = new Set<PeerLink>();
 
@@ -26,8 +26,8 @@ export class Donors {
   async ask(
     cluster: { clusterId: string; addresses: readonly string[] },
     request: RepairFrame.$Properties,
-  ): Promise<Answer[]> {
-    const answers: Answer[] = [];
+  ): Promise<RepairReply[]> {
+    const answers: RepairReply[] = [];
     const askOne = (address: string): Promise<unknown> =>
       new Promise((resolve) => {
         const nothing = { address, entries: [], saved: { index: 0, term: 0 } };

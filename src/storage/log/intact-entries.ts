@@ -7,7 +7,10 @@ import type { Segment } from './segment.js';
 const PIECE_BYTES = 256 * 1024;
 
 /** The entries that are intact in a damaged file, by index. They are found without its table. */
-export async function salvage(segment: Segment, open: () => DiskFile): Promise<Map<number, Entry>> {
+export async function intactEntriesIn(
+  segment: Segment,
+  open: () => DiskFile,
+): Promise<Map<number, Entry>> {
   const bytes = await readWhatIsLeft(open, segment.bytes);
   const entries = new Map<number, Entry>();
   for (let at = findHeader(bytes, 0, segment.salt); at >= 0;) {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { encodeEntry, EntryKind } from '../../src/raft/entries.js';
-import { extended, forkOf } from '../../src/replica/repair/lineage.js';
+import { extended, forkOf } from '../../src/replica/repair/history.js';
 
 /** For each entry, whether it starts a term. */
 const steps = fc.array(fc.boolean(), { maxLength: 30 });
