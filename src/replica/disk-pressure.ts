@@ -36,31 +36,28 @@ export class DiskPressure {
   /** While it is paused it answers no append, so the leader sends only probes. */
   admits(entries: readonly Entry[]): boolean {
     if (this.paused || entries.length === 0) return !this.paused;
-    const { storage, context } = this.#driver;
+    const { storage, context, peerStatuses } = this.#driver;
     let bytes = 0;
     for (const { data } of entries) bytes += data.length + RECORD_OVERHEAD_BYTES;
     if (!storage.spaceLow && storage.unsyncedBytes + bytes <= this.#reserveBytes) return true;
-    if (bytes <= this.#spareBytes(this.#driver.peerStatuses.spaceLow ? KEEP.draining : KEEP.taking))
-      return true;
+    if (bytes <= this.#spareBytes(peerStatuses.spaceLow ? KEEP.draining : KEEP.taking)) return true;
     this.paused = true;
     this.#wantedBytes = bytes;
     context.logger.warn('The disk is full: taking no entries until there is room');
     context.proposals.reset("The node's disk is full");
-    this.#driver.peerStatuses.tellAll();
+    peerStatuses.tellAll();
     return false;
   }
 
   tick(): void {
     if (!this.paused) return;
-    const { raft, context } = this.#driver;
-    const others = raft.voters.filter(
-      (id) => this.#driver.peerStatuses.statusOf(id)?.paused === false,
-    );
+    const { raft, context, peerStatuses } = this.#driver;
+    const others = raft.voters.filter((id) => peerStatuses.statusOf(id)?.paused === false);
     const keep = others.length < majorityOf(raft.voters.length) ? KEEP.needed : KEEP.resuming;
     if (!raft.leadership && this.#wantedBytes > this.#spareBytes(keep)) return;
     this.paused = false;
     context.logger.info('The disk has room again: catching up');
-    this.#driver.peerStatuses.tellAll();
+    peerStatuses.tellAll();
   }
 
   #spareBytes(keptReserves: number): number {

@@ -150,12 +150,9 @@ export class Driver<Result = unknown> {
   /** What a leader tells a node that would give up its files. */
   quorumReport(): Hello.$Properties | undefined {
     if (!this.isLeader) return undefined;
-    const runningVoters = this.peerStatuses.runningVoters.map((id) => this.nameOf(id));
-    return {
-      runningVoters,
-      voters: this.raft.voters.length,
-      appliedIndex: this.applier.appliedIndex,
-    };
+    const { peerStatuses, raft, applier } = this;
+    const runningVoters = peerStatuses.runningVoters.map((id) => this.nameOf(id));
+    return { runningVoters, voters: raft.voters.length, appliedIndex: applier.appliedIndex };
   }
 
   wake(): void {
@@ -243,9 +240,8 @@ export class Driver<Result = unknown> {
   #admits(from: string, { type, entries }: Message): boolean {
     if (type === MessageType.heartbeat || type === MessageType.heartbeatReply) return true;
     if (this.peerStatuses.hasDiverged(from)) return false;
-    return (
-      type !== MessageType.append || (this.#replayIndex === 0 && this.diskPressure.admits(entries))
-    );
+    if (type !== MessageType.append) return true;
+    return this.#replayIndex === 0 && this.diskPressure.admits(entries);
   }
 
   #onRequest(from: string, request: Request): void {

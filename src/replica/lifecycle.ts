@@ -1,6 +1,6 @@
 import { Lane, Member, Request, type Hello, type Membership } from '#gen/peer';
 import type { LoadMachine, Machine } from '../state/machine.js';
-import type { DirectoryOnDisk } from '../storage/disk/files.js';
+import type { DiskDirectory } from '../storage/disk/files.js';
 import { DamageError, openStorage, setAside } from '../storage/index.js';
 import type { Identity, Storage } from '../storage/index.js';
 import { CommitMark } from './repair/commit-mark.js';
@@ -88,13 +88,13 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     return this.#storage;
   }
 
-  get #location(): DirectoryOnDisk {
+  get #dir(): DiskDirectory {
     return { disk: this.#host.environment.disk, directory: this.#host.options.dataDir };
   }
 
   async open(): Promise<void> {
     const { options, transport } = this.#host;
-    this.salvageFiles = (await salvageFiles(this.#location)).length;
+    this.salvageFiles = (await salvageFiles(this.#dir)).length;
     try {
       await this.#openFiles();
     } catch (error) {
@@ -244,7 +244,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
   }
 
   async #openFiles(): Promise<void> {
-    const { options, environment, tuning } = this.#host;
+    const { options, environment, tuning, logger } = this.#host;
     const { disk, random } = environment;
     let storage: Storage | undefined;
     storage = await openStorage({
@@ -254,7 +254,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       tuning,
       // Until the files are loaded, the call that meets a failure reports it.
       onFailure: (error) => storage && storage === this.#files?.storage && this.fail(error),
-      onDamage: (reason) => this.#repair.noticed(reason),
+      onDamage: (reason) =>
+        logger.error({ reason }, 'The log is damaged: mending it from other nodes'),
       onSynced: () => this.driver?.synced(),
       onSpace: () => {
         this.driver?.peerStatuses.tellAll();
@@ -264,7 +265,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     this.#storage = storage;
     if (storage.copied) {
       const rule = 'Until a leader has refilled its log, it votes only together with every voter';
-      this.#host.logger.warn(`The data directory is a copy, and may be an old one. ${rule}`);
+      logger.warn(`The data directory is a copy, and may be an old one. ${rule}`);
     }
     const { name } = options;
     let { identity } = storage;
@@ -275,7 +276,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       const advice = `Start it with --name ${identity.name}, or give ${name} its own --data-dir`;
       throw new Error(`${options.dataDir} belongs to the node ${identity.name}. ${advice}.`);
     }
-    this.#commitMark = await CommitMark.open(this.#location, identity.memberId);
+    this.#commitMark = await CommitMark.open(this.#dir, identity.memberId);
     await this.#load(storage, identity);
   }
 
@@ -284,7 +285,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const readEntry = (index: number): Buffer => this.#repair.readEntry(storage, index);
     const machine = await this.#loadMachine({ rows: storage.rows, readEntry });
     const applier = new Applier(storage, machine, proposals, featureLevelMax);
-    const skips = await readSkips(this.#location);
+    const skips = await readSkips(this.#dir);
     this.machine = machine;
     this.#files = { storage, applier, identity, skips, commitMark: this.#commitMark! };
   }
@@ -311,8 +312,8 @@ export class Lifecycle<Result, M extends Machine<Result>> {
     const advice = 'This node keeps their commands: run "wherry salvage" on its data directory';
     this.#host.logger.error({ reason }, `The cluster has lost confirmed entries. ${advice}`);
     const replaceFiles = async (): Promise<void> => {
-      await salvageEntries(this.#location, storage, index, storage.lastIndex);
-      this.salvageFiles = (await salvageFiles(this.#location)).length;
+      await salvageEntries(this.#dir, storage, index, storage.lastIndex);
+      this.salvageFiles = (await salvageFiles(this.#dir)).length;
       // A message that was carried out of a freed entry is no longer in a command that names its queue.
       const isPartial = index <= storage.compacted.index;
       await this.#replaceFiles(reason, isPartial ? FORKED + identity.memberId : '');
@@ -322,7 +323,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
 
   async #replaceFiles(reason: string, keepAs = ''): Promise<void> {
     await this.#closeFiles();
-    await setAside(this.#location, reason, keepAs);
+    await setAside(this.#dir, reason, keepAs);
     await this.#openFiles();
     this.#discovery.answers.clear();
   }
@@ -402,7 +403,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       }
       await storage.maintain();
       if (this.salvageFiles > 0) {
-        const files = await salvageFiles(this.#location).catch(() => undefined);
+        const files = await salvageFiles(this.#dir).catch(() => undefined);
         this.salvageFiles = files?.length ?? this.salvageFiles;
       }
     } finally {

@@ -23,11 +23,6 @@ import { PendingProposals } from './session/pending-proposals.js';
 export interface Replica<Result, M extends Machine<Result>> extends Replicated<Result, M> {
   /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */
   readonly problem: string;
-  /**
-   * Raised by a log entry once every member's release supports it. Each entry's stamp carries it,
-   * so that a change to apply starts at the same entry on all nodes.
-   */
-  readonly featureLevel: number;
   figures(): ReplicaFigures;
   /** Before a stop: passes leadership on, and stays out of elections. It never rejects. */
   handOver(): Promise<void>;
@@ -151,17 +146,11 @@ export class LiveReplica<Result, M extends Machine<Result>>
   }
 
   submit(command: Buffer): Promise<Result> {
-    if (this.#stopped || this.driver?.diskPressure.paused)
-      return Promise.reject(this.#unavailable());
-    this.driver?.wake();
-    return this.proposals.submit(command);
+    return this.#wakeOrRefuse() ?? this.proposals.submit(command);
   }
 
   readBarrier(): Promise<void> {
-    if (this.#stopped || this.driver?.diskPressure.paused)
-      return Promise.reject(this.#unavailable());
-    this.driver?.wake();
-    return this.reads.barrier();
+    return this.#wakeOrRefuse() ?? this.reads.barrier();
   }
 
   now(): number {
@@ -237,9 +226,10 @@ export class LiveReplica<Result, M extends Machine<Result>>
     this.options.onFatal(error instanceof Error ? error : new Error(String(error)));
   }
 
-  #unavailable(): WherryError {
-    if (this.#stopped) return stoppedError();
-    return new WherryError('UNAVAILABLE', `The node cannot serve: ${this.problem}`);
+  #wakeOrRefuse(): Promise<never> | undefined {
+    if (this.#stopped) return Promise.reject(stoppedError());
+    if (!this.driver?.diskPressure.paused) return void this.driver?.wake();
+    return Promise.reject(new WherryError('UNAVAILABLE', `The node cannot serve: ${this.problem}`));
   }
 
   #tick(elapsedMs: number): void {

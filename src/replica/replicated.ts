@@ -22,7 +22,7 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly machine: M;
   /** The session that this node's commands are applied under, or 0 while it has none. */
   readonly session: number;
-  /** That of `machine`. */
+  /** That of `machine`. A log entry raises it, so apply changes at the same entry on all nodes. */
   readonly featureLevel: number;
   /** True once this node leads and has applied an entry of its own term. */
   readonly isLeader: boolean;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { DamageRecord, Manifest, Phase } from '#gen/storage';
-import { type DirectoryOnDisk, readWhole, replaceFile } from './disk/files.js';
+import { type DiskDirectory, readWhole, replaceFile } from './disk/files.js';
 import { DamageError } from './disk/errors.js';
 import { segmentName } from './log/segment-files.js';
 import { encodeManifest, FORMAT, MANIFEST, readManifest } from './manifest.js';
@@ -19,7 +19,7 @@ function rowsName(rowsId: number): string {
 
 /** Deletes what a crash left behind: unfinished copies, and files that had been freed. */
 export async function removeUnlisted(
-  { disk, directory }: DirectoryOnDisk,
+  { disk, directory }: DiskDirectory,
   manifest: Manifest,
 ): Promise<void> {
   const listed = new Set(manifest.log!.segments.map(({ id }) => segmentName(id)));
@@ -29,7 +29,7 @@ export async function removeUnlisted(
   }
 }
 
-async function lastSetAside({ disk, directory }: DirectoryOnDisk): Promise<number> {
+async function lastSetAside({ disk, directory }: DiskDirectory): Promise<number> {
   const numbers = (await disk.list(directory)).map((name) =>
     Number(SET_ASIDE.exec(name)?.[1] ?? 0),
   );
@@ -49,17 +49,13 @@ async function unlessDamaged<T>(result: Promise<T>): Promise<T | undefined> {
  * Gives up the identity and data of a closed directory. Opened again, it is empty and has `damage`
  * set. The old files lie, as a data directory, in `damaged-N` until a rebuild or in `keepAs` for good.
  */
-export async function setAside(
-  location: DirectoryOnDisk,
-  reason: string,
-  keepAs = '',
-): Promise<void> {
-  const { disk, directory } = location;
+export async function setAside(dir: DiskDirectory, reason: string, keepAs = ''): Promise<void> {
+  const { disk, directory } = dir;
   const lock = await disk.lock(directory);
   try {
     // The disk may be full. The reserve is made again once there is room.
     await disk.remove(join(directory, RESERVE));
-    const aside = join(directory, keepAs || `damaged-${(await lastSetAside(location)) + 1}`);
+    const aside = join(directory, keepAs || `damaged-${(await lastSetAside(dir)) + 1}`);
     await disk.makeDirectory(aside);
     const bytes = await unlessDamaged(readWhole(disk, join(directory, MANIFEST)));
     if (bytes) await replaceFile({ disk, directory: aside }, MANIFEST, [bytes]);
@@ -67,23 +63,23 @@ export async function setAside(
     const former = old?.identity?.clusterId ? old.identity : old?.damage?.former;
     const damage = new DamageRecord({ reason, former, keepAs });
     const manifest = new Manifest({ format: FORMAT, phase: Phase.PHASE_SETTING_ASIDE, damage });
-    await replaceFile(location, MANIFEST, [encodeManifest(manifest)]);
+    await replaceFile(dir, MANIFEST, [encodeManifest(manifest)]);
   } finally {
     await lock.close();
   }
 }
 
-export async function moveDataAside(location: DirectoryOnDisk, keepAs = ''): Promise<void> {
-  const { disk, directory } = location;
+export async function moveDataAside(dir: DiskDirectory, keepAs = ''): Promise<void> {
+  const { disk, directory } = dir;
   if (!(await disk.list(directory)).includes(DATA)) return;
-  const aside = join(directory, keepAs || `damaged-${await lastSetAside(location)}`);
+  const aside = join(directory, keepAs || `damaged-${await lastSetAside(dir)}`);
   await disk.makeDirectory(aside);
   await disk.rename(join(directory, DATA), join(aside, DATA));
   await disk.syncDirectory(aside);
   await disk.syncDirectory(directory);
 }
 
-export async function removeSetAside({ disk, directory }: DirectoryOnDisk): Promise<void> {
+export async function removeSetAside({ disk, directory }: DiskDirectory): Promise<void> {
   for (const name of await disk.list(directory)) {
     if (SET_ASIDE.test(name)) await disk.remove(join(directory, name));
   }

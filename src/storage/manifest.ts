@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Manifest } from '#gen/storage';
 import type { Disk, WithRoom } from './disk/disk.js';
 import { DamageError } from './disk/errors.js';
-import { type DirectoryOnDisk, readWhole, replaceFile } from './disk/files.js';
+import { type DiskDirectory, readWhole, replaceFile } from './disk/files.js';
 import { frame, unframe } from './disk/frame.js';
 import type { FailStop } from './disk/fail-stop.js';
 
@@ -36,12 +36,10 @@ export class ManifestFile {
   #last: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
 
-  constructor(state: Manifest, location: DirectoryOnDisk, failStop: FailStop, withRoom: WithRoom) {
+  constructor(state: Manifest, dir: DiskDirectory, failStop: FailStop, withRoom: WithRoom) {
     this.state = state;
     this.#write = () =>
-      failStop.guard(() =>
-        withRoom(() => replaceFile(location, MANIFEST, [encodeManifest(state)])),
-      );
+      failStop.guard(() => withRoom(() => replaceFile(dir, MANIFEST, [encodeManifest(state)])));
   }
 
   update(changes: Partial<Manifest>): Promise<void> {

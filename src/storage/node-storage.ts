@@ -314,7 +314,6 @@ export class NodeStorage implements Storage {
       segmentsFreed: this.#reclaimer.freed,
       segmentsRewritten: this.#reclaimer.rewritten,
       scrubbedBytes: this.#scrubber.checkedBytes,
-      syncs: this.#log.syncs,
       damagedSegments: this.#dir.chain.files.damaged.size,
       segmentsMended: this.#segmentRepair.segmentsMended,
       entriesRepaired: this.#segmentRepair.entriesFetched,

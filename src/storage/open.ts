@@ -8,7 +8,7 @@ import { Fingerprints } from './rows/fingerprints.js';
 import { RowStore } from './rows/row-store.js';
 import { CHECKPOINT_KEY, sealCheckpoint } from './rows/sealed-row.js';
 import { DATA, moveDataAside, removeUnlisted, rowsPath } from './directory.js';
-import type { DirectoryOnDisk } from './disk/files.js';
+import type { DiskDirectory } from './disk/files.js';
 import { PinCoverage } from './snapshot/pin-coverage.js';
 import { FORMAT, MANIFEST, ManifestFile, readManifest } from './manifest.js';
 import { NodeStorage } from './node-storage.js';
@@ -113,7 +113,7 @@ function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {
 }
 
 async function loadManifest(
-  { disk, directory }: DirectoryOnDisk,
+  { disk, directory }: DiskDirectory,
   purpose: Purpose,
 ): Promise<Manifest> {
   // The last run may have died between renaming the manifest and syncing that.
@@ -133,15 +133,15 @@ async function loadManifest(
 
 /** The manifest comes first, so that data without one always means that it has been lost. */
 async function createData(
-  location: DirectoryOnDisk,
+  dir: DiskDirectory,
   manifest: ManifestFile,
   files: SegmentFiles,
   purpose: Purpose,
 ): Promise<void> {
-  const { disk, directory } = location;
+  const { disk, directory } = dir;
   const restoring = purpose === 'restore';
   const { phase: found, damage } = manifest.state;
-  if (found === Phase.PHASE_SETTING_ASIDE) await moveDataAside(location, damage?.keepAs);
+  if (found === Phase.PHASE_SETTING_ASIDE) await moveDataAside(dir, damage?.keepAs);
   await manifest.update({ phase: restoring ? Phase.PHASE_RESTORING : Phase.PHASE_CREATING });
   await disk.remove(join(directory, DATA));
   await disk.makeDirectory(join(directory, DATA));

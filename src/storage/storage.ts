@@ -85,7 +85,6 @@ export interface StorageFigures {
   segmentsFreed: number;
   segmentsRewritten: number;
   scrubbedBytes: number;
-  syncs: number;
   /** Those that await mending. */
   damagedSegments: number;
   segmentsMended: number;

@@ -3,15 +3,9 @@ import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
 import { messageOf } from '../model/errors.js';
-import type { PeerTls } from './network.js';
+import type { Connection, Network, PeerTls } from './network.js';
 import { FRAME_BYTES_MAX, FrameReader, LENGTH_BYTES } from './frame-reader.js';
-import {
-  CloseReason,
-  formatAddress,
-  parseAddress,
-  type Connection,
-  type Network,
-} from './network.js';
+import { CloseReason, formatAddress, parseAddress } from './network.js';
 
 /** Below this average size, one copy costs less than writing the parts one by one. */
 const SMALL_PART_BYTES = 4096;

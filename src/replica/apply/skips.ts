@@ -4,7 +4,7 @@ import { frame, unframe } from '../../storage/disk/frame.js';
 import { messageOf } from '../../model/errors.js';
 import type { RaftLog } from '../../raft/log.js';
 import type { Entry } from '../../raft/messages.js';
-import { type DirectoryOnDisk, readWhole, replaceFile } from '../../storage/disk/files.js';
+import { type DiskDirectory, readWhole, replaceFile } from '../../storage/disk/files.js';
 import { EntryKind, SKIPPED } from '../../raft/entries.js';
 import { idOf, isSameEntry } from '../repair/history.js';
 
@@ -24,7 +24,7 @@ export class ApplyError extends Error {
   }
 }
 
-export async function readSkips({ disk, directory }: DirectoryOnDisk): Promise<EntryId[]> {
+export async function readSkips({ disk, directory }: DiskDirectory): Promise<EntryId[]> {
   if (!(await disk.list(directory)).includes(FILE)) return [];
   const path = join(directory, FILE);
   const body = unframe(await readWhole(disk, path));
@@ -43,12 +43,9 @@ export function skippable(log: RaftLog, first: number, last: number): EntryId[] 
   return ids;
 }
 
-export async function addSkips(
-  location: DirectoryOnDisk,
-  added: readonly EntryId[],
-): Promise<void> {
-  const entries = [...(await readSkips(location)), ...added];
-  await replaceFile(location, FILE, [frame(SkipList.encode({ entries }).finish())]);
+export async function addSkips(dir: DiskDirectory, added: readonly EntryId[]): Promise<void> {
+  const entries = [...(await readSkips(dir)), ...added];
+  await replaceFile(dir, FILE, [frame(SkipList.encode({ entries }).finish())]);
 }
 
 /** The log with these entries marked, for apply and for followers alike: so a newcomer skips them too. */

@@ -34,13 +34,7 @@ export class AdminRequests {
   run(job: AdminRequest): Promise<void> {
     if (job.done()) return Promise.resolve();
     return new Promise((resolve, reject) => {
-      this.#running.set(++this.#lastId, {
-        ...job,
-        resolve,
-        reject,
-        ageMs: 0,
-        repeatAtMs: 0,
-      });
+      this.#running.set(++this.#lastId, { ...job, resolve, reject, ageMs: 0, repeatAtMs: 0 });
     });
   }
 

@@ -140,11 +140,9 @@ export class ClusterAdmin implements ClusterControl {
   }
 
   #run(job: Omit<AdminRequest, 'timeoutMs'>): Promise<void> {
-    this.#host.driver?.wake();
-    return this.#host.adminRequests.run({
-      ...job,
-      timeoutMs: this.#host.tuning.leaderWaitMs,
-    });
+    const { driver, adminRequests, tuning } = this.#host;
+    driver?.wake();
+    return adminRequests.run({ ...job, timeoutMs: tuning.leaderWaitMs });
   }
 }
 

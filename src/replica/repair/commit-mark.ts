@@ -3,7 +3,7 @@ import { CommitRecord } from '#gen/peer';
 import type { DiskFile } from '../../storage/disk/disk.js';
 import { FRAME_HEADER_BYTES, frame, frameBytes, unframe } from '../../storage/disk/frame.js';
 import type { RaftLog } from '../../raft/log.js';
-import type { DirectoryOnDisk } from '../../storage/disk/files.js';
+import type { DiskDirectory } from '../../storage/disk/files.js';
 
 const FILE = 'commit';
 
@@ -20,7 +20,7 @@ export class CommitMark {
     this.#memberId = memberId;
   }
 
-  static async open({ disk, directory }: DirectoryOnDisk, memberId: string): Promise<CommitMark> {
+  static async open({ disk, directory }: DiskDirectory, memberId: string): Promise<CommitMark> {
     const mark = new CommitMark(memberId);
     const path = join(directory, FILE);
     try {

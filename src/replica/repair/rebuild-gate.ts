@@ -55,8 +55,7 @@ export class RebuildGate {
     if (hello.featureLevel === 0) return hello.hasLeader;
     const { clusterId, index } = this.#stopPoint;
     if (hello.clusterId === clusterId && hello.appliedIndex < index) return false;
-    return (
-      hello.runningVoters.filter((name) => name !== this.#name).length >= majorityOf(hello.voters)
-    );
+    const others = hello.runningVoters.filter((name) => name !== this.#name);
+    return others.length >= majorityOf(hello.voters);
   }
 }

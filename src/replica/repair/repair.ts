@@ -64,10 +64,6 @@ export class Repair {
     return voters.length === 1 && voters[0]!.name === this.#context.options.name;
   }
 
-  noticed(reason: string): void {
-    this.#context.logger.error({ reason }, 'The log is damaged: mending it from other nodes');
-  }
-
   /** For the machine. A delivery can wait until a damaged entry is mended, and apply cannot. */
   readEntry(storage: Storage, index: number): Buffer {
     try {

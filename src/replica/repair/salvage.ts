@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { FRAME_HEADER_BYTES, frame, frameBytes, unframe } from '../../storage/disk/frame.js';
-import { type DirectoryOnDisk, replaceFile } from '../../storage/disk/files.js';
+import { type DiskDirectory, replaceFile } from '../../storage/disk/files.js';
 import type { Storage } from '../../storage/index.js';
 import { ENTRY_HEADER_BYTES, EntryKind, forEachCommand } from '../../raft/entries.js';
 
@@ -9,29 +9,29 @@ export const FORKED = 'forked-';
 const DRAFT = 'salvage.new';
 
 /** Each holds commands that the cluster lacks, one to a frame. No node ever deletes one. */
-export async function salvageFiles({ disk, directory }: DirectoryOnDisk): Promise<string[]> {
+export async function salvageFiles({ disk, directory }: DiskDirectory): Promise<string[]> {
   return (await disk.list(directory)).filter((name) => name.startsWith(PREFIX)).sort();
 }
 
 /** Data directories that a node has kept whole. It never deletes these either. */
-export async function forkedDirectories({ disk, directory }: DirectoryOnDisk): Promise<string[]> {
+export async function forkedDirectories({ disk, directory }: DiskDirectory): Promise<string[]> {
   return (await disk.list(directory)).filter((name) => name.startsWith(FORKED)).sort();
 }
 
 /** Keeps the commands of these entries, as far as the log still has them. */
 export function salvageEntries(
-  location: DirectoryOnDisk,
+  dir: DiskDirectory,
   storage: Storage,
   first: number,
   last: number,
 ): Promise<number> {
   const name = `${PREFIX}${storage.identity?.memberId}-${first}`;
-  return replaceSalvage(location, name, commandsIn(storage, first, last));
+  return replaceSalvage(dir, name, commandsIn(storage, first, last));
 }
 
 /** Gives the number of commands. With none, there is no file. */
 export async function replaceSalvage(
-  { disk, directory }: DirectoryOnDisk,
+  { disk, directory }: DiskDirectory,
   name: string,
   commands: Iterable<Buffer> | AsyncIterable<Buffer>,
 ): Promise<number> {
@@ -48,10 +48,7 @@ export async function replaceSalvage(
   return count;
 }
 
-export function* readSalvage(
-  { disk, directory }: DirectoryOnDisk,
-  name: string,
-): Generator<Buffer> {
+export function* readSalvage({ disk, directory }: DiskDirectory, name: string): Generator<Buffer> {
   const path = join(directory, name);
   const file = disk.open(path);
   try {

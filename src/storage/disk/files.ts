@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Disk } from './disk.js';
 
-export interface DirectoryOnDisk {
+export interface DiskDirectory {
   readonly disk: Disk;
   readonly directory: string;
 }
@@ -17,7 +17,7 @@ export async function readWhole(disk: Disk, path: string): Promise<Buffer> {
 
 /** After a crash, the file is either the old one or the new one. */
 export async function replaceFile(
-  { disk, directory }: DirectoryOnDisk,
+  { disk, directory }: DiskDirectory,
   name: string,
   pieces: Iterable<Buffer> | AsyncIterable<Buffer>,
   draft = `${name}.new`,

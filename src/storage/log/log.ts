@@ -24,7 +24,6 @@ interface Waiter {
 export class Log {
   syncedIndex = 0;
   unsyncedBytes = 0;
-  syncs = 0;
   readonly #chain: SegmentChain;
   readonly #failStop: FailStop;
   readonly #host: LogHost;
@@ -228,7 +227,6 @@ export class Log {
     if (entries.length === 0) return this.#chain.roll(written);
     await writer.write(entries);
     await writer.sync();
-    this.syncs++;
   }
 
   #announce(): void {
