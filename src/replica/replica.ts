@@ -228,7 +228,8 @@ export class LiveReplica<Result, M extends Machine<Result>>
 
   #wakeOrRefuse(): Promise<never> | undefined {
     if (this.#stopped) return Promise.reject(stoppedError());
-    if (!this.driver?.diskPressure.paused) return void this.driver?.wake();
+    this.driver?.wake();
+    if (!this.driver?.diskPressure.paused) return undefined;
     return Promise.reject(new WherryError('UNAVAILABLE', `The node cannot serve: ${this.problem}`));
   }
 

@@ -6,8 +6,8 @@ import { extended, forkOf } from '../../src/replica/repair/history.js';
 /** For each entry, whether it starts a term. */
 const steps = fc.array(fc.boolean(), { maxLength: 30 });
 
-function grow(lineage, starts: boolean[], time: number) {
-  let { termStarts, appliedIndex } = lineage;
+function grow(history, starts: boolean[], time: number) {
+  let { termStarts, appliedIndex } = history;
   for (const startsTerm of starts) {
     const entry = { index: ++appliedIndex, term: (termStarts.at(-1)?.term ?? 0) + 1 };
     const data = encodeEntry(EntryKind.membership, time, []);
