@@ -91,9 +91,9 @@ test('the gRPC port serves HTTP/1 too, however the first bytes arrive', async ()
 });
 
 test('the gRPC port offers a large window', async () => {
-  const session = connectHttp2(`http://${node.address}`);
-  onTestFinished(() => session.destroy());
-  await expect.poll(() => session.remoteSettings?.initialWindowSize).toBeGreaterThan(1_000_000);
+  const connection = connectHttp2(`http://${node.address}`);
+  onTestFinished(() => connection.destroy());
+  await expect.poll(() => connection.remoteSettings?.initialWindowSize).toBeGreaterThan(1_000_000);
 });
 
 test('loopback means each loopback address that the machine has', async () => {

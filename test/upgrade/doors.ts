@@ -12,7 +12,7 @@ import { optionsFor } from '../doors/sqs/clients.js';
 /** `stall` lets the lease run out, and is a nack where a lease lasts as long as its connection. */
 export type Verdict = 'ack' | 'nack' | 'stall' | 'reject';
 
-export interface Session {
+export interface DoorContext {
   readonly node: LocalNode;
   readonly judge: (body: string) => Verdict;
   readonly fail: (error: unknown) => void;
@@ -20,7 +20,7 @@ export interface Session {
 }
 
 /** Starts a consumer, and gives a function that publishes and waits for the confirmation. */
-export type Door = (session: Session) => Promise<(body: string) => Promise<unknown>>;
+export type Door = (context: DoorContext) => Promise<(body: string) => Promise<unknown>>;
 
 export const TOPIC_ARN = 'arn:aws:sns:us-east-1:000000000000:';
 /** Retries would hide a failure. */
@@ -129,7 +129,7 @@ const stomp: Door = async ({ node, judge, fail, onClose }) => {
     });
 };
 
-function pollQueue({ node, judge, fail, onClose }: Session, QueueUrl: string) {
+function pollQueue({ node, judge, fail, onClose }: DoorContext, QueueUrl: string) {
   const sqs = new SQS(optionsFor(node.httpUrl));
   let isOpen = true;
   onClose(() => {
@@ -155,15 +155,15 @@ function unlessExpired(error: Error) {
   if (!/has expired|does not exist or is not available/.test(error.message)) throw error;
 }
 
-const sqs: Door = async (session) => {
-  const client = pollQueue(session, 'sqs');
+const sqs: Door = async (context) => {
+  const client = pollQueue(context, 'sqs');
   return (MessageBody) => client.sendMessage({ QueueUrl: 'sqs', MessageBody });
 };
 
-const sns: Door = async (session) => {
-  pollQueue(session, 'sns.fifo');
-  const client = new SNS(optionsFor(session.node.httpUrl));
-  session.onClose(() => client.destroy());
+const sns: Door = async (context) => {
+  pollQueue(context, 'sns.fifo');
+  const client = new SNS(optionsFor(context.node.httpUrl));
+  context.onClose(() => client.destroy());
   return (Message) =>
     client.publish({
       TopicArn: `${TOPIC_ARN}sns.fifo`,

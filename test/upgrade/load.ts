@@ -13,7 +13,7 @@ export class Load {
   private readonly acked = new Set<string>();
   private readonly seen = new Set<string>();
   private readonly away = new Set<LocalNode>();
-  private readonly sessions = new Set<{ node?: LocalNode; isExcused: boolean; end(): void }>();
+  private readonly clients = new Set<{ node?: LocalNode; isExcused: boolean; end(): void }>();
   private readonly workers: Promise<void>[] = [];
   private serial = 0;
   private isDraining = false;
@@ -29,7 +29,7 @@ export class Load {
     this.counts.set(flow, 0);
     const work = async () => {
       while (!this.isClosed) {
-        if (!this.away.has(node)) await this.runSession(flow, door, node, failsOver);
+        if (!this.away.has(node)) await this.runClient(flow, door, node, failsOver);
         await sleep(PAUSE_MS);
       }
     };
@@ -38,11 +38,11 @@ export class Load {
 
   /** Clients of these nodes, and of no others, may fail during `outage`. */
   async without(nodes: LocalNode[], outage: () => Promise<void>) {
-    const sessions = [...this.sessions].filter(({ node }) => node && nodes.includes(node));
+    const clients = [...this.clients].filter(({ node }) => node && nodes.includes(node));
     for (const node of nodes) this.away.add(node);
-    for (const session of sessions) session.isExcused = true;
+    for (const client of clients) client.isExcused = true;
     await outage();
-    for (const session of sessions) session.end();
+    for (const client of clients) client.end();
     for (const node of nodes) this.away.delete(node);
   }
 
@@ -53,16 +53,16 @@ export class Load {
 
   async close() {
     this.isClosed = true;
-    for (const session of this.sessions) session.end();
+    for (const client of this.clients) client.end();
     await Promise.all(this.workers);
   }
 
-  private async runSession(flow: string, door: Door, node: LocalNode, failsOver: boolean) {
+  private async runClient(flow: string, door: Door, node: LocalNode, failsOver: boolean) {
     const closers: (() => unknown)[] = [];
     let fail!: (error?: unknown) => void;
     const broken = new Promise<never>((_, reject) => (fail = reject));
-    const session = { node: failsOver ? undefined : node, isExcused: false, end: fail };
-    this.sessions.add(session);
+    const client = { node: failsOver ? undefined : node, isExcused: false, end: fail };
+    this.clients.add(client);
     try {
       const opening = door({ node, judge: this.judge, fail, onClose: (it) => closers.push(it) });
       const publish = await Promise.race([broken, opening]);
@@ -75,9 +75,9 @@ export class Load {
       }
       await broken;
     } catch (error) {
-      if (!session.isExcused && !this.isClosed) this.failures.push(`${flow}: ${String(error)}`);
+      if (!client.isExcused && !this.isClosed) this.failures.push(`${flow}: ${String(error)}`);
     } finally {
-      this.sessions.delete(session);
+      this.clients.delete(client);
       // A broken connection may never finish closing.
       const closing = Promise.allSettled(closers.map(async (close) => close()));
       await Promise.race([closing, sleep(2000)]);
