@@ -8,6 +8,7 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RUNTIME_FLAGS } from '../src/cli/runtime-flags.js';
+import { kebabCase } from '../src/input/values.js';
 import { joinAddress, PORT_NAMES, type Ports, type Readiness } from '../src/net/ports.js';
 import type { ClusterSecrets } from './secrets.js';
 
@@ -35,7 +36,7 @@ export interface LaunchOptions {
   readonly execArgv?: readonly string[];
 }
 
-export interface RunOptions extends LaunchOptions {
+interface RunOptions extends LaunchOptions {
   /** The script behind the `wherry` command of another release. Default: this one's. */
   readonly program?: string;
 }
@@ -106,7 +107,7 @@ export class LocalNode extends EventEmitter<{ exit: [Exit] }> {
       ...overrides,
     };
     const flags = Object.entries(settings).flatMap(([key, value]) =>
-      value === undefined ? [] : [`--${key.replace(/[A-Z]/g, '-$&').toLowerCase()}`, `${value}`],
+      value === undefined ? [] : [`--${kebabCase(key)}`, `${value}`],
     );
     return ['serve', ...flags];
   }

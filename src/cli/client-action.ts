@@ -4,11 +4,11 @@ import type { Client, TlsOptions } from '../client/types/client.js';
 import { hasCode, WherryError } from '../model/errors.js';
 import { readTokens } from '../input/text-file.js';
 import type { GlobalOptions } from './global-options.js';
-import { note, print } from './output.js';
+import { note, printResult } from './output.js';
 
 const CLOSE_MS = 5000;
 
-export interface ActionContext<Options> {
+export interface ActionContext<Options = object> {
   readonly client: Client;
   readonly options: Options & GlobalOptions;
   /** Prints the result as JSON for a script, or as the text for a person. */
@@ -22,8 +22,7 @@ export function clientAction<Options = object, Args extends unknown[] = [string]
   return async function action() {
     const options = this.optsWithGlobals<Options & GlobalOptions>();
     const client = await connectWith(options);
-    const show = (result: unknown, text: string): Promise<void> =>
-      print(options.json ? JSON.stringify(result, undefined, 2) : text);
+    const show = printResult.bind(undefined, options);
     try {
       await run({ client, options, show }, ...(this.processedArgs as Args));
     } finally {

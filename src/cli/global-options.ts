@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { boolean, duration, hostAndPort, listOf } from '../input/values.js';
 import { loadSettings } from '../server/load-settings.js';
 import { DEFAULT_PORTS } from '../net/ports.js';
-import type { Settings } from '../server/settings.js';
+import { type Settings, variableOf } from '../server/settings.js';
 import { option } from './options.js';
 
 const DEFAULT_ADDRESS = `localhost:${DEFAULT_PORTS.grpc}`;
@@ -37,9 +37,7 @@ export function addConnectionOptions(program: Command): void {
     new Option('--server-name <name>', "the name to expect in a node's certificate"),
     option('--timeout <duration>', 'how long a request goes on trying (default: 30s)', duration),
   ];
-  for (const each of options) {
-    program.addOption(each.env(`WHERRY_${each.name().replaceAll('-', '_').toUpperCase()}`));
-  }
+  for (const each of options) program.addOption(each.env(variableOf(each.name())));
   program.option('--json', 'print JSON, for scripts');
   // Commander takes any value of the variable, "false" too, for true.
   program.on('optionEnv:tls', () => {
@@ -58,7 +56,6 @@ export function refuseConnectionOptions(program: Command, command: Command): voi
 
 /** A node's settings, from the command's flags, the environment and the config file. */
 export function nodeSettings(program: Command, command: Command): Promise<Settings> {
-  refuseConnectionOptions(program, command);
   const otherVariables = program.options.flatMap(({ envVar }) => envVar ?? []);
   return loadSettings({ flags: command.opts(), env: process.env, otherVariables });
 }

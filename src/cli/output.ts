@@ -3,7 +3,7 @@ const UNSAFE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const SHORT_ESCAPES: Partial<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 const PROGRESS_MS = { terminal: 200, log: 5000 };
 
-export type Cell = string | number;
+type Cell = string | number;
 
 /** Text that a terminal will only show, on one line. The escapes are JSON's. */
 export function harmless(text: string): string {
@@ -29,6 +29,11 @@ export function print(text: string): Promise<void> {
   return write(`${harmlessLines(text)}\n`);
 }
 
+/** JSON for a script, or the text for a person. */
+export function printResult(to: { json?: boolean }, result: unknown, text: string): Promise<void> {
+  return print(to.json ? JSON.stringify(result, undefined, 2) : text);
+}
+
 /** Lines for the person, which stay out of a pipe. */
 export function note(text: string): void {
   process.stderr.write(`${harmlessLines(text)}\n`);
@@ -51,6 +56,16 @@ export function table(header: readonly string[], rows: readonly (readonly Cell[]
     return numeric ? text.padStart(width) : text.padEnd(width);
   };
   return texts.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
+}
+
+/** A table, or a sentence that says that there are none of these things. */
+export function listing(things: string, header: readonly string[], rows: Cell[][]): string {
+  return rows.length > 0 ? table(header, rows) : `No ${things}.`;
+}
+
+export function creation(kind: string, name: string, isNew: boolean): string {
+  if (isNew) return `Created ${kind} ${name}.`;
+  return `${kind[0]!.toUpperCase()}${kind.slice(1)} ${name} already exists.`;
 }
 
 /** A titled, indented block after an empty line, or nothing if there are no rows. */

@@ -41,9 +41,11 @@ export function addSettingFlags(command: Command, fields: Fields): Command {
   return command.addHelpText('after', '\nA switch is turned off by its --no- form.');
 }
 
-export function addResetFlag(command: Command, fields: Fields): Command {
+/** The flags of the settings, and one that resets them. */
+export function addUpdateFlags(command: Command, fields: Fields): Command {
   const names = oneOf(Object.keys(fields).map((key) => kebabCase(typedName(key))));
-  return command.addOption(repeated('--reset <setting>', 'return one to its default', names));
+  const reset = repeated('--reset <setting>', 'return one to its default', names);
+  return addSettingFlags(command, fields).addOption(reset);
 }
 
 /** The settings that flags gave, in the SDK's form. A group keeps the rest of what `current` has. */

@@ -26,7 +26,7 @@ interface Given {
 }
 type Layer = Map<SettingKey, Given>;
 
-export interface SettingSources {
+interface SettingSources {
   /** By key, with `config` for the file. */
   readonly flags: Readonly<Record<string, string | boolean | undefined>>;
   readonly env: NodeJS.ProcessEnv;

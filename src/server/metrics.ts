@@ -10,7 +10,7 @@ import type { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { renderSubscriptions, type SubscriptionSource } from './subscription-metrics.js';
 import { VERSION } from './version.js';
 
-export interface MetricSources {
+interface MetricSources {
   readonly replica: {
     readonly problem: string;
     readonly session: number;
@@ -24,7 +24,7 @@ export interface MetricSources {
   };
 }
 
-export interface AccessSources {
+interface AccessSources {
   readonly secrets: SecretFiles;
   readonly gateway: Pick<AccessGateway, 'refusals' | 'tenants' | 'refused'>;
   readonly sockets: ConnectionLimiter;
@@ -34,6 +34,8 @@ const ROLES = ['leader', 'follower', 'candidate', 'learner', 'joining'] as const
 
 /** What a metric reads at each scrape: one value, or one for each value of its label. */
 type Reading = number | boolean | Iterable<readonly [string, number | boolean]>;
+
+type Adder<From> = (name: string, help: string, read: (from: From) => Reading) => void;
 
 export class Metrics {
   readonly #registry = new Registry();
@@ -59,39 +61,8 @@ export class Metrics {
   }
 
   watchAccess({ secrets, gateway, sockets }: AccessSources): void {
-    this.#addShares(gateway, sockets);
-    this.#add(
-      'wherry_access_refusals_total',
-      'Requests refused for their credentials or rights.',
-      () => gateway.refusals,
-    );
-    this.#add(
-      'wherry_secret_reload_failing',
-      '1 while a certificate or token file is unusable.',
-      () => secrets.isFailing(),
-    );
-    this.#add(
-      'wherry_tls_certificate_expiry_seconds{certificate}',
-      'When it expires, in Unix time.',
-      () => {
-        const { cert = '', ca = '' } = secrets.tls?.value ?? {};
-        return Object.entries({ node: cert, ca })
-          .filter(([, pem]) => pem)
-          .map(([name, pem]) => [name, expiryOf(pem)]);
-      },
-    );
-  }
-
-  async *render(): AsyncGenerator<string> {
-    yield await this.#registry.metrics();
-    // Until it has caught up, a node's counters are old ones, which would read as a reset and a burst.
-    if (this.#sources?.replica.session)
-      yield* renderSubscriptions(this.#sources.broker, this.#sources.replica.now());
-  }
-
-  #addShares({ tenants, refused }: AccessSources['gateway'], sockets: ConnectionLimiter): void {
-    const add = (name: string, help: string, read: () => Reading): void =>
-      this.#add(`wherry_${name}`, help, read);
+    const add = this.#adder('wherry_', () => gateway);
+    const { tenants, refused } = gateway;
     add('connections', 'Connections to the client ports.', () => sockets.size);
     add('connections_max', 'The most that the node takes.', () => sockets.sizeMax);
     add('connections_evicted_total', 'Connections ended to make room.', () => sockets.evictions);
@@ -101,11 +72,31 @@ export class Metrics {
     );
     add('publish_refused_total{cause}', 'Messages refused to clients.', () => refused.counts);
     add('publish_delayed_total', 'Messages held for a rate limit.', () => tenants.delayedMessages);
+    add(
+      'access_refusals_total',
+      'Requests refused for their credentials or rights.',
+      (g) => g.refusals,
+    );
+    add('secret_reload_failing', '1 while a certificate or token file is unusable.', () =>
+      secrets.isFailing(),
+    );
+    add('tls_certificate_expiry_seconds{certificate}', 'When it expires, in Unix time.', () => {
+      const { cert = '', ca = '' } = secrets.tls?.value ?? {};
+      return Object.entries({ node: cert, ca })
+        .filter(([, pem]) => pem)
+        .map(([name, pem]) => [name, expiryOf(pem)]);
+    });
+  }
+
+  async *render(): AsyncGenerator<string> {
+    yield await this.#registry.metrics();
+    // Until it has caught up, a node's counters are old ones, which would read as a reset and a burst.
+    if (this.#sources?.replica.session)
+      yield* renderSubscriptions(this.#sources.broker, this.#sources.replica.now());
   }
 
   #addRaft({ replica }: MetricSources): void {
-    const add = (name: string, help: string, read: (figures: ReplicaFigures) => Reading): void =>
-      this.#add(`wherry_raft_${name}`, help, () => read(replica.figures()));
+    const add = this.#adder('wherry_raft_', () => replica.figures());
     this.#add('wherry_ready', '1 when the node can serve a publish.', () => !replica.problem);
     this.#add('wherry_feature_level', 'That of the cluster.', () => replica.featureLevel);
     this.#add(
@@ -130,8 +121,7 @@ export class Metrics {
   }
 
   #addStorage({ replica }: MetricSources, { dataDir }: Settings): void {
-    const add = (name: string, help: string, read: (figures: ReplicaFigures) => Reading): void =>
-      this.#add(`wherry_${name}`, help, () => read(replica.figures()));
+    const add = this.#adder('wherry_', () => replica.figures());
     const disk = (blocks: 'bavail' | 'blocks'): Promise<number> =>
       statfs(dataDir).then(
         (volume) => volume[blocks] * volume.bsize,
@@ -186,6 +176,11 @@ export class Metrics {
       'Time that the main thread was busy.',
       () => performance.eventLoopUtilization().active / 1000,
     );
+  }
+
+  /** For metrics that share the start of their names, and what they read. */
+  #adder<From>(prefix: string, from: () => From): Adder<From> {
+    return (name, help, read) => this.#add(prefix + name, help, () => read(from()));
   }
 
   /** `signature` is the name, with at most one label in braces. A name in `_total` is a counter. */

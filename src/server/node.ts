@@ -27,13 +27,13 @@ import { type Settings, tuningOf } from './settings.js';
 import { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { VERSION } from './version.js';
 
-export interface NodeHooks {
+interface NodeHooks {
   readonly logger: Logger;
   /** The node cannot go on, as after a failed sync. The process should exit. */
   readonly onFatal: (error: Error) => void;
 }
 
-export interface RunningNode {
+interface RunningNode {
   /** Hands over leadership, lets requests finish, and closes every port and file. */
   stop(): Promise<void>;
 }

@@ -15,7 +15,7 @@ interface Source<Value> {
 }
 
 /** The last good content of some files. */
-export class Reloaded<Value> {
+class Reloaded<Value> {
   /** Why the files on disk are not in use. */
   problem = '';
   onChange: (value: Value) => void = () => {};

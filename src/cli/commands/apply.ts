@@ -4,7 +4,7 @@ import { DEFAULT_NAMESPACE } from '../../model/names.js';
 import type { Client } from '../../client/types/client.js';
 import type { Change, Topology } from '../../topology/topology.js';
 import { count, note, print } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { clientAction } from '../client-action.js';
 import { warnOfMissingTarget } from '../warnings.js';
 
 interface ApplyOptions {
@@ -33,18 +33,15 @@ export function addApplyCommands(program: Command): void {
     .option('--prune', "also delete what the file's namespaces hold and the file does not mention")
     .option('--force', 'with --prune, delete subscriptions that hold messages too')
     .addHelpText('after', EXAMPLE)
-    .action(clientAction(apply));
+    .action(apply);
   program
     .command('export')
     .description('print topics, subscriptions and bindings as a file for "wherry apply"')
     .option('--all-namespaces', 'one document for each namespace, with its name, quota and limits')
-    .action(clientAction(exportAll));
+    .action(exportAll);
 }
 
-async function apply(
-  { client, options, show }: ActionContext<ApplyOptions>,
-  file: string,
-): Promise<void> {
+const apply = clientAction<ApplyOptions>(async ({ client, options, show }, file) => {
   const { readTopology } = await import('../../topology/read-topology.js');
   const { inOrder, planChanges, runChanges } = await import('../../topology/plan.js');
   const { planPruning } = await import('../../topology/prune.js');
@@ -66,7 +63,7 @@ async function apply(
   if (!dryRun) await warnOfMissingTargets(client, topology);
   const summary = `${dryRun ? 'Would make' : 'Made'} ${count(changes.length, 'change')}.`;
   await show({ dryRun, changes }, changes.length > 0 ? summary : 'Nothing to change.');
-}
+});
 
 async function warnOfMissingTargets(client: Client, { namespaces }: Topology): Promise<void> {
   for (const [namespace, { topics, subscriptions }] of namespaces) {
@@ -83,11 +80,7 @@ function describeChange({ action, namespace, name, detail }: Change): string {
   return `${where}${action} ${name}${detail ? ` (${detail})` : ''}`;
 }
 
-async function exportAll({
-  client,
-  options,
-  show,
-}: ActionContext<{ allNamespaces?: boolean }>): Promise<void> {
+const exportAll = clientAction<{ allNamespaces?: boolean }>(async ({ client, options, show }) => {
   const { toYaml } = await import('../yaml.js');
   const { exportNamespace } = await import('../../topology/export.js');
   if (!options.allNamespaces) {
@@ -100,4 +93,4 @@ async function exportAll({
     documents.push({ namespace: name, quota: maxBytes || undefined, limits, ...content });
   }
   await show(documents, documents.map(toYaml).join('\n---\n'));
-}
+});

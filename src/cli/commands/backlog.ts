@@ -7,7 +7,7 @@ import { LIMITS } from '../../model/limits.js';
 import { decimal, duration, wholeNumber } from '../../input/values.js';
 import { messageJson, preview } from '../messages.js';
 import { option, timeOrBeginning } from '../options.js';
-import { count, formatAge, Progress, table } from '../output.js';
+import { count, formatAge, listing, Progress } from '../output.js';
 import { clientAction, type ActionContext } from '../client-action.js';
 
 const STATES = ['ready', 'leased', 'delayed', 'blocked', 'parked'];
@@ -41,19 +41,19 @@ export function addBacklogCommands(subscription: Command): void {
     .addOption(option('--max <count>', 'how many', wholeNumber(1, LIMITS.pageSize)).default(10))
     .addOption(new Option('--state <state>', 'only those in this state').choices(STATES))
     .addOption(option('--from <position>', 'start at this position', wholeNumber(0)))
-    .action(clientAction(peek));
+    .action(peek);
   subscription
     .command('purge <name>')
     .description('drop its whole backlog')
     .option('--keep-leased', 'leave the messages that consumers hold')
-    .action(clientAction(purge));
+    .action(purge);
   subscription
     .command('seek <name>')
     .description('make all that is retained from a point on unacked, and all before it acked')
     .addOption(option('--to <time>', 'a time, or "beginning"', timeOrBeginning).conflicts('back'))
     .addOption(option('--back <duration>', 'this long ago', duration).conflicts('snapshot'))
     .addOption(new Option('--snapshot <name>', 'the ack state of a snapshot').conflicts('to'))
-    .action(clientAction(seek));
+    .action(seek);
   subscription
     .command('redrive <name>')
     .description('move its parked messages and dead letters back to where they failed')
@@ -64,7 +64,7 @@ export function addBacklogCommands(subscription: Command): void {
     .addOption(
       new Option('--cancel', 'stop the one under way').conflicts(['to', 'everything', 'rate']),
     )
-    .action(clientAction(redrive));
+    .action(redrive);
   subscription
     .command('pause <name>')
     .description('stop deliveries; publishes go on')
@@ -75,10 +75,7 @@ export function addBacklogCommands(subscription: Command): void {
     .action(clientAction((context, name) => setPaused(context, name, false)));
 }
 
-async function peek(
-  { client, options, show }: ActionContext<PeekOptions>,
-  name: string,
-): Promise<void> {
+const peek = clientAction<PeekOptions>(async ({ client, options, show }, name) => {
   const { max: maxMessages, state, from } = options;
   const messages = await client.peek(name, { maxMessages, state, from });
   const rows = messages.map(({ deaths: [death], ...message }) => [
@@ -92,22 +89,16 @@ async function peek(
   const header = ['POSITION', 'STATE', 'ATTEMPTS', 'AGE', 'FAILURE', 'DATA'];
   await show(
     messages.map((each) => ({ ...messageJson(each), state: each.state, position: each.position })),
-    rows.length > 0 ? table(header, rows) : 'No messages.',
+    listing('messages', header, rows),
   );
-}
+});
 
-async function purge(
-  { client, options, show }: ActionContext<{ keepLeased?: boolean }>,
-  name: string,
-): Promise<void> {
+const purge = clientAction<{ keepLeased?: boolean }>(async ({ client, options, show }, name) => {
   const purged = await client.purge(name, { keepLeased: options.keepLeased });
   await show({ purged }, `Dropped ${count(purged, 'message')} from ${name}.`);
-}
+});
 
-async function seek(
-  { client, options, show }: ActionContext<SeekOptions>,
-  name: string,
-): Promise<void> {
+const seek = clientAction<SeekOptions>(async ({ client, options, show }, name) => {
   const { to, back, snapshot } = options;
   if (to) await client.seek(name, to);
   else if (back !== undefined) await client.seek(name, new Date(Date.now() - back));
@@ -115,12 +106,9 @@ async function seek(
   else throw new WherryError('INVALID', 'Say where to, with --to, --back or --snapshot.');
   const { backlogMessages } = (await client.describeSubscription(name)).stats;
   await show({ backlogMessages }, `${name} now holds ${count(backlogMessages, 'message')}.`);
-}
+});
 
-async function redrive(
-  { client, options, show }: ActionContext<RedriveOptions>,
-  name: string,
-): Promise<void> {
+const redrive = clientAction<RedriveOptions>(async ({ client, options, show }, name) => {
   let run = options.cancel
     ? await client.cancelRedrive(name)
     : await client.redrive(name, {
@@ -137,7 +125,7 @@ async function redrive(
   }
   progress.clear();
   await show(run, describeRedrive(run));
-}
+});
 
 function describeRedrive({ state, moved, skipped }: RedriveInfo): string {
   const left = skipped > 0 ? `, ${skipped} left where they are: their target is gone or full` : '';
@@ -145,7 +133,7 @@ function describeRedrive({ state, moved, skipped }: RedriveInfo): string {
 }
 
 async function setPaused(
-  { client, show }: ActionContext<object>,
+  { client, show }: ActionContext,
   name: string,
   paused: boolean,
 ): Promise<void> {

@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { BindingSettings, Filter } from '../../client/types/settings.js';
 import { nameAndValue, repeated } from '../options.js';
-import { table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { listing } from '../output.js';
+import { clientAction } from '../client-action.js';
 
 export interface MatchOptions {
   readonly key?: string;
@@ -25,17 +25,17 @@ export function addBindingCommands(program: Command): void {
   addBindOptions(binding.command('add'))
     .alias('bind')
     .description('bind a subscription or topic to a topic')
-    .action(clientAction(bind));
+    .action(bind);
   addBindOptions(binding.command('remove'))
     .alias('unbind')
     .description('remove the binding with this name, or with this key and filter')
-    .action(clientAction(unbind));
+    .action(unbind);
   binding
     .command('list')
     .description('list bindings')
     .option('--topic <name>', 'only those from this topic')
     .addOption(new Option('--subscription <name>', 'only those to this one').conflicts('topic'))
-    .action(clientAction(list));
+    .action(list);
 }
 
 export function addMatchOptions(command: Command): Command {
@@ -89,35 +89,29 @@ async function bindingFrom(
   };
 }
 
-async function bind(
-  { client, options, show }: ActionContext<BindOptions>,
-  topic: string,
-  target: string,
-): Promise<void> {
-  const changed = await client.bind(await bindingFrom(options, topic, target));
-  await show(
-    { changed },
-    changed ? `Bound ${target} to ${topic}.` : 'That binding already exists.',
-  );
-}
+const bind = clientAction<BindOptions, [string, string]>(
+  async ({ client, options, show }, topic, target) => {
+    const changed = await client.bind(await bindingFrom(options, topic, target));
+    await show(
+      { changed },
+      changed ? `Bound ${target} to ${topic}.` : 'That binding already exists.',
+    );
+  },
+);
 
-async function unbind(
-  { client, options, show }: ActionContext<BindOptions>,
-  topic: string,
-  target: string,
-): Promise<void> {
-  const changed = await client.unbind(await bindingFrom(options, topic, target));
-  const missing = 'There is no such binding: "wherry binding list" shows their keys and filters.';
-  await show({ changed }, changed ? `Unbound ${target} from ${topic}.` : missing);
-}
+const unbind = clientAction<BindOptions, [string, string]>(
+  async ({ client, options, show }, topic, target) => {
+    const changed = await client.unbind(await bindingFrom(options, topic, target));
+    const missing = 'There is no such binding: "wherry binding list" shows their keys and filters.';
+    await show({ changed }, changed ? `Unbound ${target} from ${topic}.` : missing);
+  },
+);
 
-async function list({
-  client,
-  options,
-  show,
-}: ActionContext<{ topic?: string; subscription?: string }>): Promise<void> {
-  const { topic, subscription } = options;
-  const bindings = await client.listBindings({ topic, subscription });
-  const rows = bindings.map(bindingRow);
-  await show(bindings, rows.length > 0 ? table(BINDING_HEADER, rows) : 'No bindings.');
-}
+const list = clientAction<{ topic?: string; subscription?: string }>(
+  async ({ client, options, show }) => {
+    const { topic, subscription } = options;
+    const bindings = await client.listBindings({ topic, subscription });
+    const rows = bindings.map(bindingRow);
+    await show(bindings, listing('bindings', BINDING_HEADER, rows));
+  },
+);

@@ -4,7 +4,7 @@ import { hasCode } from '../../model/errors.js';
 import { hostAndPort } from '../../input/values.js';
 import { asArgument } from '../options.js';
 import { note, table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { clientAction } from '../client-action.js';
 import { addClusterUp } from './cluster-up.js';
 
 export function addClusterCommands(program: Command): void {
@@ -35,7 +35,7 @@ export function addClusterCommands(program: Command): void {
     .command('remove <names...>')
     .description('take nodes out of the cluster, one at a time')
     .option('--if-present', 'pass over a name that no member has')
-    .action(clientAction(remove));
+    .action(remove);
   cluster
     .command('transfer-leader [name]')
     .description('hand leadership to a voter, by default the one that is furthest ahead')
@@ -48,27 +48,26 @@ export function addClusterCommands(program: Command): void {
     );
 }
 
-async function remove(
-  { client, options, show }: ActionContext<{ ifPresent?: boolean }>,
-  names: string[],
-): Promise<void> {
-  const { node, leader } = await client.cluster.status();
-  // A removed node answers no more, so those that the client talks to go last.
-  const rank = (name: string): number => [node, leader].lastIndexOf(name);
-  const removed: string[] = [];
-  for (const name of names.toSorted((a, b) => rank(a) - rank(b))) {
-    try {
-      await client.cluster.removeMember(name);
-      removed.push(name);
-    } catch (error) {
-      if (options.ifPresent && hasCode(error, 'NOT_FOUND')) continue;
-      if (removed.length > 0) note(`Removed only ${removed.join(', ')}.`);
-      throw error;
+const remove = clientAction<{ ifPresent?: boolean }, [string[]]>(
+  async ({ client, options, show }, names) => {
+    const { node, leader } = await client.cluster.status();
+    // A removed node answers no more, so those that the client talks to go last.
+    const rank = (name: string): number => [node, leader].lastIndexOf(name);
+    const removed: string[] = [];
+    for (const name of names.toSorted((a, b) => rank(a) - rank(b))) {
+      try {
+        await client.cluster.removeMember(name);
+        removed.push(name);
+      } catch (error) {
+        if (options.ifPresent && hasCode(error, 'NOT_FOUND')) continue;
+        if (removed.length > 0) note(`Removed only ${removed.join(', ')}.`);
+        throw error;
+      }
     }
-  }
-  const text = `Removed ${removed.join(', ')}. Stop each, and take it out of --peers.`;
-  await show({ removed }, removed.length > 0 ? text : 'Nothing to remove.');
-}
+    const text = `Removed ${removed.join(', ')}. Stop each, and take it out of --peers.`;
+    await show({ removed }, removed.length > 0 ? text : 'Nothing to remove.');
+  },
+);
 
 function describeCluster(status: ClusterInfo): string {
   const roleOf = ({ name, voter }: MemberInfo): string => {

@@ -4,16 +4,15 @@ import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { WherryError } from '../../model/errors.js';
-import { CONFIG_VARIABLE, loadSettings } from '../../server/load-settings.js';
+import { CONFIG_VARIABLE } from '../../server/load-settings.js';
 import { flagOf, SETTINGS, type Settings } from '../../server/settings.js';
-import { type GlobalOptions, nodeSettings } from '../global-options.js';
+import { type GlobalOptions, nodeSettings, refuseConnectionOptions } from '../global-options.js';
 import { asArgument } from '../options.js';
-import { formatBytes, note, print, Progress, write } from '../output.js';
+import { formatBytes, note, printResult, Progress, write } from '../output.js';
 import { clientAction, type ActionContext } from '../client-action.js';
 import { interruption } from '../signals.js';
 import type * as Offline from './offline.js';
 
-type Located = { dataDir?: string; config?: string };
 type OfflineAction = (offline: typeof Offline, settings: Settings) => Promise<Offline.Report>;
 
 export function addDisasterCommands(program: Command): void {
@@ -22,7 +21,7 @@ export function addDisasterCommands(program: Command): void {
     .description("copy a running cluster's data to a file")
     .argument('<file>', 'where to put it, or - for standard output')
     .option('--force', 'replace the file if it exists')
-    .action(clientAction(backup));
+    .action(backup);
 
   const restore = offlineCommand(program, 'restore', 'start a new cluster from a backup')
     .argument('<file>', 'the backup, or - for standard input')
@@ -50,30 +49,22 @@ export function addDisasterCommands(program: Command): void {
       runOffline(skip, (offline, node) => offline.skip(node, first, last)),
     );
 
-  offlineCommand(
+  const salvage = offlineCommand(
     program,
     'salvage',
     'publish the confirmed messages that a node kept when the cluster lost them',
-  )
-    .configureHelp({ showGlobalOptions: true })
-    .action(clientAction<Located>((context) => salvage(program, context)));
+  ).configureHelp({ showGlobalOptions: true });
+  salvage.action(
+    clientAction(async ({ client }) => {
+      const { dataDir } = await nodeSettings(program, salvage);
+      await report(program, await (await import('./salvage.js')).salvage(client, dataDir));
+    }),
+  );
 }
 
 function entryIndex(text: unknown): number {
   if (/^[1-9]\d{0,14}$/.test(String(text))) return Number(text);
   throw new Error('expected the number of an entry');
-}
-
-async function salvage(
-  program: Command,
-  { client, options, show }: ActionContext<Located>,
-): Promise<void> {
-  const flags = { dataDir: options.dataDir, config: options.config };
-  const otherVariables = program.options.flatMap(({ envVar }) => envVar ?? []);
-  const { dataDir } = await loadSettings({ flags, env: process.env, otherVariables });
-  const { result, text, failed } = await (await import('./salvage.js')).salvage(client, dataDir);
-  await show(result, text);
-  if (failed) process.exitCode = 1;
 }
 
 function offlineCommand(program: Command, name: string, description: string): Command {
@@ -89,13 +80,17 @@ function offlineCommand(program: Command, name: string, description: string): Co
 /** These commands find the data directory just as `wherry serve` does. */
 async function runOffline(command: Command, action: OfflineAction): Promise<void> {
   const program = command.parent!;
+  refuseConnectionOptions(program, command);
   const settings = await nodeSettings(program, command);
-  const { result, text, failed } = await action(await import('./offline.js'), settings);
-  await print(program.opts<GlobalOptions>().json ? JSON.stringify(result, undefined, 2) : text);
+  await report(program, await action(await import('./offline.js'), settings));
+}
+
+async function report(program: Command, { result, text, failed }: Offline.Report): Promise<void> {
+  await printResult(program.opts<GlobalOptions>(), result, text);
   if (failed) process.exitCode = 1;
 }
 
-async function backup(context: ActionContext<{ force?: boolean }>, file: string): Promise<void> {
+const backup = clientAction<{ force?: boolean }>(async (context, file) => {
   if (file === '-') {
     if (process.stdout.isTTY)
       throw new WherryError('INVALID', 'A backup is not text. Name a file.');
@@ -118,10 +113,10 @@ async function backup(context: ActionContext<{ force?: boolean }>, file: string)
     await handle.close();
     await rm(draft, { force: true });
   }
-}
+});
 
 async function download(
-  { client }: ActionContext<object>,
+  { client }: ActionContext,
   save: (chunk: Uint8Array) => Promise<void>,
 ): Promise<number> {
   const progress = new Progress();

@@ -3,8 +3,8 @@ import { WherryError } from '../../model/errors.js';
 import { byteSize } from '../../input/values.js';
 import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { asArgument } from '../options.js';
-import { formatBytes, table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { formatBytes, listing } from '../output.js';
+import { clientAction } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
 export function addNamespaceCommands(program: Command): void {
@@ -13,19 +13,19 @@ export function addNamespaceCommands(program: Command): void {
     .description(
       'list namespaces and set their quotas and limits; one exists once it holds something',
     );
-  namespace.command('list').description('list namespaces').action(clientAction(list));
+  namespace.command('list').description('list namespaces').action(list);
   namespace
     .command('quota')
     .description('refuse publishes while it stores this much')
     .argument('<name>')
     .argument('<size>', 'such as 10GiB, or 0 for no quota', asArgument(byteSize))
-    .action(clientAction(setQuota));
+    .action(setQuota);
   addSettingFlags(namespace.command('limit <name>'), LIMIT_FIELDS)
     .description('change its limits; those that are not named stay')
-    .action(clientAction(setLimits));
+    .action(setLimits);
 }
 
-async function list({ client, show }: ActionContext<object>): Promise<void> {
+const list = clientAction(async ({ client, show }) => {
   const namespaces = await client.listNamespaces();
   const rows = namespaces.map(({ name, usedBytes, maxBytes, limits }) => [
     name,
@@ -33,27 +33,21 @@ async function list({ client, show }: ActionContext<object>): Promise<void> {
     maxBytes > 0 ? formatBytes(maxBytes) : '-',
     describeLimits(limits),
   ]);
-  const header = ['NAMESPACE', 'USED', 'QUOTA', 'LIMITS'];
-  await show(namespaces, rows.length > 0 ? table(header, rows) : 'No namespaces.');
-}
+  await show(namespaces, listing('namespaces', ['NAMESPACE', 'USED', 'QUOTA', 'LIMITS'], rows));
+});
 
-async function setQuota(
-  { client, show }: ActionContext<object>,
-  name: string,
-  maxBytes: number,
-): Promise<void> {
-  await client.setNamespace(name, { maxBytes });
-  const quota = maxBytes > 0 ? `a quota of ${formatBytes(maxBytes)}` : 'no quota';
-  await show({ name, maxBytes }, `Namespace ${name} now has ${quota}.`);
-}
+const setQuota = clientAction<object, [string, number]>(
+  async ({ client, show }, name, maxBytes) => {
+    await client.setNamespace(name, { maxBytes });
+    const quota = maxBytes > 0 ? `a quota of ${formatBytes(maxBytes)}` : 'no quota';
+    await show({ name, maxBytes }, `Namespace ${name} now has ${quota}.`);
+  },
+);
 
-async function setLimits(
-  { client, options, show }: ActionContext<object>,
-  name: string,
-): Promise<void> {
+const setLimits = clientAction(async ({ client, options, show }, name) => {
   const current = (await client.listNamespaces()).find((each) => each.name === name);
   const limits = limitsFrom(options, current?.limits);
   if (!limits) throw new WherryError('INVALID', 'Name a limit to change. --help lists them.');
   await client.setNamespace(name, { limits });
   await show({ name, limits }, `Namespace ${name} now has the limits ${describeLimits(limits)}.`);
-}
+});

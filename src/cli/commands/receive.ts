@@ -48,15 +48,15 @@ export function addReceiveCommands(program: Command): void {
       option('--wait <duration>', 'how long to wait for one', duration).default(1000, '1s'),
     )
     .addHelpText('after', OUTPUT_HELP)
-    .action(clientAction(pull));
+    .action(pull);
   const tailing = program
     .command('tail [subscription]')
     .description('print and ack messages as they come, until Ctrl-C')
     .option('--topic <name>', 'watch a topic instead, taking nothing from its subscriptions');
-  addMatchOptions(tailing).addHelpText('after', OUTPUT_HELP).action(clientAction(tail));
+  addMatchOptions(tailing).addHelpText('after', OUTPUT_HELP).action(tail);
 }
 
-async function pull({ client, options }: ActionContext<PullOptions>, name: string): Promise<void> {
+const pull = clientAction<PullOptions>(async ({ client, options }, name) => {
   const signal = interruption();
   const max = options.all ? Infinity : options.max;
   const printer = new MessagePrinter(options.json, signal);
@@ -77,7 +77,7 @@ async function pull({ client, options }: ActionContext<PullOptions>, name: strin
   }
   if (signal.aborted) process.exitCode = signal.reason as number;
   else if (pulled === 0) note('No messages.');
-}
+});
 
 async function whileLeased(messages: readonly Message[], work: Promise<void>): Promise<void> {
   const renew = (): unknown => Promise.allSettled(messages.map((message) => message.extend()));
@@ -85,7 +85,7 @@ async function whileLeased(messages: readonly Message[], work: Promise<void>): P
   await work.finally(() => clearInterval(timer));
 }
 
-async function tail(context: ActionContext<TailOptions>, subscription?: string): Promise<void> {
+const tail = clientAction<TailOptions, [string?]>(async (context, subscription) => {
   const { client, options } = context;
   const signal = interruption();
   const interrupted = whenAborted(signal);
@@ -121,7 +121,7 @@ async function tail(context: ActionContext<TailOptions>, subscription?: string):
   } finally {
     await consumer.close({ timeoutMs: 5000 });
   }
-}
+});
 
 async function reportSkipped(client: Client, name: string): Promise<void> {
   const found = await client.describeSubscription(name, { timeoutMs: 1000 }).catch(() => undefined);

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { CONFIG_VARIABLE } from '../../server/load-settings.js';
 import { declaredSettings, flagOf, type Settings } from '../../server/settings.js';
-import { nodeSettings } from '../global-options.js';
+import { nodeSettings, refuseConnectionOptions } from '../global-options.js';
 import { note } from '../output.js';
 import { RUNTIME_FLAGS } from '../runtime-flags.js';
 import { interruption, whenAborted } from '../signals.js';
@@ -24,7 +24,10 @@ export function addServeCommand(program: Command): void {
     );
     serve.addOption(advanced ? flag.helpGroup('Advanced:') : flag);
   }
-  serve.action(async () => runNode(await nodeSettings(program, serve)));
+  serve.action(async () => {
+    refuseConnectionOptions(program, serve);
+    await runNode(await nodeSettings(program, serve));
+  });
 }
 
 async function runNode(settings: Settings): Promise<void> {

@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import type { ListOptions } from '../../client/types/client.js';
 import { duration } from '../../input/values.js';
 import { addListOptions, option } from '../options.js';
-import { table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { creation, listing } from '../output.js';
+import { clientAction } from '../client-action.js';
 
 const LIFETIME = '--lifetime <duration>';
 const LIFETIME_HELP = 'it is deleted when its oldest message is this old (default: 7d)';
@@ -19,26 +19,25 @@ export function addSnapshotCommands(program: Command): void {
     )
     .requiredOption('--subscription <name>', 'the subscription to take it from')
     .addOption(option(LIFETIME, LIFETIME_HELP, duration))
-    .action(clientAction(create));
-  addListOptions(snapshot.command('list')).description('list snapshots').action(clientAction(list));
+    .action(create);
+  addListOptions(snapshot.command('list')).description('list snapshots').action(list);
   snapshot
     .command('update <name>')
     .description('change its lifetime')
     .addOption(option(LIFETIME, LIFETIME_HELP, duration).makeOptionMandatory())
-    .action(clientAction(update));
-  snapshot.command('delete <name>').description('delete it').action(clientAction(remove));
+    .action(update);
+  snapshot.command('delete <name>').description('delete it').action(remove);
 }
 
-async function create(
-  { client, options, show }: ActionContext<{ subscription: string; lifetime?: number }>,
-  name: string,
-): Promise<void> {
-  const { subscription, lifetime: lifetimeMs } = options;
-  const info = await client.createSnapshot(name, { subscription, lifetimeMs });
-  await show(info, info.created ? `Created snapshot ${name}.` : `Snapshot ${name} already exists.`);
-}
+const create = clientAction<{ subscription: string; lifetime?: number }>(
+  async ({ client, options, show }, name) => {
+    const { subscription, lifetime: lifetimeMs } = options;
+    const info = await client.createSnapshot(name, { subscription, lifetimeMs });
+    await show(info, creation('snapshot', name, info.created));
+  },
+);
 
-async function list({ client, options, show }: ActionContext<ListOptions>): Promise<void> {
+const list = clientAction<ListOptions>(async ({ client, options, show }) => {
   const { prefix, contains } = options;
   const snapshots = await client.listSnapshots({ prefix, contains });
   const rows = snapshots.map(({ name, subscription, createTime, expireTime }) => [
@@ -47,19 +46,18 @@ async function list({ client, options, show }: ActionContext<ListOptions>): Prom
     createTime.toISOString(),
     expireTime.toISOString(),
   ]);
-  const header = ['SNAPSHOT', 'SUBSCRIPTION', 'CREATED', 'EXPIRES'];
-  await show(snapshots, rows.length > 0 ? table(header, rows) : 'No snapshots.');
-}
+  await show(
+    snapshots,
+    listing('snapshots', ['SNAPSHOT', 'SUBSCRIPTION', 'CREATED', 'EXPIRES'], rows),
+  );
+});
 
-async function update(
-  { client, options, show }: ActionContext<{ lifetime: number }>,
-  name: string,
-): Promise<void> {
+const update = clientAction<{ lifetime: number }>(async ({ client, options, show }, name) => {
   const info = await client.updateSnapshot(name, { lifetimeMs: options.lifetime });
   await show(info, `Snapshot ${name} now expires at ${info.expireTime.toISOString()}.`);
-}
+});
 
-async function remove({ client, show }: ActionContext<object>, name: string): Promise<void> {
+const remove = clientAction(async ({ client, show }, name) => {
   await client.deleteSnapshot(name);
   await show({ deleted: name }, `Deleted snapshot ${name}.`);
-}
+});

@@ -4,11 +4,11 @@ import type { ConsumerInfo, SubscriptionDescription } from '../../client/types/i
 import { WherryError } from '../../model/errors.js';
 import { SUBSCRIPTION_FIELDS as FIELDS } from '../../topology/fields.js';
 import { addListOptions, option, timeOrBeginning } from '../options.js';
-import { count, formatAge, formatBytes, section, table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { count, creation, formatAge, formatBytes, listing, section } from '../output.js';
+import { clientAction } from '../client-action.js';
 import {
-  addResetFlag,
   addSettingFlags,
+  addUpdateFlags,
   changesFrom,
   settingRows,
   settingsFrom,
@@ -33,36 +33,33 @@ export function addSubscriptionCommands(program: Command): void {
     .command('subscription')
     .alias('sub')
     .description('manage subscriptions, which hold messages until they are acked');
-  const creation = subscription
+  const creating = subscription
     .command('create <name>')
     .description('create a subscription; it is no error if the same one exists')
     .option('--topic <name>', 'the topic to bind it to; without one it is a plain queue')
     .addOption(option('--start-at <time>', 'replay from then, or "beginning"', timeOrBeginning));
-  addSettingFlags(addMatchOptions(creation), FIELDS).action(clientAction(create));
+  addSettingFlags(addMatchOptions(creating), FIELDS).action(create);
   addListOptions(subscription.command('list'))
     .description('list subscriptions with their backlogs')
     .option('--largest-first', 'only the 1,000 largest backlogs, in that order')
-    .action(clientAction(list));
+    .action(list);
   subscription
     .command('describe <name>')
     .description('show its backlog, settings, bindings, consumers, stuck keys and last errors')
-    .action(clientAction(describe));
-  addResetFlag(addSettingFlags(subscription.command('update <name>'), FIELDS), FIELDS)
+    .action(describe);
+  addUpdateFlags(subscription.command('update <name>'), FIELDS)
     .description('change its settings, keeping its backlog')
-    .action(clientAction(update));
+    .action(update);
   subscription
     .command('delete <name>')
     .description('delete it, with its backlog')
     .option('--if-empty', 'only if no message waits')
     .option('--if-unused', 'only if it has no consumer')
-    .action(clientAction(remove));
+    .action(remove);
   addBacklogCommands(subscription);
 }
 
-async function create(
-  { client, options, show }: ActionContext<CreateOptions>,
-  name: string,
-): Promise<void> {
+const create = clientAction<CreateOptions>(async ({ client, options, show }, name) => {
   const { topic, startAt } = options;
   const match = await matchFrom(options);
   if (topic === undefined && (match.key !== undefined || match.filter || startAt)) {
@@ -70,18 +67,11 @@ async function create(
   }
   const settings = { ...settingsFrom(options, FIELDS), topic, ...match, startAt };
   const info = await client.createSubscription(name, settings);
-  const text = info.created
-    ? `Created subscription ${name}.`
-    : `Subscription ${name} already exists.`;
   await warnOfMissingTarget(client, name, info.settings);
-  await show(info, text);
-}
+  await show(info, creation('subscription', name, info.created));
+});
 
-async function list({
-  client,
-  options,
-  show,
-}: ActionContext<ListSubscriptionsOptions>): Promise<void> {
+const list = clientAction<ListSubscriptionsOptions>(async ({ client, options, show }) => {
   const { prefix, contains, largestFirst } = options;
   const subscriptions = await client.listSubscriptions({ prefix, contains, largestFirst });
   const rows = subscriptions.map(({ name, settings, stats }) => [
@@ -95,10 +85,10 @@ async function list({
     (settings.push ? 'push' : 'pull') + (settings.paused ? ', paused' : ''),
   ]);
   const header = 'SUBSCRIPTION BACKLOG LEASED PARKED SIZE OLDEST CONSUMERS DELIVERY'.split(' ');
-  await show(subscriptions, rows.length > 0 ? table(header, rows) : 'No subscriptions.');
-}
+  await show(subscriptions, listing('subscriptions', header, rows));
+});
 
-async function describe({ client, show }: ActionContext<object>, name: string): Promise<void> {
+const describe = clientAction(async ({ client, show }, name) => {
   const info = await client.describeSubscription(name);
   await show(
     info,
@@ -109,7 +99,7 @@ async function describe({ client, show }: ActionContext<object>, name: string): 
       section('Bindings', BINDING_HEADER, info.bindings.map(bindingRow)) +
       describeDiagnosis(info),
   );
-}
+});
 
 function describeBacklog({ stats }: SubscriptionDescription): string {
   const { ready, leased, delayed, blocked, parked, totals } = stats;
@@ -167,23 +157,19 @@ function activityOf({ active, silent }: ConsumerInfo): string {
   return active ? 'yes' : 'no';
 }
 
-async function update(
-  { client, options, show }: ActionContext<{ reset?: string[] }>,
-  name: string,
-): Promise<void> {
+const update = clientAction<{ reset?: string[] }>(async ({ client, options, show }, name) => {
   const info = await client.updateSubscription(name, (current) =>
     changesFrom(options, FIELDS, current),
   );
   await warnOfMissingTarget(client, name, info.settings);
   await show(info, `Updated subscription ${name}.`);
-}
+});
 
-async function remove(
-  { client, options, show }: ActionContext<{ ifEmpty?: boolean; ifUnused?: boolean }>,
-  name: string,
-): Promise<void> {
-  const { ifEmpty, ifUnused } = options;
-  const messages = await client.deleteSubscription(name, { ifEmpty, ifUnused });
-  const text = `Deleted subscription ${name}, with ${count(messages, 'waiting message')}.`;
-  await show({ deleted: name, messages }, text);
-}
+const remove = clientAction<{ ifEmpty?: boolean; ifUnused?: boolean }>(
+  async ({ client, options, show }, name) => {
+    const { ifEmpty, ifUnused } = options;
+    const messages = await client.deleteSubscription(name, { ifEmpty, ifUnused });
+    const text = `Deleted subscription ${name}, with ${count(messages, 'waiting message')}.`;
+    await show({ deleted: name, messages }, text);
+  },
+);

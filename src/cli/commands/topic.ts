@@ -3,11 +3,11 @@ import type { ListOptions } from '../../client/types/client.js';
 import { formatDuration } from '../../input/values.js';
 import { TOPIC_FIELDS } from '../../topology/fields.js';
 import { addListOptions } from '../options.js';
-import { section, table } from '../output.js';
-import { clientAction, type ActionContext } from '../client-action.js';
+import { creation, listing, section } from '../output.js';
+import { clientAction } from '../client-action.js';
 import {
-  addResetFlag,
   addSettingFlags,
+  addUpdateFlags,
   changesFrom,
   settingRows,
   settingsFrom,
@@ -18,31 +18,25 @@ export function addTopicCommands(program: Command): void {
   const topic = program.command('topic').description('manage topics, which route messages');
   addSettingFlags(topic.command('create <name>'), TOPIC_FIELDS)
     .description('create a topic; it is no error if the same one exists')
-    .action(clientAction(create));
-  addListOptions(topic.command('list')).description('list topics').action(clientAction(list));
-  topic
-    .command('describe <name>')
-    .description('show its settings and bindings')
-    .action(clientAction(describe));
-  addResetFlag(addSettingFlags(topic.command('update <name>'), TOPIC_FIELDS), TOPIC_FIELDS)
+    .action(create);
+  addListOptions(topic.command('list')).description('list topics').action(list);
+  topic.command('describe <name>').description('show its settings and bindings').action(describe);
+  addUpdateFlags(topic.command('update <name>'), TOPIC_FIELDS)
     .description('change its settings')
-    .action(clientAction(update));
+    .action(update);
   topic
     .command('delete <name>')
     .description('delete it and its bindings; its subscriptions keep their backlogs')
     .option('--if-unused', 'only if it has no bindings')
-    .action(clientAction(remove));
+    .action(remove);
 }
 
-async function create(
-  { client, options, show }: ActionContext<object>,
-  name: string,
-): Promise<void> {
+const create = clientAction(async ({ client, options, show }, name) => {
   const topic = await client.createTopic(name, settingsFrom(options, TOPIC_FIELDS));
-  await show(topic, topic.created ? `Created topic ${name}.` : `Topic ${name} already exists.`);
-}
+  await show(topic, creation('topic', name, topic.created));
+});
 
-async function list({ client, options, show }: ActionContext<ListOptions>): Promise<void> {
+const list = clientAction<ListOptions>(async ({ client, options, show }) => {
   const topics = await client.listTopics({ prefix: options.prefix, contains: options.contains });
   const rows = topics.map(({ name, settings, createTime }) => [
     name,
@@ -50,11 +44,10 @@ async function list({ client, options, show }: ActionContext<ListOptions>): Prom
     settings.retentionMs ? formatDuration(settings.retentionMs) : '-',
     createTime.toISOString(),
   ]);
-  const header = ['TOPIC', 'KIND', 'RETENTION', 'CREATED'];
-  await show(topics, rows.length > 0 ? table(header, rows) : 'No topics.');
-}
+  await show(topics, listing('topics', ['TOPIC', 'KIND', 'RETENTION', 'CREATED'], rows));
+});
 
-async function describe({ client, show }: ActionContext<object>, name: string): Promise<void> {
+const describe = clientAction(async ({ client, show }, name) => {
   const topic = await client.getTopic(name);
   const bindings = await client.listBindings({ topic: name });
   await show(
@@ -63,24 +56,18 @@ async function describe({ client, show }: ActionContext<object>, name: string): 
       section('Settings', [], settingRows({ kind: 'fanout', ...topic.settings })) +
       (section('Bindings', BINDING_HEADER, bindings.map(bindingRow)) || '\n\nIt has no bindings.'),
   );
-}
+});
 
-async function update(
-  { client, options, show }: ActionContext<{ reset?: string[] }>,
-  name: string,
-): Promise<void> {
+const update = clientAction<{ reset?: string[] }>(async ({ client, options, show }, name) => {
   const topic = await client.updateTopic(name, (current) => {
     // The id is that of the schema that it has now.
     if ('schemaName' in options || 'schemaNamespace' in options) delete current.schema?.id;
     return changesFrom(options, TOPIC_FIELDS, current);
   });
   await show(topic, `Updated topic ${name}.`);
-}
+});
 
-async function remove(
-  { client, options, show }: ActionContext<{ ifUnused?: boolean }>,
-  name: string,
-): Promise<void> {
+const remove = clientAction<{ ifUnused?: boolean }>(async ({ client, options, show }, name) => {
   await client.deleteTopic(name, { ifUnused: options.ifUnused });
   await show({ deleted: name }, `Deleted topic ${name}.`);
-}
+});

@@ -12,7 +12,7 @@ import { readSecret } from '../../input/text-file.js';
 import { expected, listOf, oneOf } from '../../input/values.js';
 import { LIMIT_FIELDS } from '../../topology/fields.js';
 import { repeated } from '../options.js';
-import { note, table } from '../output.js';
+import { listing, note } from '../output.js';
 import { clientAction, type ActionContext } from '../client-action.js';
 import { addSettingFlags, describeLimits, limitsFrom } from '../setting-flags.js';
 
@@ -33,23 +33,20 @@ export function addUserCommands(program: Command): void {
   const user = program.command('user').description('manage who may connect, and what they may do');
   const command = (name: string, help: string): Command =>
     user.command(name).description(help).argument('<name>');
-  user
-    .command('list')
-    .description('list users, with their rights and credentials')
-    .action(clientAction(list));
+  user.command('list').description('list users, with their rights and credentials').action(list);
   withCredential(
     withRights(command('create', 'make a user, and print its first credential')),
-  ).action(clientAction(create));
+  ).action(create);
   withRights(
     command('update', "replace a user's rights or home namespace, or change its limits"),
-  ).action(clientAction(update));
-  command('delete', 'delete a user, and end its connections').action(clientAction(remove));
+  ).action(update);
+  command('delete', 'delete a user, and end its connections').action(remove);
   withCredential(command('add-credential', 'add one; a user can hold two of each kind')).action(
-    clientAction(addCredential),
+    addCredential,
   );
   command('remove-credential', 'revoke one, and end the connections that it opened')
     .argument('<id>', 'as "wherry user list" shows it')
-    .action(clientAction(removeCredential));
+    .action(removeCredential);
 }
 
 function withRights(command: Command): Command {
@@ -82,7 +79,7 @@ async function find(client: Client, name: string): Promise<UserInfo | undefined>
   return (await client.users.list()).find((user) => user.name === name);
 }
 
-async function list({ client, show }: ActionContext<object>): Promise<void> {
+const list = clientAction(async ({ client, show }) => {
   const users = await client.users.list();
   const rows = users.map(({ name, homeNamespace, permissions, credentials, limits }) => [
     name,
@@ -91,18 +88,10 @@ async function list({ client, show }: ActionContext<object>): Promise<void> {
     credentials.map(({ kind, id }) => `${kind}:${id}`).join(' '),
     describeLimits(limits),
   ]);
-  await show(
-    users,
-    rows.length > 0
-      ? table(['USER', 'HOME', 'RIGHTS', 'CREDENTIALS', 'LIMITS'], rows)
-      : 'No users.',
-  );
-}
+  await show(users, listing('users', ['USER', 'HOME', 'RIGHTS', 'CREDENTIALS', 'LIMITS'], rows));
+});
 
-async function create(
-  context: ActionContext<UserOptions & CredentialOptions>,
-  name: string,
-): Promise<void> {
+const create = clientAction<UserOptions & CredentialOptions>(async (context, name) => {
   const { client, options } = context;
   const credential = await credentialOf(options);
   if (await find(client, name))
@@ -116,12 +105,9 @@ async function create(
   const { home: homeNamespace, allow: permissions } = options;
   await client.users.set(name, { homeNamespace, permissions, limits: limitsFrom(options) });
   await add(context, name, credential);
-}
+});
 
-async function update(
-  { client, options, show }: ActionContext<UserOptions>,
-  name: string,
-): Promise<void> {
+const update = clientAction<UserOptions>(async ({ client, options, show }, name) => {
   const current = await find(client, name);
   if (!current) throw new WherryError('NOT_FOUND', `There is no user "${name}".`);
   const user = await client.users.set(name, {
@@ -130,19 +116,16 @@ async function update(
     limits: limitsFrom(options, current.limits),
   });
   await show(user, `Updated user ${name}.`);
-}
+});
 
-async function remove({ client, show }: ActionContext<object>, name: string): Promise<void> {
+const remove = clientAction(async ({ client, show }, name) => {
   await client.users.delete(name);
   await show({ name }, `Deleted user ${name}.`);
-}
+});
 
-async function addCredential(
-  context: ActionContext<CredentialOptions>,
-  name: string,
-): Promise<void> {
+const addCredential = clientAction<CredentialOptions>(async (context, name) => {
   await add(context, name, await credentialOf(context.options));
-}
+});
 
 async function credentialOf({
   kind,
@@ -158,7 +141,7 @@ async function credentialOf({
 
 /** Standard output gets a new secret alone, so that it can go straight into a file. */
 async function add(
-  { client, show }: ActionContext<object>,
+  { client, show }: ActionContext,
   name: string,
   given: CredentialSettings,
 ): Promise<void> {
@@ -169,12 +152,10 @@ async function add(
   await show({ ...credential, secret }, secret);
 }
 
-async function removeCredential(
-  { client, show }: ActionContext<object>,
-  name: string,
-  given: string,
-): Promise<void> {
-  const id = given.replace(/^(token|password|access-key):/, '');
-  await client.users.removeCredential(name, id);
-  await show({ name, id }, `Revoked credential ${id} of user ${name}.`);
-}
+const removeCredential = clientAction<object, [string, string]>(
+  async ({ client, show }, name, given) => {
+    const id = given.replace(/^(token|password|access-key):/, '');
+    await client.users.removeCredential(name, id);
+    await show({ name, id }, `Revoked credential ${id} of user ${name}.`);
+  },
+);

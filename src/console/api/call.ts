@@ -7,7 +7,7 @@ export type Call = <Path extends `${'Admin' | 'Broker' | 'Cluster'}Service/${str
 ) => Promise<ResponseOf<Path>>;
 
 /** Its code is the API's, or UNREACHABLE if no answer came. */
-export class CallError extends Error {
+class CallError extends Error {
   constructor(
     readonly code: string,
     message: string,

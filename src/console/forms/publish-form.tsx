@@ -4,6 +4,7 @@ import { changesOf, type FieldGroup, textOf } from '../logic/fields.js';
 import { TIME_UNITS } from '../logic/format.js';
 import { useLogin } from '../login.js';
 import { Dialog } from '../ui/dialog.js';
+import { Opens } from '../ui/links.js';
 import { Fields } from '../ui/fields.js';
 
 const FIELDS: readonly FieldGroup[] = [
@@ -32,11 +33,21 @@ const FIELDS: readonly FieldGroup[] = [
   },
 ];
 
-export function PublishForm(destination: {
+interface Destination {
   namespace: string;
   topic?: string;
   subscription?: string;
-}): VNode {
+}
+
+export function PublishButton(destination: Destination): VNode {
+  return (
+    <Opens look="primary" icon="send" dialog={<PublishForm {...destination} />}>
+      Publish
+    </Opens>
+  );
+}
+
+function PublishForm(destination: Destination): VNode {
   const { call } = useLogin();
   async function publish(form: FormData): Promise<string> {
     const message = {

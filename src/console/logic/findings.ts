@@ -4,7 +4,7 @@ import { recentRate, type Sample } from './history.js';
 
 const RECENT_ERROR_MS = 300_000;
 
-export interface Finding {
+interface Finding {
   readonly tone: 'bad' | 'warn' | 'info';
   readonly title: string;
   readonly detail: string;

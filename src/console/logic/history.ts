@@ -12,7 +12,7 @@ export interface Sample {
   readonly redelivered: number;
 }
 
-export type Total = 'published' | 'acked' | 'redelivered';
+type Total = 'published' | 'acked' | 'redelivered';
 export type Point = readonly [time: number, value: number];
 
 /** By subscription id, so one that is made again starts afresh. */

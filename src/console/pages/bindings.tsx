@@ -5,7 +5,7 @@ import { NewBinding, RemoveBinding } from '../forms/binding-form.js';
 import { describeFilter } from '../logic/filter.js';
 import { Card, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
-import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';
+import { PAGE_SIZE, Search, usePageOf } from '../ui/paging.js';
 import { Empty } from '../ui/states.js';
 
 /** `start` is what a new binding starts with. */
@@ -17,13 +17,12 @@ export function Bindings({
   start: Partial<Binding>;
 }): VNode {
   const [search, setSearch] = useState('');
-  const pages = usePages<number>(search);
   const found = bindings.filter(({ topic, subscription, targetTopic, key }) =>
     [topic, subscription, targetTopic, key].some((text) =>
       text.toLowerCase().includes(search.toLowerCase()),
     ),
   );
-  const end = (pages.token ?? 0) + PAGE_SIZE;
+  const [shown, pager] = usePageOf(found, search);
   const controls = (
     <>
       {(bindings.length > PAGE_SIZE || search !== '') && (
@@ -42,12 +41,12 @@ export function Bindings({
         </Empty>
       ) : (
         <Table headings={['From topic', 'To', 'Key', 'Filter', '#']}>
-          {found.slice(pages.token, end).map((binding) => (
+          {shown.map((binding) => (
             <Row key={JSON.stringify(binding)} binding={binding} from={start.namespace} />
           ))}
         </Table>
       )}
-      <Pager pages={pages} next={end < found.length ? end : 0} />
+      {pager}
     </Card>
   );
 }

@@ -7,15 +7,14 @@ import { bytes } from '../logic/format.js';
 import { hrefOf } from '../logic/route.js';
 import { Badge, Card, PageHeader, Table } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
-import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';
+import { Search, usePageOf } from '../ui/paging.js';
 import { Empty, Loaded } from '../ui/states.js';
 
 export function NamespacesPage({ namespaces }: { namespaces: Polled<Namespace[]> }): VNode {
   const [search, setSearch] = useState('');
-  const pages = usePages<number>(search);
   const found =
     namespaces.value?.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase())) ?? [];
-  const end = (pages.token ?? 0) + PAGE_SIZE;
+  const [shown, pager] = usePageOf(found, search);
   return (
     <>
       <PageHeader title="Namespaces" above="Cluster">
@@ -35,14 +34,14 @@ export function NamespacesPage({ namespaces }: { namespaces: Polled<Namespace[]>
               </Empty>
             ) : (
               <Table headings={['Name', '#Stored', '#Quota', '#']}>
-                {found.slice(pages.token, end).map((each) => (
+                {shown.map((each) => (
                   <Row key={each.name} namespace={each} />
                 ))}
               </Table>
             )
           }
         </Loaded>
-        <Pager pages={pages} next={end < found.length ? end : 0} />
+        {pager}
       </Card>
     </>
   );

@@ -6,7 +6,7 @@ import { backlogs, idOf, recentRate, type Sample } from '../logic/history.js';
 import { Sparkline } from '../ui/chart.js';
 import { Badge, Table } from '../ui/frames.js';
 import { ResourceLink } from '../ui/links.js';
-import { Empty } from '../ui/states.js';
+import { NoneFound } from '../ui/states.js';
 
 export function SubscriptionTable({
   rows,
@@ -16,17 +16,11 @@ export function SubscriptionTable({
   search?: string;
 }): VNode {
   const historyOf = useHistory(rows);
-  if (rows.length === 0 && search)
-    return (
-      <Empty icon="subscriptions" title="No match">
-        No subscription's name holds "{search}".
-      </Empty>
-    );
   if (rows.length === 0)
     return (
-      <Empty icon="subscriptions" title="No subscriptions yet">
+      <NoneFound kind="subscription" search={search}>
         A subscription is a queue: it holds messages until a consumer acks them.
-      </Empty>
+      </NoneFound>
     );
   return (
     <Table headings={['Name', '#Backlog', 'Trend', '#In', '#Acked', '#Oldest', '#Consumers']}>

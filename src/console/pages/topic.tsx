@@ -3,7 +3,7 @@ import { useMemo } from 'preact/hooks';
 import { hasCode } from '../api/call.js';
 import type { Binding, Ref } from '../api/types.js';
 import { DeleteTopic } from '../forms/confirmations.js';
-import { PublishForm } from '../forms/publish-form.js';
+import { PublishButton } from '../forms/publish-form.js';
 import { NewSubscription } from '../forms/subscription-form.js';
 import { EditTopic, TOPIC_FIELDS } from '../forms/topic-form.js';
 import { LIVE_MS, ONCE, SLOW_MS, usePoll } from '../hooks/use-poll.js';
@@ -13,7 +13,7 @@ import { useLogin } from '../login.js';
 import { Settings } from '../ui/fields.js';
 import { Badge, Card, PageHeader } from '../ui/frames.js';
 import { Opens } from '../ui/links.js';
-import { Pager, usePages } from '../ui/paging.js';
+import { usePageOf } from '../ui/paging.js';
 import { Loaded } from '../ui/states.js';
 import { Bindings } from './bindings.js';
 import { SubscriptionTable } from './subscription-table.js';
@@ -40,13 +40,7 @@ export function TopicPage({ namespace, name }: Ref): VNode {
             above={<a href={hrefOf({ page: 'topics', namespace })}>Topics</a>}
             beside={<Badge>{words(value.kind)}</Badge>}
           >
-            <Opens
-              look="primary"
-              icon="send"
-              dialog={<PublishForm namespace={namespace} topic={name} />}
-            >
-              Publish
-            </Opens>
+            <PublishButton namespace={namespace} topic={name} />
             <Opens dialog={<NewSubscription namespace={namespace} topic={name} />}>Subscribe</Opens>
             <Opens dialog={<EditTopic topic={value} />}>Edit</Opens>
             <Opens look="danger" dialog={<DeleteTopic namespace={namespace} name={name} />}>
@@ -71,7 +65,6 @@ export function TopicPage({ namespace, name }: Ref): VNode {
 /** The live counts of the subscriptions that the topic feeds. */
 function Targets({ bindings }: { bindings: readonly Binding[] }): VNode | null {
   const { call } = useLogin();
-  const pages = usePages<number>('');
   const targets = useMemo(() => {
     const refs = bindings.map(({ targetNamespace: namespace, subscription: name }) => ({
       namespace,
@@ -83,8 +76,7 @@ function Targets({ bindings }: { bindings: readonly Binding[] }): VNode | null {
       ).values(),
     ];
   }, [bindings]);
-  const end = (pages.token ?? 0) + TARGETS_SHOWN;
-  const shown = targets.slice(pages.token, end);
+  const [shown, pager] = usePageOf(targets, '', TARGETS_SHOWN);
   const rows = usePoll(shown, LIVE_MS, async (signal) => {
     const reads = shown.map((ref) =>
       call('AdminService/DescribeSubscription', ref, signal).catch((error: unknown) => {
@@ -98,7 +90,7 @@ function Targets({ bindings }: { bindings: readonly Binding[] }): VNode | null {
   return (
     <Card title="Subscriptions">
       <Loaded from={rows}>{(value) => <SubscriptionTable rows={value} />}</Loaded>
-      <Pager pages={pages} next={end < targets.length ? end : 0} />
+      {pager}
     </Card>
   );
 }

@@ -8,7 +8,7 @@ import { useLogin } from '../login.js';
 import { Badge, Card, PageHeader, Table } from '../ui/frames.js';
 import { Opens, ResourceLink } from '../ui/links.js';
 import { PAGE_SIZE, Pager, Search, usePages } from '../ui/paging.js';
-import { Empty, Loaded } from '../ui/states.js';
+import { Loaded, NoneFound } from '../ui/states.js';
 
 export function TopicsPage({ namespace }: { namespace: string }): VNode {
   const { call } = useLogin();
@@ -36,17 +36,11 @@ export function TopicsPage({ namespace }: { namespace: string }): VNode {
 }
 
 function TopicTable({ topics, search }: { topics: readonly Topic[]; search: string }): VNode {
-  if (topics.length === 0 && search)
-    return (
-      <Empty icon="topics" title="No match">
-        No topic's name holds "{search}".
-      </Empty>
-    );
   if (topics.length === 0)
     return (
-      <Empty icon="topics" title="No topics yet">
+      <NoneFound kind="topic" search={search}>
         A topic copies each message to the subscriptions that are bound to it.
-      </Empty>
+      </NoneFound>
     );
   return (
     <Table headings={['Name', 'Kind', 'Retention', 'Created']}>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { Described, Ref } from '../api/types.js';
 import { DeleteSubscription, PauseOrResume, Purge } from '../forms/confirmations.js';
-import { PublishForm } from '../forms/publish-form.js';
+import { PublishButton } from '../forms/publish-form.js';
 import { SUBSCRIPTION_FIELDS } from '../forms/subscription-fields.js';
 import { EditSubscription } from '../forms/subscription-form.js';
 import { useHistory } from '../hooks/use-history.js';
@@ -47,13 +47,7 @@ function Content({ described, tab }: { described: Described; tab: string }): VNo
         above={<a href={hrefOf({ page: 'subscriptions', namespace })}>Subscriptions</a>}
         beside={<Traits {...described} />}
       >
-        <Opens
-          look="primary"
-          icon="send"
-          dialog={<PublishForm namespace={namespace} subscription={name} />}
-        >
-          Publish
-        </Opens>
+        <PublishButton namespace={namespace} subscription={name} />
         <Opens dialog={<EditSubscription subscription={subscription} />}>Edit</Opens>
         <Opens dialog={<PauseOrResume subscription={subscription} />}>
           {subscription.paused ? 'Resume' : 'Pause'}

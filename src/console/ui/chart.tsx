@@ -6,7 +6,7 @@ import { Card } from './frames.js';
 
 const SHORTEST_SPAN_MS = 20_000;
 
-export interface Series {
+interface Series {
   readonly name: string;
   readonly tone: string;
   readonly points: readonly Point[];

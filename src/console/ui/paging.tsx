@@ -19,6 +19,13 @@ export function usePages<Token>(query: string): Pages<Token> {
   return { token: trail.at(-1), trail, go: (next) => setState({ query, trail: next }) };
 }
 
+/** One page of a list that is all here, and the pager for it. */
+export function usePageOf<Item>(all: Item[], query: string, size = PAGE_SIZE): [Item[], VNode] {
+  const pages = usePages<number>(query);
+  const end = (pages.token ?? 0) + size;
+  return [all.slice(pages.token, end), <Pager pages={pages} next={end < all.length ? end : 0} />];
+}
+
 /** `next` is where the next page starts, and empty or zero on the last. */
 export function Pager<Token>({
   pages: { trail, go },

@@ -19,6 +19,23 @@ export function Empty({ icon, title, children }: Worded & { icon: IconName }): V
   );
 }
 
+/** In place of an empty list. The children say what such a thing is. */
+export function NoneFound({
+  kind,
+  search,
+  children,
+}: {
+  kind: 'topic' | 'subscription';
+  search?: string;
+  children: string;
+}): VNode {
+  return (
+    <Empty icon={`${kind}s`} title={search ? 'No match' : `No ${kind}s yet`}>
+      {search ? `No ${kind}'s name holds "${search}".` : children}
+    </Empty>
+  );
+}
+
 export function Notice({
   tone,
   title,
@@ -43,15 +60,10 @@ export function Loaded<Value>({
   from: Polled<Value>;
   children: (value: Value) => ComponentChildren;
 }): VNode {
-  if (hasCode(error, 'NOT_FOUND'))
+  const isMissing = hasCode(error, 'NOT_FOUND');
+  if (isMissing || hasCode(error, 'FORBIDDEN'))
     return (
-      <Empty icon="info" title="Not found">
-        {error?.message}
-      </Empty>
-    );
-  if (hasCode(error, 'FORBIDDEN'))
-    return (
-      <Empty icon="info" title="Not allowed">
+      <Empty icon="info" title={isMissing ? 'Not found' : 'Not allowed'}>
         {error?.message}
       </Empty>
     );
