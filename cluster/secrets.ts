@@ -20,7 +20,7 @@ export async function secureNode(
   name: string,
   host: string,
 ): Promise<{ secrets: ClusterSecrets; settings: NodeSettings }> {
-  const { writeSecretSet } = await import('../src/server/secret-set.js');
+  const { writeSecretSet } = await import('../src/net/tls/secret-set.js');
   await writeSecretSet(dir, [{ name, hosts: [host] }]);
   const [caFile, adminTokenFile, metricsTokenFile] = [
     join(dir, 'ca.crt'),

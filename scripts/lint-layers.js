@@ -26,6 +26,7 @@ const LAYERS = {
   'src/doors/rabbit/stomp': ['src/net', 'src/doors/rabbit/core'],
   'src/doors': ['src/net'],
   'src/client': [],
+  'src/console': [],
   'src/input': [],
   'src/topology': ['src/client', 'src/input', 'src/doors/rabbit/core', 'src/doors/format-1'],
   'src/server': [

@@ -1,7 +1,7 @@
 import type { Door, DoorContext } from '../net/door.js';
 import { GrpcServer } from '../net/grpc/server.js';
 import { HttpServer } from '../net/http/server.js';
-import type { Listeners } from './listeners.js';
+import type { Listeners } from '../net/listeners.js';
 import type { OriginPolicy } from '../net/http/origins.js';
 import { DOOR_NAMES, type DoorName } from './settings.js';
 

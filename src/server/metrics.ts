@@ -4,7 +4,7 @@ import type { Namespace } from '#gen/api';
 import type { AccessGateway } from '../access/index.js';
 import type { ReplicaFigures, ReplicaObservers } from '../replica/index.js';
 import { expiryOf } from '../net/tls/certificates.js';
-import type { SecretFiles } from './secret-files.js';
+import type { SecretFiles } from '../net/tls/secret-files.js';
 import type { Settings } from './settings.js';
 import type { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { renderSubscriptions, type SubscriptionSource } from './subscription-metrics.js';

@@ -5,7 +5,7 @@ import { digestOf } from '../access/index.js';
 import { type HttpHandler, respond } from '../net/http/server.js';
 import type { Metrics } from './metrics.js';
 import type { Readiness } from '../net/ports.js';
-import type { SecretFiles } from './secret-files.js';
+import type { SecretFiles } from '../net/tls/secret-files.js';
 
 /** Each scrape holds the figures of every subscription. */
 const MAX_SCRAPES = 8;
@@ -15,18 +15,14 @@ export type ReadinessFor = (use: 'publish' | 'consume') => Readiness;
 
 /** What the metrics port serves. */
 export class Monitor implements HttpHandler {
-  readonly #metrics: Metrics;
-  readonly #readiness: ReadinessFor;
-  readonly #secrets: SecretFiles;
-  readonly #logger: Logger;
   #scrapes = 0;
 
-  constructor(metrics: Metrics, readiness: ReadinessFor, secrets: SecretFiles, logger: Logger) {
-    this.#secrets = secrets;
-    this.#metrics = metrics;
-    this.#readiness = readiness;
-    this.#logger = logger;
-  }
+  constructor(
+    private readonly metrics: Metrics,
+    private readonly readiness: ReadinessFor,
+    private readonly secrets: SecretFiles,
+    private readonly logger: Logger,
+  ) {}
 
   handleHttp(request: IncomingMessage, response: ServerResponse): boolean {
     const [path, query] = request.url?.split('?') ?? [];
@@ -36,7 +32,7 @@ export class Monitor implements HttpHandler {
         return true;
       case '/readyz': {
         const consuming = new URLSearchParams(query).get('for') === 'consume';
-        const readiness = this.#readiness(consuming ? 'consume' : 'publish');
+        const readiness = this.readiness(consuming ? 'consume' : 'publish');
         const body = `${JSON.stringify(readiness)}\n`;
         respond(response, readiness.ready ? 200 : 503, body, 'application/json');
         return true;
@@ -55,7 +51,7 @@ export class Monitor implements HttpHandler {
 
   /** Metrics name every subscription of every namespace. */
   #mayScrape({ headers }: IncomingMessage): boolean {
-    const { adminTokens, metricsTokens } = this.#secrets;
+    const { adminTokens, metricsTokens } = this.secrets;
     const tokens = [...(adminTokens?.value ?? []), ...(metricsTokens?.value ?? [])];
     const given = digestOf(headers.authorization?.replace(/^Bearer +/i, '') ?? '');
     return tokens.length === 0 || tokens.some((token) => digestOf(token) === given);
@@ -63,11 +59,11 @@ export class Monitor implements HttpHandler {
 
   async #scrape(response: ServerResponse): Promise<void> {
     this.#scrapes++;
-    response.setTimeout(60_000).writeHead(200, { 'content-type': this.#metrics.contentType });
+    response.setTimeout(60_000).writeHead(200, { 'content-type': this.metrics.contentType });
     try {
-      await pipeline(this.#metrics.render(), response);
+      await pipeline(this.metrics.render(), response);
     } catch (err) {
-      this.#logger.warn({ err }, 'a scrape did not finish');
+      this.logger.warn({ err }, 'a scrape did not finish');
     } finally {
       this.#scrapes--;
     }

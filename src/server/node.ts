@@ -15,14 +15,14 @@ import type { StartupFile } from '../topology/apply-at-start.js';
 import { connectionBounds, descriptorLimit } from '../net/limits/descriptors.js';
 import { type Doors, openDoors, serveDoors } from './doors.js';
 import { HttpServer } from '../net/http/server.js';
-import { Listeners } from './listeners.js';
+import { Listeners } from '../net/listeners.js';
 import { isLoopback, LOOPBACK } from '../net/loopback.js';
 import { Metrics } from './metrics.js';
 import { Monitor, type ReadinessFor } from './monitor.js';
 import { joinAddress, type Readiness } from '../net/ports.js';
 import { checkExposure, hasPeerLink } from './exposure.js';
 import { OriginPolicy } from '../net/http/origins.js';
-import { openSecretFiles, type SecretFiles } from './secret-files.js';
+import { openSecretFiles, type SecretFiles } from '../net/tls/secret-files.js';
 import { type Settings, tuningOf } from './settings.js';
 import { ConnectionLimiter } from '../net/limits/connection-limiter.js';
 import { VERSION } from './version.js';
@@ -72,16 +72,15 @@ async function openParts(
   const metrics = new Metrics();
   const bounds = connectionBounds(descriptorLimit());
   const sockets = new ConnectionLimiter(bounds.clients);
+  const listeners = (limiter: ConnectionLimiter): Listeners => {
+    const ports = new Listeners(settings, secrets.tls, limiter, logger);
+    onStop(() => ports.close());
+    return ports;
+  };
   let readiness: ReadinessFor = (): Readiness => notReady(name, 'it is starting');
 
   // First, so that probes are answered while a large data directory loads.
-  const monitorPort = new Listeners(
-    settings,
-    secrets.tls,
-    new ConnectionLimiter(bounds.probes),
-    logger,
-  );
-  onStop(() => monitorPort.close());
+  const monitorPort = listeners(new ConnectionLimiter(bounds.probes));
   const monitor = new HttpServer(
     [new Monitor(metrics, (use) => readiness(use), secrets, logger)],
     origins,
@@ -120,8 +119,7 @@ async function openParts(
     secrets.adminTokens.onChange = (tokens) => gateway.setAdminTokens(tokens);
   const context = { gateway, system: gateway.system, inbound, outbound, logger, version: VERSION };
   doors = await openDoors(settings.doors, context);
-  const clientPorts = new Listeners(settings, secrets.tls, sockets, logger);
-  onStop(() => clientPorts.close());
+  const clientPorts = listeners(sockets);
   const drain = await serveDoors(doors, clientPorts, origins, context);
   metrics.watchAccess({ secrets, gateway, sockets });
 

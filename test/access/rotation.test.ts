@@ -9,7 +9,7 @@ import {
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
-import { writeSecretSet } from '../../src/server/secret-set.js';
+import { writeSecretSet } from '../../src/net/tls/secret-set.js';
 import { tempDir, uniqueName } from '../support/index.js';
 import { encodeRequest, expectCode, useSecured, WAIT } from './support.js';
 

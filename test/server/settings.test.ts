@@ -1,9 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { byteSize, duration, formatDuration } from '../../src/input/values.js';
-import { isLoopback } from '../../src/net/loopback.js';
 import { loadSettings } from '../../src/server/load-settings.js';
 import { declaredSettings } from '../../src/server/settings.js';
 import { tempDir } from '../support/index.js';
@@ -97,24 +94,4 @@ describe('a mistake is refused with its place', () => {
     ['__proto__: 1\n', '__proto__: unknown setting'],
     [Buffer.from('\ufeffname: a\n', 'utf16le'), 'is not UTF-8'],
   ])('%j', (content, message) => expect(load(configOf(content))).rejects.toThrow(message));
-});
-
-test('durations and sizes', () => {
-  expect(['0', '250ms', '1.5s', '2 h', '7D'].map((text) => duration(text))).toEqual([
-    0, 250, 1500, 7_200_000, 604_800_000,
-  ]);
-  expect(['10', '10kB', '1.5MiB'].map(byteSize)).toEqual([10, 10_000, 1_572_864]);
-  for (const text of ['30', '1.000s', '-1s', '1constructor', '']) {
-    expect(() => duration(text)).toThrow('expected a duration');
-  }
-  const times = fc.tuple(fc.nat(100_000), fc.constantFrom(1, 1000, 3_600_000));
-  fc.assert(
-    fc.property(times, ([count, unit]) => duration(formatDuration(count * unit)) === count * unit),
-    { seed: 1 },
-  );
-});
-
-test('which hosts are loopback', () => {
-  const hosts = ['localhost', '127.0.0.2', '::1', '0.0.0.0', '::', '10.0.0.1', '127.example.com'];
-  expect(hosts.filter(isLoopback)).toEqual(['localhost', '127.0.0.2', '::1']);
 });

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { expected, wholeNumber } from '../../input/values.js';
-import type { NodeNames } from '../../server/secret-set.js';
+import type { NodeNames } from '../../net/tls/secret-set.js';
 import { SETTINGS } from '../../server/settings.js';
 import { refuseConnectionOptions } from '../global-options.js';
 import { option } from '../options.js';
@@ -39,7 +39,7 @@ export function addSecureCommand(program: Command): void {
     refuseConnectionOptions(program, secure);
     const { days, json } = secure.optsWithGlobals<{ days?: number; json?: boolean }>();
     const nodes = given.map(nodeNames);
-    const { writeSecretSet } = await import('../../server/secret-set.js');
+    const { writeSecretSet } = await import('../../net/tls/secret-set.js');
     const files = await writeSecretSet(dir, nodes, days);
     await print(json ? JSON.stringify({ files }) : nextSteps(dir, nodes[0]!.name, files));
   });

@@ -2,10 +2,10 @@ import { createPrivateKey, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { WherryError } from '../model/errors.js';
-import { readTextFile } from '../input/text-file.js';
-import { certificatesIn, PEER_NAME } from '../net/tls/certificates.js';
-import { type KeyPair, makeAuthority, makeNodeCertificate } from '../net/tls/issue.js';
+import { WherryError } from '../../model/errors.js';
+import { readTextFile } from '../../input/text-file.js';
+import { certificatesIn, PEER_NAME } from './certificates.js';
+import { type KeyPair, makeAuthority, makeNodeCertificate } from './issue.js';
 
 /** So that a port-forward, or a command on the node's own machine, works too. */
 const LOOPBACK_HOSTS = ['localhost', '127.0.0.1', '::1'];

@@ -1,12 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { messageOf } from '../model/errors.js';
-import { readTokens } from '../input/text-file.js';
-import type { Settings } from './settings.js';
-import { checkTlsFiles, readTlsFiles, type TlsFiles } from '../net/tls/certificates.js';
+import { messageOf } from '../../model/errors.js';
+import { readTokens } from '../../input/text-file.js';
+import { checkTlsFiles, readTlsFiles, type TlsFiles } from './certificates.js';
 
 /** Files are read again, not watched: Kubernetes changes them by swapping a link above them. */
 const RELOAD_MS = 1000;
+
+type SecretPaths = Partial<
+  Record<'tlsCert' | 'tlsKey' | 'tlsCa' | `${'admin' | 'metrics'}TokenFile`, string>
+>;
 
 interface Source<Value> {
   readonly name: string;
@@ -60,10 +63,10 @@ export interface SecretFiles {
 }
 
 /** A file that is unusable at the start stops the node. Later, it changes nothing. */
-export async function openSecretFiles(settings: Settings, logger: Logger): Promise<SecretFiles> {
-  const tls = await openTls(settings);
-  const adminTokens = await openTokens('admin tokens', settings.adminTokenFile);
-  const metricsTokens = await openTokens('metrics tokens', settings.metricsTokenFile);
+export async function openSecretFiles(paths: SecretPaths, logger: Logger): Promise<SecretFiles> {
+  const tls = await openTls(paths);
+  const adminTokens = await openTokens('admin tokens', paths.adminTokenFile);
+  const metricsTokens = await openTokens('metrics tokens', paths.metricsTokenFile);
   const all = [tls, adminTokens, metricsTokens].filter((each) => each !== undefined);
   const reload = async (): Promise<void> => {
     for (const each of all) await each.reload(logger);
@@ -82,7 +85,7 @@ export async function openSecretFiles(settings: Settings, logger: Logger): Promi
   };
 }
 
-async function openTls({ tlsCert, tlsKey, tlsCa }: Settings): Promise<SecretFiles['tls']> {
+async function openTls({ tlsCert, tlsKey, tlsCa }: SecretPaths): Promise<SecretFiles['tls']> {
   if (!tlsCert || !tlsKey) return undefined;
   const paths = { cert: tlsCert, key: tlsKey, ca: tlsCa };
   return Reloaded.open({

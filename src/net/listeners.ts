@@ -2,42 +2,34 @@ import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
 import type { Logger } from 'pino';
 import { messageOf, WherryError } from '../model/errors.js';
-import { joinAddress, type PortName } from '../net/ports.js';
-import type { SecretFiles } from './secret-files.js';
-import { withTls } from '../net/tls/acceptor.js';
-import { flagOf, type Settings } from './settings.js';
-import { LOOPBACK } from '../net/loopback.js';
-import type { ConnectionLimiter } from '../net/limits/connection-limiter.js';
+import { joinAddress, type PortName } from './ports.js';
+import type { SecretFiles } from './tls/secret-files.js';
+import { withTls } from './tls/acceptor.js';
+import { LOOPBACK } from './loopback.js';
+import type { ConnectionLimiter } from './limits/connection-limiter.js';
 
 const KEEPALIVE_MS = 30_000;
 const BACKLOG = 4096;
 const NO_IPV6 = new Set(['EADDRNOTAVAIL', 'EAFNOSUPPORT', 'EPROTONOSUPPORT']);
 
+type ListenSettings = Readonly<{ host: string } & Record<`${PortName}Port`, number>>;
+
 /** A set of listening ports, with the connections that came through them. */
 export class Listeners {
   readonly ports: Partial<Record<PortName, number>> = {};
-  readonly #settings: Settings;
-  readonly #logger: Logger;
-  readonly #tls: SecretFiles['tls'];
   readonly #servers: Server[] = [];
-  readonly #sockets: ConnectionLimiter;
 
   constructor(
-    settings: Settings,
-    tls: SecretFiles['tls'],
-    sockets: ConnectionLimiter,
-    logger: Logger,
-  ) {
-    this.#sockets = sockets;
-    this.#tls = tls;
-    this.#settings = settings;
-    this.#logger = logger;
-  }
+    private readonly settings: ListenSettings,
+    private readonly tls: SecretFiles['tls'],
+    private readonly sockets: ConnectionLimiter,
+    private readonly logger: Logger,
+  ) {}
 
   async listen(name: PortName, serve: (socket: Socket) => void): Promise<void> {
-    const tls = this.#tls;
+    const { tls } = this;
     const accept = tls ? withTls(name, () => tls.value, serve) : serve;
-    const { host, [`${name}Port` as const]: port } = this.#settings;
+    const { host, [`${name}Port` as const]: port } = this.settings;
     // Clients resolve localhost to either address.
     for (const address of host === LOOPBACK ? ['127.0.0.1', '::1'] : [host]) {
       const options = { noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS };
@@ -49,7 +41,7 @@ export class Listeners {
         if (host === LOOPBACK && address === '::1' && NO_IPV6.has(code)) continue;
         throw listenError(error, name, joinAddress(address, port));
       }
-      server.on('error', (err) => this.#logger.warn({ err, port }, 'cannot accept a connection'));
+      server.on('error', (err) => this.logger.warn({ err, port }, 'cannot accept a connection'));
       this.#servers.push(server);
     }
     this.ports[name] = port;
@@ -62,13 +54,13 @@ export class Listeners {
 
   close(): void {
     this.stopAccepting();
-    this.#sockets.destroyAll();
+    this.sockets.destroyAll();
   }
 
   #admit(name: PortName, socket: Socket, accept: (socket: Socket) => void): void {
     // It was reset while it waited to be accepted.
     if (socket.remoteAddress === undefined) return void socket.destroy();
-    this.#sockets.add(name, socket);
+    this.sockets.add(name, socket);
     // A reset is the client's affair, and 'close' follows it.
     socket.on('error', () => {});
     accept(socket);
@@ -76,7 +68,7 @@ export class Listeners {
 }
 
 function listenError(cause: unknown, name: PortName, address: string): WherryError {
-  const flag = flagOf(`${name}Port`);
+  const flag = `--${name}-port`;
   const remedies: Partial<Record<string, string>> = {
     EADDRINUSE: `the port is in use. Stop what listens there, or choose another with ${flag}.`,
     EACCES: `permission denied. Choose a port above 1023 with ${flag}.`,

@@ -1,7 +1,7 @@
 import { Agent, fetch, type RequestInit } from 'undici';
 import { expect, test } from 'vitest';
-import { OPERATIONS } from '../../src/doors/native/operations/index.js';
-import { uniqueName, useCluster } from '../support/index.js';
+import { OPERATIONS } from '../../../src/doors/native/operations/index.js';
+import { uniqueName, useCluster } from '../../support/index.js';
 
 const cluster = await useCluster({ nodes: 1, secure: true, settings: { doors: 'console,sqs' } });
 const dispatcher = new Agent({ connect: cluster.clientOptions.tls });
