@@ -223,7 +223,7 @@ export class Driver<Result = unknown> {
   #onFrame(from: string, { frame, payload, message }: Received): void {
     if (message) {
       if (this.#admits(from, message)) this.raft.step(from, message);
-      if (this.raft.forkIndex) throw new ForkError(this.raft.forkIndex);
+      if (this.raft.forkIndex) this.#onFork(from, this.raft.forkIndex);
     } else if (frame.forward) {
       if (frame.forward.term !== this.raft.term) return;
       this.#currentLeaderState()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
@@ -242,6 +242,14 @@ export class Driver<Result = unknown> {
     if (this.peerStatuses.hasDiverged(from)) return false;
     if (type !== MessageType.append) return true;
     return this.#replayIndex === 0 && this.diskPressure.admits(entries);
+  }
+
+  /** The logs may part earlier, where this one is compacted. The leader's history will tell. */
+  #onFork(leader: string, index: number): void {
+    this.raft.forkIndex = undefined;
+    const status = this.peerStatuses.statusOf(leader);
+    const toldTerm = status && (status.termStarts.at(-1)?.term ?? this.raft.term);
+    if (toldTerm === this.raft.term) throw new ForkError(index);
   }
 
   #onRequest(from: string, request: Request): void {

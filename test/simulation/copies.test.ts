@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import type { Cluster } from './cluster.js';
 import type { FakeFile } from './fake-files.js';
 import type { Node } from './node.js';
+import { Random } from './random.js';
 import { setUp } from './set-up.js';
 import { IDLE } from './workload.js';
 
@@ -15,8 +16,8 @@ const renumberingsIn = ({ checker }: Cluster) =>
   [...checker.traces.values()].filter((trace) => trace.includes('renumber')).length;
 
 /** `a` and `b` confirm messages that `c` never sees. Then `a` dies, and `b` forgets them. */
-async function forget({ detectably = false, tuning = {}, newTerm = false }) {
-  const scene = await setUp(1, { tuning });
+async function forget({ seed = 1, detectably = false, tuning = {}, newTerm = false }) {
+  const scene = await setUp(seed, { tuning });
   const { cluster, workload, a, b, c, finish } = scene;
   await cluster.run(500);
   const copy = b.disk.copy(detectably);
@@ -196,4 +197,28 @@ test('entries that a cut-off leader never committed raise no alert', async () =>
   a.start();
   await workload.drain();
   expect(salvageOf(a)).toBe('');
+});
+
+// In 497, an append shows the fork before a status does, and only at the compacted index.
+test.each([1, 2, 3, 4, 497])('a rollback amid crashes is salvaged whole: seed %i', async (seed) => {
+  const plan = new Random(seed);
+  const tuning = { checkpointMs: plan.pick([40, 600]), trailBytes: plan.pick([0, 1e5]) };
+  const scene = await forget({ seed, tuning, newTerm: plan.chance(0.3) });
+  const { cluster, a, c, confirmed, churn } = scene;
+  cluster.checker.forked = true;
+  await cluster.until('the others to serve', () => c.replica?.problem === '');
+  await churn(plan.pick([0, 0, 3, 20]), c);
+  a.start();
+  for (let cuts = plan.int(0, 4); cuts > 0; cuts--) {
+    await cluster.run(plan.next() * plan.pick([30, 150, 500]));
+    const victim = plan.chance(0.6) ? a : plan.pick(cluster.nodes);
+    victim.kill(victim !== a || !!salvageOf(a));
+    victim.start();
+  }
+  const serves = ({ replica }: Node) => replica?.problem === '' && replica.figures().voters === 3;
+  await cluster.until('all to serve', () => cluster.nodes.every(serves));
+  await cluster.run(1000);
+  const lost = confirmed.filter((body) => !salvageOf(a).includes(body));
+  expect(lost).toEqual([]);
+  expect(cluster.nodes.filter(salvageOf)).toHaveLength(1);
 });
