@@ -92,6 +92,10 @@ export abstract class GuardedMessaging {
     );
   }
 
+  hurry(): void {
+    this.inner.hurry();
+  }
+
   close(): Promise<void> {
     return this.allowance.close()?.then(() => this.inner.close()) ?? this.inner.close();
   }

@@ -1,5 +1,5 @@
 import type protobuf from 'protobufjs/minimal.js';
-import { Authority } from '#gen/state';
+import { Authority, type Settlement } from '#gen/state';
 import type { BodyOf, CommandName, ResultOf } from '../state/command.js';
 import type { BrokerCore } from './core.js';
 
@@ -38,6 +38,13 @@ export class CommandSequencer {
     return this.inTurn(() => this.core.run(name, body, this.connection, payload, authority));
   }
 
+  /** Whatever is called for later sends it first. */
+  ackLazily(settlement: Settlement, count: number): Promise<ResultOf<'settle'>> {
+    if (this.held) return this.run('settle', settlement);
+    const acks = { settlement, connection: this.connection, authority: this.authority() };
+    return this.inTurn(() => this.core.lazyAcks.add(acks, count));
+  }
+
   /** For work of several steps: later calls wait until it ends or calls `release`. It uses `core` directly. */
   hold<Result>(work: (release: () => void) => Promise<Result>): Promise<Result> {
     return this.inTurn(async () => {
@@ -57,6 +64,7 @@ export class CommandSequencer {
 
   /** Resolves when all that has been called for so far is applied, or has failed. */
   async drained(): Promise<void> {
+    if (this.pending > 0) this.core.lazyAcks.flush();
     await this.last;
   }
 

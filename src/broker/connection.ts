@@ -82,6 +82,10 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
     return settle(this.sequencer, given);
   }
 
+  hurry(): void {
+    void this.sequencer.drained();
+  }
+
   async pull(subscription: Ref, options: PullOptions): Promise<Delivery[]> {
     if (options.owned) this.becomeOwner();
     this.pulling++;

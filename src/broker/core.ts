@@ -15,6 +15,7 @@ import type { Queue } from '../state/queue/queue.js';
 import { Postponed } from '../state/waitlist/waitlist.js';
 import type { State } from '../state/state.js';
 import type { SettingsMigration } from './format-1/settings-migration.js';
+import { LazyAcks } from './lazy-acks.js';
 
 const RETRY_MS = 250;
 
@@ -25,6 +26,9 @@ export class BrokerCore {
   stopped = false;
   /** The last id that had been issued when this node's rights were last brought up to date. */
   checkedId = 0;
+  readonly lazyAcks = new LazyAcks(({ settlement, connection, authority }) =>
+    this.run('settle', settlement, connection, undefined, authority),
+  );
   private readonly postponed = new Set<Deferred<unknown>>();
   private readonly jobWaiters = new Map<number, { queueId: number; ended: Deferred }>();
   private leaving: { connections: number[]; done: Promise<void> } | undefined;
@@ -68,6 +72,7 @@ export class BrokerCore {
     payload?: protobuf.Writer,
     authority?: Authority | null,
   ): Promise<ResultOf<Name>> {
+    this.lazyAcks.flush();
     const command = encodeCommand(name, body, connection, payload, authority ?? undefined);
     let result = await this.replica.submit(command);
     if (result instanceof Postponed) result = await this.outcomeOf(result);

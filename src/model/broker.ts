@@ -126,6 +126,8 @@ export interface QueueBroker {
   pull(subscription: Ref, options: PullOptions): Promise<Delivery[]>;
   consume(subscription: Ref, options: ConsumeOptions): Promise<Consumer>;
   settle(settle: Settle): Promise<SettleResult>;
+  /** Sends its lazy acks now, as somebody waits for them after all. */
+  hurry(): void;
   commit(batch: AtomicBatch): Promise<PublishResult[]>;
 
   createTopic(topic: Topic, options?: CreateOptions): Promise<Created<Topic>>;

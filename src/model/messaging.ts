@@ -186,6 +186,8 @@ export interface Settle {
   readonly durationMs?: number;
   /** Why it was nacked or rejected. */
   readonly error?: string;
+  /** Nobody waits for the answer, so an ack may be held for up to 10 ms to share a commit. */
+  readonly lazy?: boolean;
 }
 
 /** The deliveries that were not simply done, by their place in the request. Mostly empty. */

@@ -34,8 +34,6 @@ export class Pusher {
   private credit = 0;
   private pause: NodeJS.Timeout | undefined;
   private pauseMs = 0;
-  private acks: Delivery[] = [];
-  private acking = Promise.resolve();
   private stopped = false;
 
   constructor(
@@ -62,7 +60,6 @@ export class Pusher {
     clearTimeout(this.pause);
     const cancelled = this.consumer?.cancel();
     await Promise.all([cancelled, ...this.underWay]);
-    await this.acking;
     await this.connection?.close();
   }
 
@@ -92,7 +89,6 @@ export class Pusher {
   private async restart(ended: Connection): Promise<void> {
     this.consumer = undefined;
     await Promise.all(this.underWay);
-    await this.acking;
     await ended.close();
     await sleep(RESTART_MS, undefined, { ref: false });
     await this.start();
@@ -145,13 +141,7 @@ export class Pusher {
     }
     this.window = Math.min(this.window + 1, this.settings.push!.maxConcurrency);
     this.pauseMs = 0;
-    if (this.acks.push(delivery) === 1)
-      this.acking = Promise.all([this.acking, this.ackSoon()]).then(() => {});
-  }
-
-  private async ackSoon(): Promise<void> {
-    await new Promise(setImmediate);
-    await this.settle(Action.ACTION_ACK, this.acks.splice(0));
+    void this.settle(Action.ACTION_ACK, delivery);
   }
 
   private async fail(delivery: Delivery, error: string): Promise<void> {
@@ -164,7 +154,7 @@ export class Pusher {
         this.tools.logger.warn({ namespace, subscription: name }, error);
       this.pauseFor(this.pauseMs);
     }
-    await this.settle(Action.ACTION_NACK, [delivery], error);
+    await this.settle(Action.ACTION_NACK, delivery, error);
   }
 
   private pauseFor(waitMs: number): void {
@@ -175,10 +165,16 @@ export class Pusher {
     }, waitMs).unref();
   }
 
-  private settle(action: Action, deliveries: Delivery[], error?: string): Promise<void> {
+  private settle(action: Action, delivery: Delivery, error?: string): Promise<void> {
     const connection = this.connection!;
     return this.tools.core.insist(() =>
-      connection.settle({ subscription: this.settings, action, deliveries, error }),
+      connection.settle({
+        subscription: this.settings,
+        action,
+        deliveries: [delivery],
+        error,
+        lazy: true,
+      }),
     );
   }
 }

@@ -24,10 +24,11 @@ export function settle(
   subscription: Ref,
   ackIds: readonly string[],
   seconds?: number,
+  lazy = false,
 ): Promise<SettleResult> {
   const deliveries = ackIds.map(parseAckId);
   if (seconds === undefined) {
-    return broker.settle({ subscription, deliveries, action: Action.ACTION_ACK });
+    return broker.settle({ subscription, deliveries, action: Action.ACTION_ACK, lazy });
   }
   if (inRange('The ack deadline', seconds, GOOGLE_LIMITS.modifiedDeadlineSeconds) === 0) {
     return broker.settle({ subscription, deliveries, action: Action.ACTION_NACK });

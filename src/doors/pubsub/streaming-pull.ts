@@ -167,7 +167,8 @@ export class PullStream extends AnsweringStream<Answer> {
 
   private settle(ref: Ref, ackIds: string[], seconds?: number): void {
     const kind = seconds === undefined ? 'ack' : 'modify';
-    const answer = settle(this.broker, ref, ackIds, seconds).then(
+    const lazy = this.opened !== undefined && !isExactlyOnce(this.opened.subscription);
+    const answer = settle(this.broker, ref, ackIds, seconds, lazy).then(
       (outcomes): Answer => {
         const foreign = foreignAckId(ackIds, outcomes);
         if (foreign) this.end(foreign);

@@ -1,6 +1,5 @@
 import { hasCode, messageOf } from '../../../model/errors.js';
 import type { DoorContext } from '../../../net/door.js';
-import type { AckPool } from '../core/ack-pool.js';
 import { equalsRange, Reader } from '../core/bytes.js';
 import { Connection, type Step } from '../core/connection.js';
 import { accessRefused, RabbitError } from '../core/errors.js';
@@ -31,8 +30,8 @@ export class AmqpConnection extends Connection {
   /** Publishers repeat themselves, so the last `basic.publish` is kept with its bytes. */
   #lastPublish: { readonly bytes: Buffer; readonly method: Method } | undefined;
 
-  constructor(context: DoorContext, ackPool: AckPool, byteStream: ByteStream) {
-    super(context, 'amqp', ackPool, byteStream);
+  constructor(context: DoorContext, byteStream: ByteStream) {
+    super(context, 'amqp', byteStream);
   }
 
   protected step(): Step {

@@ -35,8 +35,6 @@ export class Consuming {
   #sharedPrefetch = 0;
   /** Names that limit to the broker. Zero until there is one, and below feature level 2. */
   #shareId = 0;
-  /** The lowest that any of them has had. */
-  #leastCredit = 0;
 
   constructor(port: Port) {
     this.#port = port;
@@ -46,7 +44,6 @@ export class Consuming {
   async qos({ prefetchSize, prefetchCount, global }: Method<'basic.qos'>): Promise<Method> {
     if (prefetchSize !== 0)
       throw new RabbitError('NOT_IMPLEMENTED', `prefetch_size!=0 (${prefetchSize})`);
-    this.#leastCredit = lowerLimit(this.#leastCredit, prefetchCount);
     if (global) this.#sharedPrefetch = prefetchCount;
     else this.#prefetch = prefetchCount;
     const { clientContext } = this.#port;
@@ -154,8 +151,7 @@ export class Consuming {
     const { transaction, clientContext, publisher } = this.#port;
     const action = actionOf(method);
     if (transaction) return transaction.settle(taken, action);
-    const spareCredit = this.#unacked.spareCredit(this.#leastCredit);
-    for (const held of taken) clientContext.batcher.answer(held, action, publisher, spareCredit);
+    for (const held of taken) clientContext.batcher.answer(held, action, publisher);
   }
 
   restore(taken: readonly Held[]): void {

@@ -7,8 +7,7 @@ import { AmqpConnection } from './connection.js';
 export function createAmqpDoor(context: DoorContext): Door {
   const connections = new Connections();
   return {
-    accept: (socket) =>
-      connections.add(new AmqpConnection(context, connections.ackPool, tcpStream(socket))),
+    accept: (socket) => connections.add(new AmqpConnection(context, tcpStream(socket))),
     close: () => connections.close(),
   };
 }

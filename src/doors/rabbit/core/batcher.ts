@@ -5,7 +5,6 @@ import type { Broker } from '../../../model/broker.js';
 import { hasCode, type WherryError } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { Settle } from '../../../model/messaging.js';
-import type { AckPool } from './ack-pool.js';
 import { Burst } from './burst.js';
 import { Calls } from './calls.js';
 import { isBusy } from './errors.js';
@@ -64,7 +63,6 @@ export function addSettle(
 /** Gathers one connection's publishes and settlements into batches, and reports on them in order. */
 export class Batcher {
   readonly #broker: Broker;
-  readonly #ackPool: AckPool;
   readonly #events: BatcherEvents;
   readonly #calls: Calls;
   /** The publishes alone, so that an ack which waits for one does not wait for earlier acks too. */
@@ -75,9 +73,9 @@ export class Batcher {
   #batchBytes = 0;
   /** Whether its messages wait for room, where others are refused. */
   #batchWaits = false;
-  #settles: OpenSettle[] = [];
-  #settleCount = 0;
+  readonly #settles: OpenSettle[] = [];
   #lastSettle: Promise<unknown> | undefined;
+  /** An ack waits for the batch. */
   #urgent = false;
   #requeues = false;
   /** Acked by a client that then failed to pass them on. */
@@ -86,9 +84,8 @@ export class Batcher {
   #waiters = 0;
   #isAbandoned = false;
 
-  constructor(broker: Broker, ackPool: AckPool, events: BatcherEvents) {
+  constructor(broker: Broker, events: BatcherEvents) {
     this.#broker = broker;
-    this.#ackPool = ackPool;
     this.#events = events;
     this.#calls = new Calls((error) => events.fail(error));
     this.#publishes = new Calls((error) => events.fail(error));
@@ -99,7 +96,7 @@ export class Batcher {
         item.publisher.end(isFailure(outcome));
       },
       changed: () => {
-        if (this.#settles.length > 0) ackPool.add(this);
+        this.#sendSettles(true);
         events.onHeld();
       },
     });
@@ -137,28 +134,24 @@ export class Batcher {
       this.#sendBatch();
   }
 
-  /** `spareCredit` is how many acks may wait without their consumers running short of credit. */
-  settle(queue: Queue, action: Action, delivery: DeliveryRef, spareCredit = 0): void {
-    const isAck = action === Action.ACTION_ACK;
+  settle(queue: Queue, action: Action, delivery: DeliveryRef): void {
     addSettle(this.#settles, queue, action, delivery);
-    this.#requeues ||= !isAck;
-    this.#urgent ||= !isAck || queue.isOrdered || ++this.#settleCount > spareCredit;
+    this.#requeues ||= action !== Action.ACTION_ACK;
   }
 
   /**
    * A client's own settlement. Whatever it has published since the delivery may be that message
    * passed on, which must not be lost if the publish fails and the client has not been told.
    */
-  answer(held: Held, action: Action, publisher: Publisher, spareCredit: number): void {
+  answer(held: Held, action: Action, publisher: Publisher): void {
     const removes = action === Action.ACTION_ACK || action === Action.ACTION_REJECT;
     const since = Math.max(held.published, publisher.told);
-    if (!removes || since >= publisher.sent)
-      return this.settle(held.queue, action, held, spareCredit);
+    if (!removes || since >= publisher.sent) return this.settle(held.queue, action, held);
     this.#urgent ||= this.#batch.length > 0;
     this.#waiters++;
     publisher.whenEnded(since, (failed) => {
       this.#waiters--;
-      if (!failed) return this.settle(held.queue, action, held, spareCredit);
+      if (!failed) return this.settle(held.queue, action, held);
       addSettle(this.#putBack, held.queue, Action.ACTION_RELEASE, held);
       this.#putBackTimer ??= setTimeout(() => this.#sendPutBack(), PUT_BACK_MS);
     });
@@ -168,8 +161,8 @@ export class Batcher {
   flushSoon(): void {
     const waits =
       this.#batch.length === 0 || (this.#burst.isUnderWay && this.#batchBytes < WORTHWHILE_BYTES);
-    if (!waits || this.#urgent) this.flush();
-    else if (this.#settles.length > 0) this.#ackPool.add(this);
+    if (!waits || this.#urgent || this.#requeues) this.flush();
+    else this.#sendSettles(true);
   }
 
   flush(): void {
@@ -207,6 +200,7 @@ export class Batcher {
       // The acks that waited for those publishes.
       this.#sendSettles();
       this.#sendPutBack();
+      this.#broker.hurry();
       if (this.#lastSettle) void this.#lastSettle.then(() => finish(true));
       else finish(true);
     })();
@@ -267,6 +261,7 @@ export class Batcher {
     if (batch.length === 0) return false;
     this.#batch = [];
     this.#batchBytes = 0;
+    this.#urgent = false;
     if (waits && this.blockedBy && !this.#isAbandoned) {
       this.#holdback.addFresh(batch);
       return true;
@@ -288,7 +283,6 @@ export class Batcher {
       this.flushSoon();
     });
     void publishBatch(this.#broker, batch, waits ? this.#holdback.chain : undefined).then(returned);
-    this.#ackPool.release();
     return true;
   }
 
@@ -303,12 +297,9 @@ export class Batcher {
       this.#holdback.addReturned(batch.slice(start), outcomes.splice(start));
   }
 
-  #sendSettles(): void {
-    const settles = this.#settles;
-    this.#settles = [];
-    this.#settleCount = 0;
-    this.#urgent = this.#requeues = false;
-    for (const settle of settles) this.#send(settle);
+  #sendSettles(lazy = false): void {
+    this.#requeues = false;
+    for (const settle of this.#settles.splice(0)) this.#send({ ...settle, lazy });
   }
 
   #sendPutBack(): void {

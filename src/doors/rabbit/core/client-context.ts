@@ -1,7 +1,6 @@
 import type { Broker, Credentials } from '../../../model/broker.js';
 import { checkNamespace } from '../../../model/names.js';
 import type { WherryError } from '../../../model/errors.js';
-import type { AckPool } from './ack-pool.js';
 import { ConnectionBudget } from './connection-budget.js';
 import { RabbitError } from './errors.js';
 import type { Feed } from './feed.js';
@@ -14,7 +13,6 @@ export interface ClientContextOptions extends BatcherEvents {
   readonly broker: Broker;
   readonly system: Broker;
   readonly output: Output;
-  readonly ackPool: AckPool;
   readonly vhost: string;
   readonly credentials: Credentials;
 }
@@ -42,22 +40,14 @@ export class ClientContext {
   #pumping = false;
   #closed = false;
 
-  constructor({
-    broker,
-    system,
-    output,
-    ackPool,
-    vhost,
-    credentials,
-    ...events
-  }: ClientContextOptions) {
+  constructor({ broker, system, output, vhost, credentials, ...events }: ClientContextOptions) {
     checkNamespace(namespaceOf(vhost));
     broker.enter(namespaceOf(vhost));
     this.broker = broker;
     this.output = output;
     this.fail = (error) => events.fail(error);
     this.vhost = new Vhost(broker, system, vhost);
-    this.batcher = new Batcher(broker, ackPool, events);
+    this.batcher = new Batcher(broker, events);
     this.#user = broker.user || (credentials.kind === 'password' ? credentials.user : 'guest');
   }
 

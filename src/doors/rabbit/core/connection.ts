@@ -3,7 +3,6 @@ import { hasCode, type WherryError } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { DoorContext } from '../../../net/door.js';
 import type { Reservation, InboundBudget } from '../../../net/limits/inbound-budget.js';
-import type { AckPool } from './ack-pool.js';
 import { Inbox } from './bytes.js';
 import { RabbitError } from './errors.js';
 import { Output } from './output.js';
@@ -36,7 +35,6 @@ export abstract class Connection {
   /** The client has been told of an error, or is about to be. */
   protected failed = false;
   readonly #door: string;
-  readonly #ackPool: AckPool;
   readonly #byteStream: ByteStream;
   readonly #heartbeats: NodeJS.Timeout[] = [];
   readonly #reservation: Reservation;
@@ -59,10 +57,9 @@ export abstract class Connection {
   #onUnblocked: (() => void) | undefined;
   #onClosed!: () => void;
 
-  constructor(context: DoorContext, door: string, ackPool: AckPool, byteStream: ByteStream) {
+  constructor(context: DoorContext, door: string, byteStream: ByteStream) {
     this.context = context;
     this.#door = door;
-    this.#ackPool = ackPool;
     this.#byteStream = byteStream;
     this.closed = new Promise((resolve) => (this.#onClosed = resolve));
     const unsent = context.outbound.open(() => this.#destroy());
@@ -137,7 +134,6 @@ export abstract class Connection {
       ...this.#login,
       system: this.context.system,
       output: this.output,
-      ackPool: this.#ackPool,
       vhost,
       fail: (error) => this.fail(error),
       onUnderWay: (change) => {

@@ -1,9 +1,7 @@
-import { AckPool } from './ack-pool.js';
 import type { Connection } from './connection.js';
 
 /** A door's open connections. */
 export class Connections {
-  readonly ackPool = new AckPool();
   readonly #open = new Set<Connection>();
 
   add(connection: Connection): void {

@@ -106,12 +106,7 @@ export class Feed {
     const { batcher } = this.#clientContext;
     for (const { subscriptionId, position, lease } of written) {
       // The delivery itself would keep its body alive.
-      batcher.settle(
-        this.#queue,
-        Action.ACTION_ACK,
-        { subscriptionId, position, lease },
-        AUTO_ACK_CREDIT / 2,
-      );
+      batcher.settle(this.#queue, Action.ACTION_ACK, { subscriptionId, position, lease });
     }
     return true;
   }

@@ -19,8 +19,6 @@ export interface Queue {
   readonly ref: Ref;
   /** Only a label: its redeliveries carry their counts as headers. */
   readonly isQuorum: boolean;
-  /** An ack lets the next message of its key go out. */
-  readonly isOrdered: boolean;
 }
 
 /** For replies: it ends with its consumer. */
@@ -46,7 +44,6 @@ export function queueOf(subscription: Subscription): Queue {
   return {
     ref: { namespace: subscription.namespace, name: subscription.name },
     isQuorum: typeOf(storedArguments(subscription)) === 'quorum',
-    isOrdered: subscription.ordered,
   };
 }
 

@@ -1,5 +1,4 @@
 import type { DeliveryRef } from '../../../model/ack-id.js';
-import { LIMITS } from '../../../model/limits.js';
 import type { ConnectionBudget } from './connection-budget.js';
 import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
@@ -25,11 +24,6 @@ export class UnackedDeliveries {
 
   get size(): number {
     return this.#held.size;
-  }
-
-  /** How many acks may wait, and still leave a consumer with this prefetch half of it. */
-  spareCredit(prefetch: number): number {
-    return (prefetch || LIMITS.inFlightMessages) / 2 - this.#held.size;
   }
 
   add(tag: number, queue: Queue, { subscriptionId, position, lease }: DeliveryRef): void {

@@ -45,12 +45,10 @@ export class Commands {
   #settle({ command, headers }: Frame): void {
     const open = this.#transactionIn(headers);
     const { taken, subscriber } = this.#subscriptions.take(headers);
-    const { unacked, prefetch } = subscriber;
     const action = actionOf(command, headers);
     if (!open) {
       const { clientContext, publisher } = this.#client;
-      const spareCredit = unacked.spareCredit(prefetch);
-      for (const held of taken) clientContext.batcher.answer(held, action, publisher, spareCredit);
+      for (const held of taken) clientContext.batcher.answer(held, action, publisher);
       return;
     }
     open.transaction.settle(taken, action);

@@ -2,7 +2,6 @@ import type { Broker, Credentials } from '../../../model/broker.js';
 import { LIMITS } from '../../../model/limits.js';
 import { DEFAULT_NAMESPACE } from '../../../model/names.js';
 import type { DoorContext } from '../../../net/door.js';
-import type { AckPool } from '../core/ack-pool.js';
 import { Connection, type Step } from '../core/connection.js';
 import { accessRefused, type RabbitError } from '../core/errors.js';
 import type { ByteStream } from '../core/byte-stream.js';
@@ -27,8 +26,8 @@ export class StompConnection extends Connection {
   #client: Client | undefined;
   #commands: Commands | undefined;
 
-  constructor(context: DoorContext, ackPool: AckPool, byteStream: ByteStream) {
-    super(context, 'stomp', ackPool, byteStream);
+  constructor(context: DoorContext, byteStream: ByteStream) {
+    super(context, 'stomp', byteStream);
     this.#parser.bodyBytesMax = LIMITS.keyBytes;
   }
 

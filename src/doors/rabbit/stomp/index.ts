@@ -12,7 +12,7 @@ const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp'];
 export function createStompDoor(context: DoorContext): Door {
   const connections = new Connections();
   const serve = (byteStream: ByteStream): void =>
-    connections.add(new StompConnection(context, connections.ackPool, byteStream));
+    connections.add(new StompConnection(context, byteStream));
   const webSockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,

@@ -10,7 +10,6 @@ import {
   RefusalCause,
   Subscription,
 } from '#gen/api';
-import { AckPool } from '../../../src/doors/rabbit/core/ack-pool.js';
 import { Batcher } from '../../../src/doors/rabbit/core/batcher.js';
 import { Publisher } from '../../../src/doors/rabbit/core/publisher.js';
 import { queueOf } from '../../../src/doors/rabbit/core/queues.js';
@@ -23,7 +22,6 @@ import { RUNS } from './support/fuzz.js';
 
 const { ACTION_ACK: ACK, ACTION_NACK: NACK } = Action;
 const QUEUE = queueOf(new Subscription({ name: 'q' }));
-const IDLE = 2;
 const QUIET = { fail() {}, onUnderWay() {}, onHeld() {}, onLost() {} };
 const at = (position: number) => ({ subscriptionId: 1, lease: 1, position });
 const held = (position: number, published: number) => ({
@@ -41,21 +39,22 @@ function door(settled = async () => new Map()) {
   const publishes: Deferred<PublishResult>[] = [];
   const sizes: number[] = [];
   const errors: unknown[] = [];
+  const lazy: number[] = [];
   const broker = {
     publish({ messages }: Publish) {
       sizes.push(messages.length);
       calls.push('publish');
       return publishes[publishes.push(deferred()) - 1]!.promise;
     },
-    settle({ action, deliveries }: Settle) {
+    hurry: () => void lazy.splice(0),
+    settle({ action, deliveries, ...more }: Settle) {
+      if (more.lazy) lazy.push(...deliveries.map(({ position }) => position));
       calls.push(`${Action[action]} ${deliveries.map(({ position }) => position).join()}`);
       return settled();
     },
   } as object as Broker;
-  const pool = new AckPool();
-  const connect = () =>
-    new Batcher(broker, pool, { ...QUIET, fail: (error) => void errors.push(error) });
-  return { calls, sizes, publishes, errors, connect };
+  const connect = () => new Batcher(broker, { ...QUIET, fail: (error) => void errors.push(error) });
+  return { calls, lazy, sizes, publishes, errors, connect };
 }
 
 function publish(batcher: Batcher, publisher = new Publisher()) {
@@ -111,32 +110,20 @@ test('a publisher that was waited for in vain is seldom waited for again', async
   expect(waits).toBeLessThan(12);
 });
 
-test("acks that nothing waits for go with any client's next publish, or soon by themselves", () => {
-  const { calls, connect } = door();
-  const [consumer, publisher] = [connect(), connect()];
-  consumer.settle(QUEUE, ACK, at(1), IDLE);
-  consumer.flushSoon();
-  expect(calls).toEqual([]);
-  publish(publisher);
-  publisher.flushSoon();
-  expect(calls).toEqual(['publish', 'ACTION_ACK 1']);
-  consumer.settle(QUEUE, ACK, at(2), IDLE);
-  consumer.flushSoon();
-  vi.runAllTimers();
-  expect(calls.slice(2)).toEqual(['ACTION_ACK 2']);
-});
-
-test.each([
-  ['acks past the spare credit', QUEUE, ACK, 3],
-  ['an ack that frees an ordering key', queueOf(new Subscription({ ordered: true })), ACK, 1],
-  ['a requeue', QUEUE, NACK, 1],
-])('there is no wait for %s', (_name, queue, action, count) => {
-  const { calls, connect } = door();
+test('acks are lazy until the client waits for them, or a requeue or publish goes with them', async () => {
+  const { calls, lazy, connect } = door();
   const batcher = connect();
-  for (let position = 0; position < count; position++)
-    batcher.settle(queue, action, at(position), IDLE);
+  batcher.settle(QUEUE, ACK, at(1));
   batcher.flushSoon();
-  expect(calls).toHaveLength(1);
+  expect(lazy).toEqual([1]);
+  await batcher.drain();
+  batcher.settle(QUEUE, NACK, at(2));
+  batcher.flushSoon();
+  batcher.settle(QUEUE, ACK, at(3));
+  publish(batcher);
+  batcher.flushSoon();
+  expect(lazy).toEqual([]);
+  expect(calls).toEqual(['ACTION_ACK 1', 'ACTION_NACK 2', 'publish', 'ACTION_ACK 3']);
 });
 
 test('an ack stands only once all that was published since its delivery is stored', async () => {
@@ -144,7 +131,7 @@ test('an ack stands only once all that was published since its delivery is store
   const [batcher, relay] = [connect(), new Publisher()];
   for (const position of [1, 2, 3]) {
     publish(batcher, relay);
-    batcher.answer(held(position, 0), ACK, relay, IDLE);
+    batcher.answer(held(position, 0), ACK, relay);
     batcher.flushSoon();
   }
   publishes[2]!.resolve(new PublishResult());
@@ -155,7 +142,7 @@ test('an ack stands only once all that was published since its delivery is store
   publishes[1]!.reject(new WherryError('REFUSED', 'No.'));
   await batcher.drain();
   publish(batcher, relay);
-  batcher.answer(held(4, 3), ACK, relay, IDLE);
+  batcher.answer(held(4, 3), ACK, relay);
   batcher.flushSoon();
   publishes[3]!.resolve(new PublishResult());
   await batcher.drain();
@@ -195,6 +182,7 @@ function brokerWithQuota(delays: number[]) {
       });
       return new Promise((done) => setTimeout(done, delays[calls++ % delays.length], result));
     },
+    hurry() {},
     async settle({ action, deliveries }: Settle) {
       for (const { position } of deliveries) {
         expect([action, state.stored.includes(position)]).toEqual([ACK, true]);
@@ -221,13 +209,13 @@ test('however room comes and goes, each message is stored once, in order, and be
       const { broker, state } = brokerWithQuota(ms);
       const errors: unknown[] = [];
       const events = { ...QUIET, fail: (error: unknown) => void errors.push(error) };
-      const [batcher, relay] = [new Batcher(broker, new AckPool(), events), new Publisher()];
+      const [batcher, relay] = [new Batcher(broker, events), new Publisher()];
       const [heard, expected]: [string[], string[]] = [[], []];
       for (const [priority, { bytes, queue, room, waitMs, asksReceipt }] of steps.entries()) {
         const message = new Message({ data: Buffer.alloc(bytes), priority });
         const sender = (outcome: unknown) => void heard.push(`${priority} ${String(outcome)}`);
         batcher.publish(routeOf('default', '', queue), message, bytes, sender, relay, false);
-        batcher.answer(held(priority, priority), ACK, relay, IDLE);
+        batcher.answer(held(priority, priority), ACK, relay);
         expected.push(`${priority} stored`);
         if (asksReceipt) {
           batcher.after(() => heard.push(`receipt ${state.acked.includes(priority)}`), relay);
