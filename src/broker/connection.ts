@@ -74,6 +74,7 @@ export class Connection extends CatalogCalls implements QueueBroker, PullControl
   }
 
   commit(batch: AtomicBatch): Promise<PublishResult[]> {
+    if (batch.settles.length > 0) for (const consumer of this.silent) consumer.revive();
     return this.hub.writer.commit(this.sequencer, batch);
   }
 

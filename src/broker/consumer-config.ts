@@ -1,24 +1,19 @@
 import { ConsumerConfig } from '#gen/state';
 import { checkWhole, invalid } from '../model/checks.js';
 import { LIMITS } from '../model/limits.js';
-import type { ConsumeOptions } from '../model/messaging.js';
+import type { ConsumeOptions, Credit } from '../model/messaging.js';
 
 const NAME_CHARS = 200;
+/** Enough to keep a socket busy, without taking a whole backlog from the other consumers. */
+const AUTO_ACK_CREDIT: Credit = { maxMessages: 4096 };
 
 export type ConfigOptions = Omit<ConsumeOptions, 'onReadable' | 'onEnd' | 'onSilent' | 'resume'> & {
   readonly pushes?: boolean;
 };
 
 export function configOf(options: ConfigOptions): ConsumerConfig {
-  const {
-    leaseMs,
-    owned = false,
-    maxMessages,
-    maxBytes = 0,
-    maxPerKey = 1,
-    priority = 0,
-    shared,
-  } = options;
+  const { leaseMs, owned = false, maxPerKey = 1, priority = 0 } = options;
+  const { maxMessages, maxBytes = 0, shared } = options.autoAck ? AUTO_ACK_CREDIT : options;
   const untimed = leaseMs === Infinity;
   if (untimed && !owned)
     throw invalid('leaseMs', 'only a lease that is owned by its connection can be endless');

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { Action } from '#gen/api';
 import { Adjust, Attach, Detach, type ConsumerConfig } from '#gen/state';
+import type { DeliveryRef } from '../model/ack-id.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import type { ConsumeOptions, Consumer, Credit, Delivery } from '../model/messaging.js';
@@ -10,6 +11,7 @@ import type { Attached } from '../state/operations/consumers.js';
 import type { LeaseBatch } from '../state/state.js';
 import { type CommandSequencer, EXEMPT } from './command-sequencer.js';
 import { lowerConfig } from './format-1/commands.js';
+import { settle } from './settling.js';
 import { MENDING_MS, MessageLoader } from './stored-message.js';
 import { configOf, type ConfigOptions } from './consumer-config.js';
 import { encodeSettlement, nameOf } from './write-encoding.js';
@@ -86,6 +88,7 @@ export class LocalConsumer implements Consumer {
   read(maxMessages = Infinity, maxBytes = READ_BYTES): Delivery[] {
     const deliveries: Delivery[] = [];
     if (this.stopped || this.resting) return deliveries;
+    if (this.options.autoAck) this.revive();
     const { state, pace } = this.sequencer.core;
     const { room } = pace;
     const loader = new MessageLoader(state);
@@ -133,24 +136,45 @@ export class LocalConsumer implements Consumer {
     return deliveries;
   }
 
+  written(given: readonly DeliveryRef[]): void {
+    if (!this.options.autoAck || given.length === 0) return;
+    const { sequencer, subscription } = this;
+    // A delivery itself would keep its body alive.
+    const deliveries = given.map(({ subscriptionId, position, lease }) => ({
+      subscriptionId,
+      position,
+      lease,
+    }));
+    const acks = { subscription, action: Action.ACTION_ACK, deliveries, lazy: true };
+    void sequencer.core.insist(() => settle(sequencer, acks));
+  }
+
   async adjust(changes: Partial<Credit> & { readonly leaseMs?: number }): Promise<void> {
     const given = Object.entries(changes).filter(([, value]) => value !== undefined);
     const next = { ...this.config, ...Object.fromEntries(given) };
     const config = this.encodeConfig(next);
-    const { queueId: queue, consumerId: consumer } = this.attached;
     this.config = next;
-    this.silent.delete(this);
-    await this.sequencer.run('adjust', new Adjust({ queue, consumer, config }), EXEMPT);
+    const wasSilent = this.silent.delete(this);
+    try {
+      await this.sendConfig(config);
+    } catch (error) {
+      // Its door has shown life, and will not be told again that it is silent.
+      if (wasSilent) this.insistOnConfig();
+      throw error;
+    }
   }
 
   /** This is called from apply, which must not be entered again. */
   fallSilent(): void {
     this.silent.add(this);
-    queueMicrotask(() => this.silent.has(this) && this.options.onSilent?.());
+    queueMicrotask(() => {
+      if (this.silent.has(this)) this.options.onSilent?.();
+      if (this.silent.has(this) && this.options.autoAck && this.started) this.options.onReadable();
+    });
   }
 
   revive(): void {
-    if (this.silent.has(this)) void this.sequencer.core.insist(() => this.adjust({}));
+    if (this.silent.delete(this)) this.insistOnConfig();
   }
 
   cancel(): Promise<void> {
@@ -192,6 +216,16 @@ export class LocalConsumer implements Consumer {
         sequencer.run('settle', encodeSettlement(release), EXEMPT).catch(() => {});
       await sequencer.run('detach', detach, EXEMPT);
     });
+  }
+
+  /** Any adjustment ends a consumer's silence. */
+  private sendConfig(config: ConsumerConfig): Promise<void> {
+    const { queueId: queue, consumerId: consumer } = this.attached;
+    return this.sequencer.run('adjust', new Adjust({ queue, consumer, config }), EXEMPT);
+  }
+
+  private insistOnConfig(): void {
+    void this.sequencer.core.insist(() => this.sendConfig(this.encodeConfig(this.config)));
   }
 
   private encodeConfig(options: ConfigOptions): ConsumerConfig {

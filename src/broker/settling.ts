@@ -1,4 +1,4 @@
-import { Action, type SettleOutcome } from '#gen/api';
+import { Action, Guarantee, SettleOutcome } from '#gen/api';
 import type { ConsumerRow, Settlement } from '#gen/state';
 import type { Settle, SettleResult } from '../model/messaging.js';
 import { PAGE_SLOTS } from '../state/backlog/page-codec.js';
@@ -12,8 +12,16 @@ import { encodeSettlement } from './write-encoding.js';
 /** Apply may have to load a page of the backlog for each range. */
 const PAGES_PER_COMMAND = 256;
 
-/** Deliveries that lie far apart go in several commands, so that other work can come between them. */
 export async function settle(sequencer: CommandSequencer, given: Settle): Promise<SettleResult> {
+  const exceptions = await submit(sequencer, given);
+  if (exceptions.size === 0 || given.action !== Action.ACTION_ACK) return exceptions;
+  const { guarantee } = sequencer.core.localSettings(given.subscription) ?? {};
+  if (guarantee === Guarantee.GUARANTEE_EXACTLY_ONCE) return exceptions;
+  return new Map([...exceptions].filter(([, each]) => each !== SettleOutcome.SETTLE_OUTCOME_GONE));
+}
+
+/** Deliveries that lie far apart go in several commands, so that other work can come between them. */
+async function submit(sequencer: CommandSequencer, given: Settle): Promise<SettleResult> {
   const whole = sequencer.core.isLevel1 ? lowerSettle(sequencer.core, given) : given;
   const settlement = encodeSettlement(whole);
   const { deliveries } = whole;

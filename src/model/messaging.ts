@@ -143,6 +143,11 @@ export interface ConsumeOptions extends LeaseOptions, Credit {
   /** A small burst goes to such consumers a message at a time in turn, and not in even blocks. */
   readonly alternates?: boolean;
   /**
+   * For a client that acks nothing: a delivery is acked once it is `written`. The broker chooses the
+   * credit, and takes reading as a sign of life.
+   */
+  readonly autoAck?: boolean;
+  /**
    * Takes the place of a consumer whose stream broke. What that one was granted after `lastLease`
    * never reached the client, and is released at once.
    */
@@ -167,6 +172,8 @@ export interface Consumer {
    * `maxBytes` is as for a pull, and defaults to 1 MiB.
    */
   read(maxMessages?: number, maxBytes?: number): Delivery[];
+  /** Says that these have gone to the client. It matters only with `autoAck`. */
+  written(deliveries: readonly DeliveryRef[]): void;
   /** Changes the credit, or the length of later leases. */
   adjust(changes: Partial<Credit> & { readonly leaseMs?: number }): Promise<void>;
   /** Answers `onSilent`. Harmless at any other time. */
@@ -190,7 +197,10 @@ export interface Settle {
   readonly lazy?: boolean;
 }
 
-/** The deliveries that were not simply done, by their place in the request. Mostly empty. */
+/**
+ * The deliveries that were not simply done, by their place in the request. Mostly empty. A message
+ * that is gone is what an ack asks for, so that is an exception only under exactly-once delivery.
+ */
 export type SettleResult = ReadonlyMap<number, SettleOutcome>;
 
 /**

@@ -1,5 +1,6 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Action, Guarantee, RetryPolicy, SettleOutcome } from '#gen/api';
+import { WherryError } from '../../src/model/errors.js';
 import { message, ref } from '../state/harness.js';
 import { memoryBroker } from './memory-broker.js';
 
@@ -83,5 +84,67 @@ describe('lazy acks', () => {
     );
     await Promise.all([ack(held, LAZY), broker.close()]);
     expect(await stats()).toMatchObject({ leased: 0, ready: 0 });
+  });
+});
+
+test.each([
+  [Guarantee.GUARANTEE_AT_LEAST_ONCE, []],
+  [Guarantee.GUARANTEE_EXACTLY_ONCE, [SettleOutcome.SETTLE_OUTCOME_GONE]],
+])(
+  'with guarantee %i, an ack of a message that is gone has the exceptions %j',
+  async (guarantee, outcomes) => {
+    const { ack, held, broker } = await scene({ guarantee });
+    await broker.purge(ref('s'));
+    expect([...(await ack([{ ...held[0], lease: held[0].lease + 1000 }])).values()]).toEqual(
+      outcomes,
+    );
+  },
+);
+
+describe('with auto-ack', () => {
+  const options = { autoAck: true, maxMessages: 1, onSilent() {} };
+
+  test('what is written is acked, and the rest stays leased', async () => {
+    const { consumer, held, stats } = await scene({}, options);
+    consumer.written(held.slice(0, 3));
+    expect(await stats()).toMatchObject({ leased: 1, totals: { acked: 3 } });
+  });
+
+  test('a silent consumer is asked to read, and that revives it', async () => {
+    const onReadable = vi.fn();
+    const { consumer, machine, stats } = await scene(
+      { ackDeadlineMs: 100 },
+      { ...options, onReadable },
+    );
+    await new Promise(setImmediate);
+    onReadable.mockClear();
+    machine.tick(100);
+    expect([(await stats()).leased, onReadable.mock.calls.length]).toEqual([0, 1]);
+    consumer.read();
+    expect((await stats()).leased).toBe(4);
+  });
+});
+
+describe('a silent consumer', () => {
+  /** One lease has run out, and three are still running. */
+  async function silenced() {
+    const made = await scene({}, { onSilent() {} });
+    await made.ack([made.held[0]], { action: Action.ACTION_EXTEND, durationMs: 100 });
+    made.machine.tick(100);
+    expect(await made.stats()).toMatchObject({ leased: 3, ready: 1 });
+    return made;
+  }
+
+  test('is revived even if the adjustment that would have done it fails', async () => {
+    const { consumer, submit, stats } = await silenced();
+    submit.mockRejectedValueOnce(new WherryError('REFUSED', 'No.'));
+    await expect(consumer.adjust({ leaseMs: 5000 })).rejects.toMatchObject({ code: 'REFUSED' });
+    expect(await stats()).toMatchObject({ leased: 4, ready: 0 });
+  });
+
+  test('is revived by a commit that settles', async () => {
+    const { broker, held, settleOf, stats } = await silenced();
+    await broker.commit({ publishes: [], settles: [settleOf([held[1]])] });
+    expect(await stats()).toMatchObject({ leased: 3, ready: 0 });
   });
 });

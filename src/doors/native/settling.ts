@@ -1,4 +1,4 @@
-import { Action, Guarantee, SettleException, SettleOutcome, SettleResponse } from '#gen/api';
+import { Action, SettleException, SettleResponse } from '#gen/api';
 import type { SettleRequest } from '#gen/api';
 import { parseAckId } from '../../model/ack-id.js';
 import type { Broker } from '../../model/broker.js';
@@ -43,14 +43,7 @@ export async function settle(
   request: SettleRequest,
 ): Promise<SettleResponse> {
   const settlement = toSettle(subscription, request);
-  let failed = [...(await broker.settle(settlement))];
-  if (failed.length > 0 && request.action === Action.ACTION_ACK) {
-    // A message that is gone is what an ack asks for, unless it must be this ack that took it.
-    const { guarantee } = await broker.getSubscription(subscription, { cached: true });
-    if (guarantee !== Guarantee.GUARANTEE_EXACTLY_ONCE) {
-      failed = failed.filter(([, outcome]) => outcome !== SettleOutcome.SETTLE_OUTCOME_GONE);
-    }
-  }
+  const failed = [...(await broker.settle(settlement))];
   return new SettleResponse({
     done: settlement.deliveries.length - failed.length,
     exceptions: failed.map(([index, outcome]) => new SettleException({ index, outcome })),

@@ -11,7 +11,7 @@ import {
   Subscription,
 } from '#gen/api';
 import { Batcher } from '../../../src/doors/rabbit/core/batcher.js';
-import { Publisher } from '../../../src/doors/rabbit/core/publisher.js';
+import { PublishTracker } from '../../../src/model/publish-tracker.js';
 import { queueOf } from '../../../src/doors/rabbit/core/queues.js';
 import { routeOf } from '../../../src/doors/rabbit/core/routes.js';
 import type { Broker } from '../../../src/model/broker.js';
@@ -57,7 +57,7 @@ function door(settled = async () => new Map()) {
   return { calls, lazy, sizes, publishes, errors, connect };
 }
 
-function publish(batcher: Batcher, publisher = new Publisher()) {
+function publish(batcher: Batcher, publisher = new PublishTracker()) {
   batcher.publish(routeOf('default', 'x', ''), new Message(), 1, () => {}, publisher, true);
 }
 
@@ -128,7 +128,7 @@ test('acks are lazy until the client waits for them, or a requeue or publish goe
 
 test('an ack stands only once all that was published since its delivery is stored', async () => {
   const { calls, publishes, connect } = door();
-  const [batcher, relay] = [connect(), new Publisher()];
+  const [batcher, relay] = [connect(), new PublishTracker()];
   for (const position of [1, 2, 3]) {
     publish(batcher, relay);
     batcher.answer(held(position, 0), ACK, relay);
@@ -209,7 +209,7 @@ test('however room comes and goes, each message is stored once, in order, and be
       const { broker, state } = brokerWithQuota(ms);
       const errors: unknown[] = [];
       const events = { ...QUIET, fail: (error: unknown) => void errors.push(error) };
-      const [batcher, relay] = [new Batcher(broker, events), new Publisher()];
+      const [batcher, relay] = [new Batcher(broker, events), new PublishTracker()];
       const [heard, expected]: [string[], string[]] = [[], []];
       for (const [priority, { bytes, queue, room, waitMs, asksReceipt }] of steps.entries()) {
         const message = new Message({ data: Buffer.alloc(bytes), priority });

@@ -24,6 +24,7 @@ async function doors(script: object = {}, refusesLogin = false) {
   const broker = {
     user: '',
     enter() {},
+    hurry() {},
     close: async () => {},
     async publish({ messages }: Publish) {
       batches.push(messages.map(({ data }) => String(data)));
@@ -168,7 +169,7 @@ test('a connection with very many unacked deliveries is sent no more until it ac
   const raw = await rawOpen(
     await doors({
       getSubscription: async () => new Subscription({ name: 'q' }),
-      consume: async () => ({ read }),
+      consume: async () => ({ read, written() {} }),
       settle: async () => new Map(),
     }),
   );

@@ -1,5 +1,5 @@
+import { PublishTracker } from '../../../model/publish-tracker.js';
 import { RabbitError } from '../core/errors.js';
-import { Publisher } from '../core/publisher.js';
 import type { ClientContext } from '../core/client-context.js';
 import type { Transaction } from '../core/transaction.js';
 import { closeArguments, deliverer, writeContent, writeMethod, type Deliverer } from './codec.js';
@@ -12,7 +12,7 @@ export const REPLY_TO = 'amq.rabbitmq.reply-to';
 export class Port {
   readonly clientContext: ClientContext;
   readonly peer: Peer;
-  readonly publisher = new Publisher();
+  readonly publisher = new PublishTracker();
   readonly #number: number;
   readonly #onFailed: () => void;
   open = true;

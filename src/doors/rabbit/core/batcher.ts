@@ -5,12 +5,12 @@ import type { Broker } from '../../../model/broker.js';
 import { hasCode, type WherryError } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { Settle } from '../../../model/messaging.js';
+import type { PublishTracker } from '../../../model/publish-tracker.js';
 import { Burst } from './burst.js';
 import { Calls } from './calls.js';
 import { isBusy } from './errors.js';
 import { Holdback, type Numbered } from './holdback.js';
 import type { Held } from './unacked-deliveries.js';
-import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
 import {
   isFailure,
@@ -117,7 +117,7 @@ export class Batcher {
     message: Message,
     size: number,
     sender: Sender,
-    publisher: Publisher,
+    publisher: PublishTracker,
     isConfirmed: boolean,
   ): void {
     // An ack may wait for later publishes, but a requeued message must keep its place before them.
@@ -139,17 +139,12 @@ export class Batcher {
     this.#requeues ||= action !== Action.ACTION_ACK;
   }
 
-  /**
-   * A client's own settlement. Whatever it has published since the delivery may be that message
-   * passed on, which must not be lost if the publish fails and the client has not been told.
-   */
-  answer(held: Held, action: Action, publisher: Publisher): void {
-    const removes = action === Action.ACTION_ACK || action === Action.ACTION_REJECT;
-    const since = Math.max(held.published, publisher.told);
-    if (!removes || since >= publisher.sent) return this.settle(held.queue, action, held);
+  /** A client's own settlement. If the publishes that it depends on fail, the message goes back. */
+  answer(held: Held, action: Action, publisher: PublishTracker): void {
+    if (!publisher.holdsUp(action, held.published)) return this.settle(held.queue, action, held);
     this.#urgent ||= this.#batch.length > 0;
     this.#waiters++;
-    publisher.whenEnded(since, (failed) => {
+    publisher.whenEnded(held.published, (failed) => {
       this.#waiters--;
       if (!failed) return this.settle(held.queue, action, held);
       addSettle(this.#putBack, held.queue, Action.ACTION_RELEASE, held);
@@ -180,7 +175,7 @@ export class Batcher {
    * Calls back when all that came before has been done and reported. Of the messages that are held
    * back, it waits only for those of `publisher`.
    */
-  after(done: () => void, publisher?: Publisher): void {
+  after(done: () => void, publisher?: PublishTracker): void {
     this.flush();
     let state: 'sent' | 'ended' | 'held' = publisher ? 'sent' : 'ended';
     publisher?.whenEnded(undefined, () => {
@@ -206,7 +201,7 @@ export class Batcher {
     })();
   }
 
-  drain(publisher?: Publisher): Promise<void> {
+  drain(publisher?: PublishTracker): Promise<void> {
     return new Promise((resolve) => this.after(resolve, publisher));
   }
 
@@ -231,7 +226,7 @@ export class Batcher {
    * As `drain`, for a channel or connection that is closing. A message whose ack waits for room goes
    * back to its queue, and so the publishes that passed it on are given up.
    */
-  async leave(only?: Publisher): Promise<void> {
+  async leave(only?: PublishTracker): Promise<void> {
     await this.drain();
     if (!this.blockedBy) return;
     const publishers = only ? [only] : [...this.#holdback.publishers];

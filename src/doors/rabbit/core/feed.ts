@@ -1,4 +1,3 @@
-import { Action } from '#gen/api';
 import { hasCode, type WherryError } from '../../../model/errors.js';
 import type { Consumer, Credit, Delivery } from '../../../model/messaging.js';
 import { accessRefused } from './errors.js';
@@ -25,8 +24,6 @@ export interface FeedOptions {
   onCancel(): void;
 }
 
-/** Enough to keep a socket busy, without taking a whole backlog from the other consumers. */
-const AUTO_ACK_CREDIT = 4096;
 const READ_MESSAGES = 4096;
 const READ_BYTES = 256 * 1024;
 const FEED_BYTES = 2048;
@@ -38,7 +35,6 @@ export class Feed {
   readonly #options: FeedOptions;
   #consumer: Consumer | undefined;
   #state: 'new' | 'flowing' | 'stopped' = 'new';
-  #isSilent = false;
   #endedEarly: WherryError | undefined;
 
   constructor(clientContext: ClientContext, queue: Queue, options: FeedOptions) {
@@ -61,8 +57,9 @@ export class Feed {
         owned: true,
         alternates: true,
         leaseMs: timeoutMs ?? Infinity,
-        maxMessages: autoAck ? AUTO_ACK_CREDIT : prefetch,
-        shared: autoAck ? undefined : shared,
+        maxMessages: prefetch,
+        shared,
+        autoAck,
         onSilent: () => this.#fallSilent(),
         onReadable: () => this.wake(),
         onEnd: (reason) => this.#ended(reason),
@@ -85,7 +82,6 @@ export class Feed {
 
   /** The client has shown that it is not frozen. */
   revive(): void {
-    this.#isSilent = false;
     this.#consumer?.revive();
   }
 
@@ -97,23 +93,14 @@ export class Feed {
   /** Writes some deliveries, and says whether there may be more. */
   turn(): boolean {
     if (this.#state !== 'flowing' || !this.#consumer) return false;
-    // A client that acks nothing shows life by reading.
-    if (this.#isSilent && this.#options.autoAck) this.revive();
     const deliveries = this.#consumer.read(this.#room(), READ_BYTES);
     if (deliveries.length === 0) return false;
-    const written = this.#options.write(deliveries);
-    if (!this.#options.autoAck) return true;
-    const { batcher } = this.#clientContext;
-    for (const { subscriptionId, position, lease } of written) {
-      // The delivery itself would keep its body alive.
-      batcher.settle(this.#queue, Action.ACTION_ACK, { subscriptionId, position, lease });
-    }
+    this.#consumer.written(this.#options.write(deliveries));
     return true;
   }
 
   async setCredit(credit: Credit): Promise<void> {
-    if (this.#state !== 'flowing' || this.#options.autoAck) return;
-    await this.#consumer?.adjust(credit);
+    if (this.#state === 'flowing') await this.#consumer?.adjust(credit);
   }
 
   /** What has been written stays unacknowledged. */
@@ -127,10 +114,7 @@ export class Feed {
   }
 
   #fallSilent(): void {
-    if (this.#state === 'stopped') return;
-    this.#isSilent = true;
-    this.#clientContext.silentFeeds.add(this);
-    if (this.#options.autoAck) this.wake();
+    if (this.#state !== 'stopped') this.#clientContext.silentFeeds.add(this);
   }
 
   #room(): number {

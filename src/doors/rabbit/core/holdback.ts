@@ -3,12 +3,12 @@ import type { Broker } from '../../../model/broker.js';
 import { deferred, type Deferred } from '../../../model/deferred.js';
 import { hasCode, type WherryError } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
-import type { Publisher } from './publisher.js';
+import type { PublishTracker } from '../../../model/publish-tracker.js';
 import { batchesOf, lacksRoom, publishBatch, type Outcome, type Outgoing } from './routes.js';
 
 /** A message outside a transaction. */
 export interface Numbered extends Outgoing {
-  readonly publisher: Publisher;
+  readonly publisher: PublishTracker;
   readonly number: number;
   readonly size: number;
   /** Set while it is held only to be reported in its turn. */
@@ -72,7 +72,7 @@ export class Holdback {
     return (this.#round ??= deferred()).promise;
   }
 
-  get publishers(): Set<Publisher> {
+  get publishers(): Set<PublishTracker> {
     return new Set([...this.#held, ...this.#fresh].map(({ publisher }) => publisher));
   }
 

@@ -8,9 +8,9 @@ import {
 import type { Broker } from '../../../model/broker.js';
 import { hasCode, WherryError } from '../../../model/errors.js';
 import type { Publish } from '../../../model/messaging.js';
+import type { PublishTracker } from '../../../model/publish-tracker.js';
 import { isBusy } from './errors.js';
 import { isBuiltIn } from './exchanges.js';
-import type { Publisher } from './publisher.js';
 
 export type Route = Pick<Publish, 'to' | 'destination' | 'ifMissing'>;
 
@@ -58,7 +58,7 @@ export function publishOf(batch: readonly Outgoing[]): Publish {
 /** Gives the outcome of each message, and never rejects. */
 export async function publishBatch(
   broker: Broker,
-  batch: readonly (Outgoing & { readonly publisher: Publisher })[],
+  batch: readonly (Outgoing & { readonly publisher: PublishTracker })[],
   chain: string | undefined,
 ): Promise<Outcome[]> {
   const publish = { ...publishOf(batch), keepPartial: true, chain };

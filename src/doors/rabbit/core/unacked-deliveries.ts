@@ -1,6 +1,6 @@
 import type { DeliveryRef } from '../../../model/ack-id.js';
+import type { PublishTracker } from '../../../model/publish-tracker.js';
 import type { ConnectionBudget } from './connection-budget.js';
-import type { Publisher } from './publisher.js';
 import type { Queue } from './queues.js';
 
 /** An unacknowledged delivery, without its body. */
@@ -14,10 +14,10 @@ export interface Held extends DeliveryRef {
 /** The deliveries that a client has yet to settle, by rising tag. */
 export class UnackedDeliveries {
   readonly #budget: ConnectionBudget;
-  readonly #publisher: Publisher;
+  readonly #publisher: PublishTracker;
   #held = new Map<number, Held>();
 
-  constructor(budget: ConnectionBudget, publisher: Publisher) {
+  constructor(budget: ConnectionBudget, publisher: PublishTracker) {
     this.#publisher = publisher;
     this.#budget = budget;
   }

@@ -1,5 +1,5 @@
+import { PublishTracker } from '../../../model/publish-tracker.js';
 import type { RabbitError } from '../core/errors.js';
-import { Publisher } from '../core/publisher.js';
 import type { Queue } from '../core/queues.js';
 import type { ClientContext } from '../core/client-context.js';
 import { checkNotReserved } from '../core/vhost.js';
@@ -12,7 +12,7 @@ const SHARED_QUEUE = { durable: true, exclusive: false, autoDelete: false };
 export class Client {
   readonly clientContext: ClientContext;
   readonly version: Version;
-  readonly publisher = new Publisher();
+  readonly publisher = new PublishTracker();
   /** False once the client has been told of an error. */
   open = true;
   /** The receipt that the frame which failed had asked for. */

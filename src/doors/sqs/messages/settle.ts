@@ -95,6 +95,7 @@ function failureOf(
     case SettleOutcome.SETTLE_OUTCOME_FOREIGN:
       return new AwsError('ReceiptHandleIsInvalid', 'The receipt handle is from another queue.');
     case SettleOutcome.SETTLE_OUTCOME_GONE:
+      // Only an exactly-once queue reports this of a delete, and SQS has no error for it.
       if (timeoutMs === undefined) return undefined;
       return invalid('Message does not exist or is not available for visibility timeout change.');
     case SettleOutcome.SETTLE_OUTCOME_STALE:

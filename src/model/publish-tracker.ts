@@ -1,3 +1,5 @@
+import { Action } from '#gen/api';
+
 /** Waits until the messages up to `last` have been stored or have failed. */
 interface Waiter {
   /** An ack stands only if none of the messages after this one fails. Undefined for any other. */
@@ -7,8 +9,12 @@ interface Waiter {
   next?: Waiter;
 }
 
-/** The messages of one AMQP channel or STOMP client. They are numbered from 1, and end in order. */
-export class Publisher {
+/**
+ * The messages of a client that publishes without waiting. They are numbered from 1, and end in order.
+ * What it has published since a delivery may be that message passed on, which must not be lost if
+ * the publish fails and the client has not been told. So its ack stands or falls with them.
+ */
+export class PublishTracker {
   sent = 0;
   /** The client has had a confirm or a nack for those up to this one. */
   told = 0;
@@ -44,8 +50,15 @@ export class Publisher {
     }
   }
 
-  /** Calls back when all that has been sent has ended, with whether any after `since` failed. */
-  whenEnded(since: number | undefined, run: (failed: boolean) => void): void {
+  /** Whether a settlement depends on publishes. `sentBefore` is `sent` as of its delivery. */
+  holdsUp(action: Action, sentBefore: number): boolean {
+    const removes = action === Action.ACTION_ACK || action === Action.ACTION_REJECT;
+    return removes && Math.max(sentBefore, this.told) < this.sent;
+  }
+
+  /** Calls back when all that has been sent has ended, with whether such a settlement has failed. */
+  whenEnded(sentBefore: number | undefined, run: (failed: boolean) => void): void {
+    const since = sentBefore === undefined ? undefined : Math.max(sentBefore, this.told);
     if (this.isIdle) run(this.#failedAfter(since));
     else this.#append({ since, last: this.sent, run });
   }
