@@ -12,7 +12,7 @@ export class Allowance {
   readonly pacer = new Pacer();
   private readonly releases: Release[] = [];
   private readonly namespaces = new Set<string>();
-  private claim: { add(bytes: number): void } | undefined;
+  private reservation: { add(bytes: number): void } | undefined;
   private hasNumbered = false;
   private closed = false;
 
@@ -143,13 +143,13 @@ export class Allowance {
     const bytes = publisher ? 0 : publishes.reduce((sum, each) => sum + bytesOf(each), 0);
     this.hasNumbered ||= publisher !== undefined;
     for (const { messages } of publishes) tenants.delayedMessages += messages.length;
-    const claim = (this.claim ??= tenants.commons.inbound.open((reason) => {
+    const reservation = (this.reservation ??= tenants.commons.inbound.open((reason) => {
       this.pacer.end(reason);
       queueMicrotask(() => this.client.onDropped?.(reason));
     }));
-    claim.add(bytes);
+    reservation.add(bytes);
     const result = this.pacer.inTurn(send, tenants.chargesFor(this.user, publishes));
-    void this.pacer.held?.then(() => claim.add(-bytes));
+    void this.pacer.held?.then(() => reservation.add(-bytes));
     return result;
   }
 }

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Secret } from '#gen/access';
 import { Credential, CredentialKind, Permission, Right, User } from '#gen/api';
 import type { QueueBroker } from '../model/broker.js';
-import { checkEnum, checkLimits, checkText, invalid, tooLarge } from '../model/checks.js';
+import { checkAtMost, checkEnum, checkLimits, checkText, invalid } from '../model/checks.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
 import { checkName, checkNamespace, DEFAULT_NAMESPACE } from '../model/names.js';
@@ -173,15 +173,13 @@ function completeUser({ name, homeNamespace, permissions, limits }: User): User 
   if (name === ADMIN_NAME)
     throw invalid('name', `"${ADMIN_NAME}" is the user of the admin token; choose another name`);
   checkNamespace(homeNamespace || DEFAULT_NAMESPACE);
-  if (permissions.length > LIMITS.permissionsPerUser) {
-    throw tooLarge(
-      'permissions',
-      'The user',
-      permissions.length,
-      LIMITS.permissionsPerUser,
-      'permissions',
-    );
-  }
+  checkAtMost(
+    'permissions',
+    'The user',
+    permissions.length,
+    LIMITS.permissionsPerUser,
+    'permissions',
+  );
   if (limits) checkLimits(limits);
   for (const permission of permissions) {
     checkNamespace(permission.namespace);

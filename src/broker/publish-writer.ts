@@ -1,7 +1,7 @@
 import type protobuf from 'protobufjs/minimal.js';
 import { Message, PublishOutcome, PublishResult, Receipt, type Topic } from '#gen/api';
 import type { Write } from '#gen/state';
-import { tooLarge } from '../model/checks.js';
+import { checkAtMost, tooLarge } from '../model/checks.js';
 import { EncodedMessage } from '../model/encoded-message.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
@@ -103,8 +103,7 @@ export class PublishWriter {
       if (!atomic) return { command, payload };
       if (this.core.isLevel1) checkAtomicCopies(this.core, publishes);
       const settled = settles.reduce((sum, each) => sum + Math.max(1, each.deliveries.length), 0);
-      if (settled > LIMITS.settleMessages)
-        throw tooLarge('deliveries', 'The batch', settled, LIMITS.settleMessages, 'deliveries');
+      checkAtMost('deliveries', 'The batch', settled, LIMITS.settleMessages, 'deliveries');
       Object.assign(command, { atomic, skipDeleted, settlements: settles.map(encodeSettlement) });
       return { command, payload };
     } catch (error) {

@@ -24,15 +24,15 @@ const MENDING_TRIES = 100;
 
 interface Waiter {
   readonly wanted: number;
-  /** `claimed` says that messages are set aside for it. */
-  wake(claimed: boolean): void;
+  /** `reserved` says that messages are set aside for it. */
+  wake(reserved: boolean): void;
 }
 
 /** The pulls of one subscription on this node. */
 interface Line {
   readonly waiters: Set<Waiter>;
   /** How many messages the pulls on their way through the log may take. */
-  claimed: number;
+  reserved: number;
   users: number;
   version: number;
 }
@@ -86,8 +86,8 @@ export class PullScheduler {
     if (!line || line.waiters.size === 0) return;
     const settingsChanged = queue.settings.stamp?.version !== line.version;
     for (const waiter of line.waiters) {
-      if (!settingsChanged && !(queue.canDeliver && queue.backlog.ready > line.claimed)) return;
-      if (!settingsChanged) line.claimed += waiter.wanted;
+      if (!settingsChanged && !(queue.canDeliver && queue.backlog.ready > line.reserved)) return;
+      if (!settingsChanged) line.reserved += waiter.wanted;
       waiter.wake(!settingsChanged);
     }
   }
@@ -127,20 +127,20 @@ export class PullScheduler {
     const waitMs = endTime - performance.now();
     const line = this.lines.get(queue.id) ?? {
       waiters: new Set<Waiter>(),
-      claimed: 0,
+      reserved: 0,
       users: 0,
       version: 0,
     };
     this.lines.set(queue.id, line);
     line.version = queue.settings.stamp!.version;
     line.users++;
-    let claimed = queue.canDeliver && (waitMs <= 0 || queue.backlog.ready > line.claimed);
+    let reserved = queue.canDeliver && (waitMs <= 0 || queue.backlog.ready > line.reserved);
     try {
-      if (claimed) line.claimed += wanted;
-      else if (waitMs > 0) claimed = await this.wait(line, wanted, waitMs, control, signal);
-      return claimed ? await sequencer.run('take', command, authority) : undefined;
+      if (reserved) line.reserved += wanted;
+      else if (waitMs > 0) reserved = await this.wait(line, wanted, waitMs, control, signal);
+      return reserved ? await sequencer.run('take', command, authority) : undefined;
     } finally {
-      if (claimed) line.claimed -= wanted;
+      if (reserved) line.reserved -= wanted;
       if (--line.users === 0) this.lines.delete(queue.id);
       else this.queueChanged(this.core.state.queues.get(queue.id) ?? queue);
     }
@@ -164,13 +164,13 @@ export class PullScheduler {
       const timer = setTimeout(giveUp, Math.ceil(waitMs));
       const waiter: Waiter = {
         wanted,
-        wake: (claimed) => {
+        wake: (reserved) => {
           this.waiting--;
           line.waiters.delete(waiter);
           control.interrupts.delete(giveUp);
           signal?.removeEventListener('abort', giveUp);
           clearTimeout(timer);
-          resolve(claimed);
+          resolve(reserved);
         },
       };
       this.waiting++;

@@ -1,7 +1,7 @@
 import type protobuf from 'protobufjs/minimal.js';
 import { Action, Message } from '#gen/api';
 import { Batch, Name, Settlement, Write } from '#gen/state';
-import { checkEnum, checkText, checkWhole, invalid, tooLarge } from '../model/checks.js';
+import { checkAtMost, checkEnum, checkText, checkWhole, invalid } from '../model/checks.js';
 import { EncodedMessage } from '../model/encoded-message.js';
 import { LIMITS } from '../model/limits.js';
 import type { Publish, PublisherSequence, Settle } from '../model/messaging.js';
@@ -30,15 +30,13 @@ export function encodeBatches(publishes: readonly Publish[]): {
     const envelope = messages[0] instanceof Message ? envelopeEstimate(messages[0]) : 0;
     for (const message of messages) {
       const size = sizeOf(message);
-      if (size > LIMITS.messageBytes)
-        throw tooLarge('data', 'A message', size, LIMITS.messageBytes);
+      checkAtMost('data', 'A message', size, LIMITS.messageBytes);
       bytes += size;
       room += message instanceof EncodedMessage ? message.bytes.length : size + envelope;
     }
   }
-  if (count > LIMITS.batchMessages)
-    throw tooLarge('messages', 'The batch', count, LIMITS.batchMessages, 'messages');
-  checkBatchBytes(bytes);
+  checkAtMost('messages', 'The batch', count, LIMITS.batchMessages, 'messages');
+  checkAtMost('messages', 'The batch', bytes, LIMITS.batchBytes);
   const payload = presizedWriter(
     Math.min(room + count * SPARE_BYTES_PER_MESSAGE, LIMITS.batchBytes) + SPARE_BYTES,
   );
@@ -73,15 +71,7 @@ export function encodeSettlement({
     0,
     action === Action.ACTION_NACK ? LIMITS.durationMs : LIMITS.leaseMs,
   );
-  if (deliveries.length > LIMITS.settleMessages) {
-    throw tooLarge(
-      'deliveries',
-      'The request',
-      deliveries.length,
-      LIMITS.settleMessages,
-      'deliveries',
-    );
-  }
+  checkAtMost('deliveries', 'The request', deliveries.length, LIMITS.settleMessages, 'deliveries');
   const settlement = new Settlement();
   const { ranges } = settlement;
   for (const { subscriptionId, lease, position } of deliveries) {
@@ -135,7 +125,7 @@ function encodeBatch(
       const attributes = isEncoded ? message.attributeCount : Object.keys(fields.attributes).length;
       checkEnvelope(fields, attributes, length - size);
     }
-    checkBatchBytes(payload.pos);
+    checkAtMost('messages', 'The batch', payload.pos, LIMITS.batchBytes);
     if (isScheduled(fields)) {
       checkSchedule(fields);
       plain = false;
@@ -172,27 +162,19 @@ function checkSchedule({ priority, delayMs, deliverTime, ttlMs }: Message): void
 
 function checkEnvelope(message: Message, attributes: number, bytes: number): void {
   const { extraRoutingKeys } = message;
-  if (bytes > LIMITS.envelopeBytes)
-    throw tooLarge('attributes', 'All of a message but its body', bytes, LIMITS.envelopeBytes);
-  if (attributes > LIMITS.attributes)
-    throw tooLarge('attributes', 'A message', attributes, LIMITS.attributes, 'attributes');
-  if (extraRoutingKeys.length > LIMITS.extraRoutingKeys) {
-    throw tooLarge(
-      'extraRoutingKeys',
-      'A message',
-      extraRoutingKeys.length,
-      LIMITS.extraRoutingKeys,
-      'extra routing keys',
-    );
-  }
+  checkAtMost('attributes', 'All of a message but its body', bytes, LIMITS.envelopeBytes);
+  checkAtMost('attributes', 'A message', attributes, LIMITS.attributes, 'attributes');
+  checkAtMost(
+    'extraRoutingKeys',
+    'A message',
+    extraRoutingKeys.length,
+    LIMITS.extraRoutingKeys,
+    'extra routing keys',
+  );
   for (const key of [message.routingKey, ...extraRoutingKeys])
     checkText('routingKey', key, LIMITS.keyBytes);
   checkText('orderingKey', message.orderingKey, LIMITS.keyBytes);
   checkText('deduplicationId', message.deduplicationId, LIMITS.keyBytes);
-}
-
-function checkBatchBytes(bytes: number): void {
-  if (bytes > LIMITS.batchBytes) throw tooLarge('messages', 'The batch', bytes, LIMITS.batchBytes);
 }
 
 /** The messages of a batch are mostly alike, and a buffer that has to grow is copied. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Snapshot } from '#gen/api';
 import { invalid } from '../model/checks.js';
+import type { Method } from '../model/native.js';
 import { peekedOf } from './consume/content.js';
 import {
   redriveInfo,
@@ -34,7 +35,7 @@ import {
 } from './settings/subscription.js';
 import { TOPIC_SETTINGS, topicSettingsOf, toTopic } from './settings/topic.js';
 import { MESSAGE_STATES } from './settings/words.js';
-import type { Caller, Effect, Method, Request, Response } from './transport/caller.js';
+import type { Caller, Effect, Request, Response } from './transport/caller.js';
 import type { Admin, ListSubscriptionsOptions } from './types/client.js';
 import type { CallOptions } from './types/messages.js';
 import type { SubscriptionSettings, TopicSettings } from './types/settings.js';
@@ -78,13 +79,14 @@ class Service {
     readonly namespace: string,
   ) {}
 
+  /** Options that are fields of the request go with it. */
   call<Name extends Method>(
     method: Name,
     effect: Effect,
     request: Request<Name>,
     options: CallOptions,
   ): Promise<Response<Name>> {
-    return this.caller.call(['AdminService', method, effect], request, options);
+    return this.caller.call(['AdminService', method, effect], { ...options, ...request }, options);
   }
 
   /** Only the broker knows which namespace an empty name stands for. */
@@ -109,7 +111,7 @@ class Service {
     const pages: Response<Name>[] = [];
     let pageToken = '';
     do {
-      const request = { ...options, namespace: this.namespace, pageToken };
+      const request = { namespace: this.namespace, pageToken };
       const page = await this.call(method, 'read', request as Request<Name>, options);
       pages.push(page);
       pageToken = page.nextPageToken;
@@ -137,12 +139,7 @@ function topics(service: Service): Part<`${string}Topic${string}`> {
     async createTopic(name, settings, given) {
       const options = parse(CREATE, given, 'createTopic');
       const topic = Object.assign(toTopic(settings, `Topic "${name}"`), service.ref(name));
-      const response = await service.call(
-        'CreateTopic',
-        'repeatable',
-        { ...options, topic },
-        options,
-      );
+      const response = await service.call('CreateTopic', 'repeatable', { topic }, options);
       return { ...topicInfo(response), created: response.created };
     },
     async getTopic(name, given) {
@@ -168,7 +165,7 @@ function topics(service: Service): Part<`${string}Topic${string}`> {
     },
     async deleteTopic(name, given) {
       const options = parse(DELETE_TOPIC, given, 'deleteTopic');
-      await service.call('DeleteTopic', 'once', { ...options, ...service.ref(name) }, options);
+      await service.call('DeleteTopic', 'once', service.ref(name), options);
     },
   };
 }
@@ -179,12 +176,7 @@ function subscriptions(service: Service): Part<`${string}Subscription${string}`>
       const options = parse(CREATE, given, 'createSubscription');
       const creation = toCreation(settings, service.namespace, `Subscription "${name}"`);
       Object.assign(creation.subscription, service.ref(name));
-      const response = await service.call(
-        'CreateSubscription',
-        'repeatable',
-        { ...options, ...creation },
-        options,
-      );
+      const response = await service.call('CreateSubscription', 'repeatable', creation, options);
       return { ...subscriptionInfo(response), created: response.created };
     },
     async getSubscription(name, given) {
@@ -231,14 +223,8 @@ function subscriptions(service: Service): Part<`${string}Subscription${string}`>
     },
     async deleteSubscription(name, given) {
       const options = parse(DELETE_SUBSCRIPTION, given, 'deleteSubscription');
-      return (
-        await service.call(
-          'DeleteSubscription',
-          'once',
-          { ...options, ...service.ref(name) },
-          options,
-        )
-      ).messages;
+      return (await service.call('DeleteSubscription', 'once', service.ref(name), options))
+        .messages;
     },
   };
 }
@@ -256,12 +242,7 @@ function bindings(service: Service): Part<'bind' | 'unbind' | 'listBindings'> {
     unbind: change('Unbind'),
     async listBindings(given) {
       const options = parse(LIST_BINDINGS, given, 'listBindings');
-      const response = await service.call(
-        'ListBindings',
-        'read',
-        { ...options, namespace },
-        options,
-      );
+      const response = await service.call('ListBindings', 'read', { namespace }, options);
       const seenFrom = await service.namespaceName(options);
       return response.bindings.map((binding) => bindingSettingsOf(binding, seenFrom));
     },
@@ -282,8 +263,7 @@ function backlogs(service: Service): Part<'peek' | 'purge' | 'seek' | 'redrive' 
     },
     async purge(name, given) {
       const options = parse(PURGE, given, 'purge');
-      return (await service.call('Purge', 'once', { ...options, ...service.source(name) }, options))
-        .messages;
+      return (await service.call('Purge', 'once', service.source(name), options)).messages;
     },
     async seek(name, given, options) {
       const to = parse(SEEK, given, 'seek');
@@ -295,14 +275,7 @@ function backlogs(service: Service): Part<'peek' | 'purge' | 'seek' | 'redrive' 
     },
     async redrive(name, given) {
       const options = parse(REDRIVE, given, 'redrive');
-      return redriveInfo(
-        await service.call(
-          'StartRedrive',
-          'once',
-          { ...options, ...service.source(name) },
-          options,
-        ),
-      );
+      return redriveInfo(await service.call('StartRedrive', 'once', service.source(name), options));
     },
     async cancelRedrive(name, given) {
       return redriveInfo(
@@ -319,12 +292,7 @@ function snapshots(service: Service): Part<`${string}Snapshot${string}`> {
     async createSnapshot(name, settings, given) {
       const options = parse(CREATE, given, 'createSnapshot');
       const snapshot = build(name, parse(SNAPSHOT, settings, `Snapshot "${name}"`));
-      const response = await service.call(
-        'CreateSnapshot',
-        'repeatable',
-        { ...options, snapshot },
-        options,
-      );
+      const response = await service.call('CreateSnapshot', 'repeatable', { snapshot }, options);
       return { ...snapshotInfo(response), created: response.created };
     },
     async getSnapshot(name, given) {

@@ -2,7 +2,7 @@
 import { ClusterStatus } from '#gen/api';
 import type * as api from '#gen/api';
 import { bindingSettingsOf } from './settings/binding.js';
-import { compact, decodeExtras } from './settings/schema.js';
+import { compact, decodeExtras, pick } from './settings/schema.js';
 import { subscriptionSettingsOf } from './settings/subscription.js';
 import { topicSettingsOf } from './settings/topic.js';
 import { REDRIVE_STATES } from './settings/words.js';
@@ -82,14 +82,9 @@ export function subscriptionDescription(
   return {
     ...summary,
     bindings: response.bindings.map((binding) => bindingSettingsOf(binding, summary.namespace)),
-    consumers: consumers.map(({ name, node, leased, maxMessages, active, silent }) => ({
-      name,
-      node,
-      leased,
-      maxMessages,
-      active,
-      silent,
-    })),
+    consumers: consumers.map((each) =>
+      pick(each, ['name', 'node', 'leased', 'maxMessages', 'active', 'silent']),
+    ),
     deadLetterTargetMissing,
     stuckKeys: stuckKeys.map(({ key, messageId, attempts, publishTime }) => ({
       key,

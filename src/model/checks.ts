@@ -17,6 +17,16 @@ export function tooLarge(
   });
 }
 
+export function checkAtMost(
+  field: string,
+  what: string,
+  amount: number,
+  limit: number,
+  unit?: string,
+): void {
+  if (amount > limit) throw tooLarge(field, what, amount, limit, unit);
+}
+
 /** An absent value passes. */
 export function checkWhole(
   field: string,

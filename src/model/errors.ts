@@ -73,3 +73,25 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is WherryE
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Gives undefined where the work fails with one of these codes. */
+export async function unless<Value>(
+  work: Promise<Value>,
+  ...codes: ErrorCode[]
+): Promise<Value | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (hasCode(error, ...codes)) return undefined;
+    throw error;
+  }
+}
+
+/** Gives undefined for input that the parser throws on. */
+export function tryParse<Value>(parse: () => Value): Value | undefined {
+  try {
+    return parse();
+  } catch {
+    return undefined;
+  }
+}

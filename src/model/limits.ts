@@ -1,6 +1,6 @@
-const KIB = 1024;
-const MIB = 1024 * KIB;
-const DAY_MS = 86_400_000;
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+export const DAY_MS = 86_400_000;
 
 /**
  * Every limit that a client can meet. A door's protocol may set a lower one. Those that src/state
@@ -65,7 +65,7 @@ export const LIMITS = {
   /** What one connection may have published and not had confirmed before it is no longer read. */
   unconfirmedBytes: 16 * MIB,
   /** What all of a node's clients together may have sent that it has not yet acted on. */
-  intakeBytes: 64 * MIB,
+  inboundBytes: 64 * MIB,
   /** By default, what a node may have unsent before deliveries wait, and clients that have stalled are cut off. */
   unsentBytes: 64 * MIB,
   stalledMs: 5000,

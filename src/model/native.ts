@@ -1,5 +1,6 @@
 // What the two ends of the native API agree on, beyond its protos.
 import protobuf from 'protobufjs/minimal.js';
+import type * as api from '#gen/api';
 import { LIMITS } from './limits.js';
 
 /** The trailer in which a failed call carries its encoded `Failure`. */
@@ -18,6 +19,10 @@ export const MESSAGES_TAG = (4 << 3) | 2;
 
 export type ServiceName = 'BrokerService' | 'AdminService' | 'ClusterService' | 'UserService';
 
+export type Api = typeof api;
+type MethodOf<Name, Part extends string> = Name extends `${infer Method}${Part}` ? Method : never;
+export type Method = MethodOf<keyof Api, 'Request'> & MethodOf<keyof Api, 'Response'>;
+
 export function methodPath(service: ServiceName, method: string): string {
   return `/wherry.v1.${service}/${method}`;
 }
@@ -26,6 +31,11 @@ export function methodPath(service: ServiceName, method: string): string {
 export interface Codec<Value> {
   encode(value: Value, writer?: protobuf.Writer): protobuf.Writer;
   decode(bytes: Uint8Array | protobuf.Reader): Value;
+}
+
+/** For grpc-js, where the caller encodes and decodes. */
+export function asIs(bytes: Buffer): Buffer {
+  return bytes;
 }
 
 /** A writer that need not grow, and so copy, before it holds this much. */

@@ -10,8 +10,8 @@ import type {
   ReadOptions,
   SubscriptionView,
 } from '../../model/broker.js';
-import { checkWhole, invalid, tooLarge } from '../../model/checks.js';
-import { hasCode, WherryError } from '../../model/errors.js';
+import { checkAtMost, checkWhole, invalid } from '../../model/checks.js';
+import { unless, WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
 import { identityOf, type ResolvedBinding } from '../../state/catalog/topic-node.js';
 import type { Queue } from '../../state/queue/queue.js';
@@ -90,8 +90,7 @@ export abstract class CatalogCalls extends BacklogCalls {
     this.checkPush(subscription);
     this.checkDeadLetterSource(subscription, core.localSettings(subscription));
     checkWhole('startTime', startTime, 0, Number.MAX_SAFE_INTEGER);
-    if (bindings.length > BINDINGS_PER_CREATE)
-      throw tooLarge('bindings', 'The request', bindings.length, BINDINGS_PER_CREATE, 'bindings');
+    checkAtMost('bindings', 'The request', bindings.length, BINDINGS_PER_CREATE, 'bindings');
     const target = { subscription: name, targetTopic: '', targetNamespace: namespace };
     const bound = bindings.map((binding) =>
       completeBinding(
@@ -136,9 +135,7 @@ export abstract class CatalogCalls extends BacklogCalls {
       subscription: nameOf('subscription', settings),
       config: new ConsumerConfig(),
     });
-    await this.sequencer.run('take', take, authority).catch((error: unknown) => {
-      if (!hasCode(error, 'LOCKED', 'PRECONDITION')) throw error;
-    });
+    await unless(this.sequencer.run('take', take, authority), 'LOCKED', 'PRECONDITION');
     return settings;
   }
 

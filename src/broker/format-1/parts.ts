@@ -1,5 +1,5 @@
 import type { PublishResult } from '#gen/api';
-import { tooLarge } from '../../model/checks.js';
+import { checkAtMost } from '../../model/checks.js';
 import { WherryError } from '../../model/errors.js';
 import { joinResults, type Publish } from '../../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../../model/names.js';
@@ -34,8 +34,7 @@ export function copiesOf(core: BrokerCore, publishes: readonly Publish[]): numbe
 
 export function checkAtomicCopies(core: BrokerCore, publishes: readonly Publish[]): void {
   const copies = copiesOf(core, publishes);
-  if (copies > ATOMIC_COPIES)
-    throw tooLarge('messages', 'The batch', copies, ATOMIC_COPIES, 'copies of messages');
+  checkAtMost('messages', 'The batch', copies, ATOMIC_COPIES, 'copies of messages');
 }
 
 /** Apply at level 1 makes all of a command's copies at once, so a wide publish is logged in parts. */
@@ -43,7 +42,7 @@ export function partSizeOf(core: BrokerCore, publish: Publish): number {
   return Math.max(1, Math.floor(PART_COPIES / widestFanOut(core, publish)));
 }
 
-/** The channel must be held. */
+/** The sequencer must be held. */
 export async function publishInParts(
   { core, connection }: CommandSequencer,
   publish: Publish,

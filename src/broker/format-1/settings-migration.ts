@@ -5,6 +5,7 @@ import {
   type DoorMigration,
   type ExtrasMigration,
   FEATURE_LEVEL,
+  LIFTED_SUBSCRIPTION_FIELDS,
 } from '../../model/feature-level.js';
 
 type Resource = Topic | Subscription;
@@ -36,19 +37,7 @@ export class SettingsMigration {
     };
     this.subscriptions = {
       type: Subscription,
-      newFields: [
-        'maxMessageBytes',
-        'consumerTimeoutMs',
-        'detached',
-        'rotateKeys',
-        'retroactiveDelay',
-        'deduplicateByContent',
-        'deduplicatePerKey',
-        'deduplicateRouted',
-        'freeReturns',
-        'pullWaitMs',
-        'deadLetterSources',
-      ],
+      newFields: LIFTED_SUBSCRIPTION_FIELDS,
       migrations: doors.flatMap(({ subscription }) => subscription ?? []),
     };
   }

@@ -1,4 +1,5 @@
 import type { Subscription } from '#gen/api';
+import { asBuffer } from '../../model/bytes.js';
 import type { Delivery } from '../../model/messaging.js';
 import type { PushFormat } from '../../model/push.js';
 
@@ -10,7 +11,7 @@ const envelope: PushFormat = {
       delivery.message;
     const message = {
       id: String(delivery.id),
-      data: Buffer.from(data.buffer, data.byteOffset, data.length).toString('base64'),
+      data: asBuffer(data).toString('base64'),
       attributes,
       attempt: delivery.attempt,
       publishTime: new Date(delivery.publishTime).toISOString(),

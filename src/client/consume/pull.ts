@@ -15,12 +15,12 @@ export async function pull(
   given?: PullOptions,
 ): Promise<Message[]> {
   const { caller, namespace, unfinished, reply } = context;
-  const { waitMs, name, timeoutMs, signal, ...terms } = parse(PULL_OPTIONS, given, 'pull');
+  const { waitMs, name, timeoutMs, signal, ...options } = parse(PULL_OPTIONS, given, 'pull');
   const source = { namespace, subscription };
   const until = performance.now() + (waitMs ?? 0);
   const waitLeft = (): number => Math.max(0, Math.ceil(until - performance.now()));
   // The id gets us the same messages again if the answer is lost.
-  const request = { ...source, ...terms, consumerName: name, requestId: randomUUID() };
+  const request = { ...source, ...options, consumerName: name, requestId: randomUUID() };
   const { messages } = await caller.call(
     ['BrokerService', 'Pull', waitMs ? 'poll' : 'read'],
     () => ({ ...request, waitMs: waitMs === undefined ? null : waitLeft() }),
@@ -29,7 +29,7 @@ export async function pull(
   const settler = new Settler((settle) => settleByCall(caller, source, settle), unfinished);
   const lessor: Lessor = {
     source,
-    leaseMs: terms.leaseMs,
+    leaseMs: options.leaseMs,
     settle: (message, verb) => settler.settle(message, verb),
     reply,
   };

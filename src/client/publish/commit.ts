@@ -1,7 +1,7 @@
 import { Action, CommitRequest, PublishRequest, SettleRequest } from '#gen/api';
 import type { PublishResult } from '#gen/api';
 import { z } from 'zod';
-import { invalid, tooLarge } from '../../model/checks.js';
+import { checkAtMost, invalid } from '../../model/checks.js';
 import { LIMITS } from '../../model/limits.js';
 import { receiptsOf } from '../../model/messaging.js';
 import { written } from '../../model/native.js';
@@ -67,8 +67,7 @@ function encode(
     );
     writeMessage(writer, data, checkMessage(data, withTraceContext(options)));
     writer.ldelim();
-    if (writer.pos > LIMITS.batchBytes)
-      throw tooLarge('publish', 'The batch', writer.pos, LIMITS.batchBytes);
+    checkAtMost('publish', 'The batch', writer.pos, LIMITS.batchBytes);
   }
   return written(writer);
 }

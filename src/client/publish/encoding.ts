@@ -1,7 +1,7 @@
 // Each message is checked here, since the broker would refuse its whole batch with it.
 import type protobuf from 'protobufjs/minimal.js';
 import { AttributeType, Message } from '#gen/api';
-import { checkText, checkWhole, invalid, tooLarge } from '../../model/checks.js';
+import { checkAtMost, checkText, checkWhole, invalid, tooLarge } from '../../model/checks.js';
 import { bodyFieldBytes, DATA_TAG } from '../../model/encoded-message.js';
 import { messageOf } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
@@ -30,9 +30,7 @@ const OPTIONS = new Map<string, Translate>(
     },
     extraRoutingKeys(fields, value: unknown, name) {
       if (!Array.isArray(value)) throw invalid(name, 'it must be a list of strings');
-      if (value.length > LIMITS.extraRoutingKeys) {
-        throw tooLarge(name, 'A message', value.length, LIMITS.extraRoutingKeys, 'extra keys');
-      }
+      checkAtMost(name, 'A message', value.length, LIMITS.extraRoutingKeys, 'extra keys');
       fields.extraRoutingKeys = value.map((each) => key(name, each));
     },
     timeoutMs(_, value: number, name) {
@@ -133,9 +131,7 @@ function setAttributes(fields: Fields, given: Record<string, AttributeValue | un
     throw invalid('attributes', 'they must be a plain object');
   }
   const names = Object.keys(given);
-  if (names.length > LIMITS.attributes) {
-    throw tooLarge('attributes', 'A message', names.length, LIMITS.attributes, 'attributes');
-  }
+  checkAtMost('attributes', 'A message', names.length, LIMITS.attributes, 'attributes');
   if (names.every((name) => typeof given[name] === 'string')) {
     fields.attributes = given as Record<string, string>;
     return;

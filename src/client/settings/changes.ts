@@ -1,21 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { LIFTED_SUBSCRIPTION_FIELDS } from '../../model/feature-level.js';
 
 /** Other protocols set these by themselves, so a whole set of settings that is silent on one leaves it be. */
-export const KEPT_UNLESS_NAMED = [
-  'extras',
-  'schema',
-  'maxMessageBytes',
-  'consumerTimeoutMs',
-  'detached',
-  'rotateKeys',
-  'retroactiveDelay',
-  'deduplicateByContent',
-  'deduplicatePerKey',
-  'deduplicateRouted',
-  'freeReturns',
-  'pullWaitMs',
-  'deadLetterSources',
-];
+export const KEPT_UNLESS_NAMED = ['extras', 'schema', ...LIFTED_SUBSCRIPTION_FIELDS];
 
 /** Splits an update into the settings to parse and the API's names of the fields to change. */
 export function splitChanges(

@@ -46,6 +46,13 @@ export function parse<Value>(schema: z.ZodType<Value>, input: unknown, where: st
   throw new WherryError('INVALID', `${where}: ${path && `${path}: `}${problem}`, { field });
 }
 
+export function pick<Source, Name extends keyof Source>(
+  source: Source,
+  names: readonly Name[],
+): Pick<Source, Name> {
+  return Object.fromEntries(names.map((name) => [name, source[name]])) as Pick<Source, Name>;
+}
+
 /** Leaves out what is off or empty. */
 export function compact<Fields extends object>(fields: Fields): Fields {
   const isSet = (value: unknown): boolean =>

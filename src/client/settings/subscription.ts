@@ -21,6 +21,7 @@ import {
   flag,
   only,
   parse,
+  pick,
   present,
   text,
   whole,
@@ -150,45 +151,21 @@ function toRetry({
 }
 
 export function subscriptionSettingsOf(stored: Subscription): SubscriptionSettings {
-  const { maxPriority, messageTtlMs, isolateLastAttempt, maxMessages, maxBytes, retry, push } =
-    stored;
+  const named = pick(
+    stored,
+    SUBSCRIPTION_SETTINGS as (keyof Subscription & keyof SubscriptionSettings)[],
+  );
+  const { maxPriority, messageTtlMs, isolateLastAttempt, maxMessages, maxBytes, ...plain } = named;
+  const { retry, push } = stored;
   return {
     ...compact({
-      ackDeadlineMs: stored.ackDeadlineMs,
+      ...plain,
       guarantee: GUARANTEES.wordFor(stored.guarantee),
-      ordered: stored.ordered,
-      rewindKeys: stored.rewindKeys,
-      singleActiveConsumer: stored.singleActiveConsumer,
-      exclusive: stored.exclusive,
-      autoDelete: stored.autoDelete,
-      transient: stored.transient,
-      idleExpiryMs: stored.idleExpiryMs,
-      delayMs: stored.delayMs,
-      retentionMs: stored.retentionMs,
-      retainAcked: stored.retainAcked,
-      retainWithTopics: stored.retainWithTopics,
-      deduplicationWindowMs: stored.deduplicationWindowMs,
-      retry: retry
-        ? { minBackoffMs: retry.minBackoffMs, maxBackoffMs: retry.maxBackoffMs }
-        : undefined,
+      retry: retry ? pick(retry, ['minBackoffMs', 'maxBackoffMs']) : undefined,
       deadLetter: deadLetterOf(stored),
-      discardFailed: stored.discardFailed,
       overflow: OVERFLOWS.wordFor(stored.overflow),
-      paused: stored.paused,
-      maxDeliveriesPerSecond: stored.maxDeliveriesPerSecond,
-      push: push
-        ? compact({ url: push.url, format: push.format, maxConcurrency: push.maxConcurrency })
-        : undefined,
-      maxMessageBytes: stored.maxMessageBytes,
-      consumerTimeoutMs: stored.consumerTimeoutMs,
-      detached: stored.detached,
-      rotateKeys: stored.rotateKeys,
-      retroactiveDelay: stored.retroactiveDelay,
-      deduplicateByContent: stored.deduplicateByContent,
-      deduplicatePerKey: stored.deduplicatePerKey,
-      deduplicateRouted: stored.deduplicateRouted,
-      freeReturns: stored.freeReturns,
-      pullWaitMs: stored.pullWaitMs,
+      push: push ? compact(pick(push, ['url', 'format', 'maxConcurrency'])) : undefined,
+      deadLetterSources: undefined,
       extras: decodeExtras(stored.extras),
     }),
     ...present({ maxPriority, messageTtlMs, isolateLastAttempt, maxMessages, maxBytes }),

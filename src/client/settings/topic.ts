@@ -11,6 +11,7 @@ import {
   flag,
   only,
   parse,
+  pick,
   text,
   whole,
   whole32,
@@ -52,20 +53,10 @@ export function toTopic(input: unknown, where: string): Topic {
 }
 
 export function topicSettingsOf(topic: Topic): TopicSettings {
-  const { alternateTopic, retentionMs, deduplicationWindowMs, autoDelete, transient, internal } =
-    topic;
   return compact({
+    ...pick(topic, TOPIC_SETTINGS as (keyof TopicSettings)[]),
     kind: TOPIC_KINDS.wordFor(topic.kind),
-    alternateTopic,
-    retentionMs,
-    deduplicationWindowMs,
-    autoDelete,
-    transient,
-    internal,
     schema: schemaOf(topic),
-    maxMessageBytes: topic.maxMessageBytes,
-    deduplicateByContent: topic.deduplicateByContent,
-    deduplicatePerKey: topic.deduplicatePerKey,
     extras: decodeExtras(topic.extras),
   });
 }

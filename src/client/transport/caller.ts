@@ -2,18 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as api from '#gen/api';
 import { WherryError } from '../../model/errors.js';
 import { methodPath, written } from '../../model/native.js';
-import type { Codec, ServiceName } from '../../model/native.js';
+import type { Api, Codec, Method, ServiceName } from '../../model/native.js';
 import type { CallOptions } from '../types/messages.js';
 import type { Connection } from './connection.js';
 import { cancelledBy, setDeadline, unlessAborted } from './deadline.js';
 import { backoffMs, givenUp, isPassing, isTurnedAway } from './failures.js';
 
-type Api = typeof api;
-type MethodOf<Name> = Name extends `${infer Method}Response` ? Method : never;
-export type Method = Extract<
-  MethodOf<keyof Api>,
-  { [N in keyof Api]: N extends `${infer M}Request` ? M : never }[keyof Api]
->;
 export type Request<Name extends Method> = Parameters<Api[`${Name}Request`]['encode']>[0];
 export type Response<Name extends Method> = ReturnType<Api[`${Name}Response`]['decode']>;
 

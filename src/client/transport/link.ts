@@ -4,7 +4,7 @@ import { Client, connectivityState, credentials, Metadata } from '@grpc/grpc-js'
 import type { ChannelOptions, ClientDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { PingResponse } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
-import { methodPath, WINDOW_BYTES } from '../../model/native.js';
+import { asIs, methodPath, WINDOW_BYTES } from '../../model/native.js';
 import type { ConnectOptions } from '../types/client.js';
 import { errorOf } from './failures.js';
 
@@ -167,8 +167,4 @@ export class Link {
     this.calls.delete(call);
     if (this.retired) this.retire();
   }
-}
-
-function asIs(bytes: Buffer): Buffer {
-  return bytes;
 }

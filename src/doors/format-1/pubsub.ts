@@ -2,6 +2,7 @@
 import protobuf from 'protobufjs/minimal.js';
 import { Subscription, Topic, TopicSchema } from '#gen/api';
 import { SchemaLink } from '#gen/pubsub';
+import { tryParse } from '../../model/errors.js';
 import type { DoorMigration } from '../../model/feature-level.js';
 
 const LINK_KEY = 'pubsub.schema';
@@ -22,11 +23,7 @@ function decoded<Value>(
   bytes: Uint8Array | undefined,
   decode: (bytes: Uint8Array) => Value,
 ): Value | undefined {
-  try {
-    return bytes && decode(bytes);
-  } catch {
-    return undefined;
-  }
+  return bytes && tryParse(() => decode(bytes));
 }
 
 function liftTopic(topic: Topic): Topic {

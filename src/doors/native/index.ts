@@ -5,7 +5,7 @@ import type {
 } from '@grpc/grpc-js';
 import { BackupResponse, PingResponse } from '#gen/api';
 import type { ClusterControl } from '../../model/cluster.js';
-import { methodPath, written } from '../../model/native.js';
+import { asIs, methodPath, written } from '../../model/native.js';
 import type { ServiceName } from '../../model/native.js';
 import type { Door, DoorContext } from '../../net/door.js';
 import { decodeRequest } from '../../net/limits/decoding.js';
@@ -47,10 +47,6 @@ export function createGrpcDoor(context: DoorContext): Door {
     },
     close: () => scopes.close(),
   };
-}
-
-function asIs(bytes: Buffer): Buffer {
-  return bytes;
 }
 
 function unary(

@@ -1,8 +1,9 @@
 import type { IConversionOptions } from 'protobufjs';
+import * as api from '#gen/api';
 import type { Broker } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import type { Ref } from '../../model/names.js';
-import type { Codec } from '../../model/native.js';
+import type { Api, Codec, Method } from '../../model/native.js';
 
 export interface MessageType<Value> extends Codec<Value> {
   toObject(value: Value, options: IConversionOptions): object;
@@ -17,21 +18,27 @@ export interface Operation<Request = unknown, Response = unknown> {
 
 export type Operations = Readonly<Record<string, Operation>>;
 
-/** The handler gives the response's fields, or nothing if it has none. */
-export function operation<Request, Response>(
-  request: MessageType<NoInfer<Request>> & (new () => Request),
-  response: MessageType<NoInfer<Response>> & (new (fields?: never) => Response),
-  handle: (
+type Handlers = {
+  readonly [Name in Method]?: (
     broker: Broker,
-    request: Request,
+    request: InstanceType<Api[`${Name}Request`]>,
     signal: AbortSignal,
-  ) => Promise<NoInfer<Partial<Response>> | void>,
-): Operation<Request, Response> {
-  return {
-    request,
-    response,
-    handle: async (...call) => new response((await handle(...call)) as never),
-  };
+  ) => Promise<Partial<InstanceType<Api[`${Name}Response`]>> | void>;
+};
+
+/** By method. A handler gives the response's fields, or nothing if it has none. */
+export function operations(handlers: Handlers): Operations {
+  const all: Record<string, Operation> = {};
+  for (const [name, handler] of Object.entries(handlers)) {
+    const response = Reflect.get(api, `${name}Response`);
+    all[name] = {
+      request: Reflect.get(api, `${name}Request`),
+      response,
+      handle: async (broker, request, signal) =>
+        new response(await handler(broker, request as never, signal)),
+    };
+  }
+  return all;
 }
 
 export function refOf(broker: Broker, namespace: string, name: string): Ref {

@@ -1,13 +1,13 @@
 import type { status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import type { ErrorInfo } from '#gen/google';
-import { hasCode, WherryError } from '../../model/errors.js';
+import { unless, WherryError } from '../../model/errors.js';
 import { grpcStatusOf } from '../../net/grpc/calls.js';
 
 /** Some clients drop a call whose trailers pass 8 KiB, and the text is in them twice. */
 const MESSAGE_BYTES = 1000;
 
-/** A failure in Google's terms. */
+/** A failure as Google has it. */
 export class PubSubError extends Error {
   constructor(
     readonly code: status,
@@ -55,11 +55,6 @@ export function quoted(text: string): string {
 }
 
 /** For a resource that an answer only mentions, and that may be gone or hidden from the caller. */
-export async function ifVisible<Value>(read: Promise<Value>): Promise<Value | undefined> {
-  try {
-    return await read;
-  } catch (error) {
-    if (hasCode(error, 'NOT_FOUND', 'FORBIDDEN')) return undefined;
-    throw error;
-  }
+export function ifVisible<Value>(read: Promise<Value>): Promise<Value | undefined> {
+  return unless(read, 'NOT_FOUND', 'FORBIDDEN');
 }

@@ -1,6 +1,6 @@
 import { type handleUnaryCall, Metadata, type Server, type StatusObject } from '@grpc/grpc-js';
 import { Any, ErrorInfo, RPCS, Status } from '#gen/google';
-import { written } from '../../model/native.js';
+import { asIs, written } from '../../model/native.js';
 import type { DoorContext } from '../../net/door.js';
 import { clientInfoOf } from '../../net/grpc/calls.js';
 import type { DuplexCall } from '../../net/grpc/answering-stream.js';
@@ -10,8 +10,6 @@ import { type PubSubError, toPubSubError } from './errors.js';
 import { PullStream } from './streaming-pull.js';
 
 /** The door decodes for itself, so that a malformed request gets INVALID_ARGUMENT. */
-const asIs = (bytes: Buffer): Buffer => bytes;
-
 export function registerServices(
   server: Server,
   context: DoorContext,

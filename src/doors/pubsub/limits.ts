@@ -1,7 +1,5 @@
-import { LIMITS } from '../../model/limits.js';
+import { KIB, LIMITS, MIB } from '../../model/limits.js';
 
-const KIB = 1024;
-const MIB = 1024 * KIB;
 const MINUTE_MS = 60_000;
 export const DAY_MS = 86_400_000;
 

@@ -26,18 +26,7 @@ import { isBinary } from './schema-settings.js';
 
 const { FULL } = google.SchemaView;
 
-export const schemaHandlers: Handlers<
-  | 'CreateSchema'
-  | 'GetSchema'
-  | 'ListSchemas'
-  | 'ListSchemaRevisions'
-  | 'CommitSchema'
-  | 'RollbackSchema'
-  | 'DeleteSchemaRevision'
-  | 'DeleteSchema'
-  | 'ValidateSchema'
-  | 'ValidateMessage'
-> = {
+export const schemaHandlers = {
   async CreateSchema({ parent, schemaId, schema }, { broker }) {
     const name = formatName('schemas', { namespace: parseProject(parent), name: schemaId });
     const ref = parseNewName('schemas', name);
@@ -142,7 +131,7 @@ export const schemaHandlers: Handlers<
     if (mismatch !== undefined) throw invalid(`The message failed schema validation: ${mismatch}`);
     return new google.ValidateMessageResponse();
   },
-};
+} satisfies Partial<Handlers>;
 
 function parseRevisionName(fullName: string): { ref: Ref; id: string | undefined } {
   const { namespace, name: nameAndId } = parseName('schemas', fullName);

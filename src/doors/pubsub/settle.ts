@@ -3,7 +3,7 @@ import { Action, SettleOutcome } from '#gen/api';
 import * as google from '#gen/google';
 import { parseAckId } from '../../model/ack-id.js';
 import type { Broker } from '../../model/broker.js';
-import type { WherryError } from '../../model/errors.js';
+import { tryParse, type WherryError } from '../../model/errors.js';
 import type { SettleResult } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
 import type { Call, Handlers } from './calls.js';
@@ -77,12 +77,7 @@ export function foreignAckId(
 }
 
 function isAckId(ackId: string): boolean {
-  try {
-    parseAckId(ackId);
-    return true;
-  } catch {
-    return false;
-  }
+  return tryParse(() => parseAckId(ackId)) !== undefined;
 }
 
 /**

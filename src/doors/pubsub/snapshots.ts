@@ -33,15 +33,7 @@ const SETTERS: Setters<google.Snapshot, Snapshot> = {
   },
 };
 
-export const snapshotHandlers: Handlers<
-  | 'CreateSnapshot'
-  | 'GetSnapshot'
-  | 'UpdateSnapshot'
-  | 'ListSnapshots'
-  | 'ListTopicSnapshots'
-  | 'DeleteSnapshot'
-  | 'Seek'
-> = {
+export const snapshotHandlers = {
   async CreateSnapshot(request, { broker }) {
     return describe(broker, await create(broker, request));
   },
@@ -89,7 +81,7 @@ export const snapshotHandlers: Handlers<
     await broker.seek(subscription, await targetOf(broker, subscription, request));
     return new google.SeekResponse();
   },
-};
+} satisfies Partial<Handlers>;
 
 /** A snapshot may be in any project, whatever its topic's. */
 async function* everySnapshot(broker: Broker): AsyncGenerator<Snapshot> {

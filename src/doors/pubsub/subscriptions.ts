@@ -19,15 +19,7 @@ import {
   UPDATE_SETTERS,
 } from './subscription-settings.js';
 
-export const subscriptionHandlers: Handlers<
-  | 'CreateSubscription'
-  | 'GetSubscription'
-  | 'UpdateSubscription'
-  | 'ModifyPushConfig'
-  | 'ListSubscriptions'
-  | 'DeleteSubscription'
-  | 'DetachSubscription'
-> = {
+export const subscriptionHandlers = {
   async CreateSubscription(wanted, { broker }) {
     return describe(broker, await create(broker, wanted));
   },
@@ -94,7 +86,7 @@ export const subscriptionHandlers: Handlers<
     }
     return new google.DetachSubscriptionResponse();
   },
-};
+} satisfies Partial<Handlers>;
 
 function sourceOf({ namespace, topic }: Binding): Ref {
   return { namespace, name: topic };

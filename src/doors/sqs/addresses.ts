@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { tryParse } from '../../model/errors.js';
 import type { Call } from './call.js';
 import type { Service } from './errors.js';
 import { AwsError, invalid, missing, quote } from './errors.js';
@@ -49,9 +50,5 @@ export function sequenceNumberOf(id: number): string {
 }
 
 function decode(segment: string): string | undefined {
-  try {
-    return decodeURIComponent(segment);
-  } catch {
-    return undefined;
-  }
+  return tryParse(() => decodeURIComponent(segment));
 }

@@ -1,5 +1,6 @@
 import type { Stamp } from '#gen/api';
-import { bufferOf, isRecord, parseJson } from './text.js';
+import { asBuffer } from '../../model/bytes.js';
+import { isRecord, parseJson } from './text.js';
 
 type Extras = Record<string, Uint8Array>;
 
@@ -11,7 +12,7 @@ export type Strings = Readonly<Record<string, string>>;
  */
 export function readExtra(extras: Extras, key: string): Strings {
   const bytes = extras[key];
-  const value = bytes && parseJson(bufferOf(bytes).toString());
+  const value = bytes && parseJson(asBuffer(bytes).toString());
   if (!isRecord(value)) return {};
   return Object.fromEntries(
     Object.entries(value).filter(

@@ -1,5 +1,4 @@
-const KIB = 1024;
-const MIB = 1024 * KIB;
+import { KIB, MIB } from '../../model/limits.js';
 
 /** AWS's limits, and this door's own bounds on requests. */
 export const AWS_LIMITS = {

@@ -1,3 +1,5 @@
+import { tryParse } from '../../model/errors.js';
+
 /** What XML 1.0 cannot carry, which is what SQS forbids. */
 const FORBIDDEN = /[^\t\n\r\u0020-\uD7FF\uE000-\uFFFD\u{10000}-\u{10FFFF}]/gu;
 
@@ -16,17 +18,9 @@ export function escapeForbidden(text: string): string {
   );
 }
 
-export function bufferOf(bytes: Uint8Array): Buffer {
-  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes);
-}
-
 /** Gives undefined for text that is not JSON. */
 export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return tryParse(() => JSON.parse(text));
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

@@ -1,6 +1,6 @@
 import type { Metadata, ServerDuplexStream } from '@grpc/grpc-js';
 import type { Broker } from '../../model/broker.js';
-import { LIMITS } from '../../model/limits.js';
+import { ReplyQueue } from '../../model/reply-queue.js';
 import { toServiceError } from './calls.js';
 
 export type DuplexCall = ServerDuplexStream<Buffer, Buffer>;
@@ -22,8 +22,7 @@ export const CALL_CONTROLS = new WeakMap<Metadata, CallControl>();
 /** A two-way stream that answers requests in order, and reads no faster than it can answer. */
 export abstract class AnsweringStream<Answer> {
   protected readonly control: CallControl;
-  private readonly owed: { answer: Answer | undefined; bytes: number }[] = [];
-  private owedBytes = 0;
+  private readonly owed = new ReplyQueue<Answer>();
   private writing = false;
   private holds = 0;
   private flushing = false;
@@ -72,11 +71,9 @@ export abstract class AnsweringStream<Answer> {
 
   /** The answer must not reject. */
   protected owe(answer: Promise<Answer>, bytes: number): void {
-    const slot = { answer: undefined as Answer | undefined, bytes };
-    this.owed.push(slot);
-    this.owedBytes += bytes;
+    const owed = this.owed.add(bytes);
     void answer.then((value) => {
-      slot.answer = value;
+      owed.reply = value;
       this.flushSoon();
     });
   }
@@ -126,12 +123,7 @@ export abstract class AnsweringStream<Answer> {
 
   private writeNext(): void {
     const answers: Answer[] = [];
-    for (const { answer, bytes } of this.owed) {
-      if (answer === undefined) break;
-      answers.push(answer);
-      this.owedBytes -= bytes;
-    }
-    this.owed.splice(0, answers.length);
+    for (let answer; (answer = this.owed.shift()) !== undefined;) answers.push(answer);
     const response = this.respond(answers);
     if (response === undefined) return;
     this.writing = true;
@@ -143,7 +135,7 @@ export abstract class AnsweringStream<Answer> {
 
   /** An ending stream is read on, into nothing: unread data would keep its connection open. */
   private throttle(): void {
-    const full = this.owed.length >= MAX_UNANSWERED || this.owedBytes >= LIMITS.unconfirmedBytes;
+    const full = this.owed.length >= MAX_UNANSWERED || this.owed.isFull;
     this.control.hold(!this.isEnding && (full || this.holds > 0));
   }
 }

@@ -27,7 +27,7 @@ export interface CallContext extends Pick<DoorContext, 'inbound' | 'outbound'> {
   readonly connections: GrpcConnections;
 }
 
-/** A call whose input counts against the node's intake, and whose output against its outflow. */
+/** A call whose input counts against the node's inbound budget, and whose output against the outbound. */
 export class BoundedCall extends ServerInterceptingCall implements CallControl {
   readonly #input: RequestReader;
   readonly #output: Reservation;

@@ -32,7 +32,7 @@ export interface RequestSink {
   fail(reason: StatusObject): void;
 }
 
-/** Reads one call's requests, and counts each against the node's intake from its first byte until a door has it. */
+/** Reads one call's requests, and counts each against the node's inbound budget from its first byte until a door has it. */
 export class RequestReader {
   readonly #frames = new GrpcFrames();
   readonly #whole: Buffer[] = [];

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { WherryError } from '../../model/errors.js';
 
-/** The server counts the body against the node's intake. */
+/** The server counts the body against the node's inbound budget. */
 export function readBody(request: IncomingMessage, bytesMax: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];

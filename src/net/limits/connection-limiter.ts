@@ -23,7 +23,7 @@ interface Entry {
   readonly key: string;
   readonly host: string;
   readonly socket: Peer;
-  /** The sessions, streams and requests that it carries. */
+  /** The logins, streams and requests that it carries. */
   uses: number;
 }
 

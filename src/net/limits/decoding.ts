@@ -1,5 +1,6 @@
 // Two bytes can decode into an object of hundreds, so a request's size alone does not bound its memory.
 import protobuf from 'protobufjs/minimal.js';
+import { asBuffer } from '../../model/bytes.js';
 import { hasCode, messageOf, WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 
@@ -52,9 +53,7 @@ export function decodeRequest<Request>(
 ): Request {
   try {
     if (bytes.length <= HARMLESS_BYTES) return type.decode(bytes);
-    return type.decode(
-      new CountingReader(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)),
-    );
+    return type.decode(new CountingReader(asBuffer(bytes)));
   } catch (error) {
     if (hasCode(error, 'TOO_LARGE')) throw error;
     throw new WherryError('INVALID', `The request is not valid protobuf: ${messageOf(error)}.`);

@@ -71,7 +71,7 @@ export abstract class Reservations {
  */
 export class InboundBudget extends Reservations {
   constructor(
-    private readonly maxBytes: number = LIMITS.intakeBytes,
+    private readonly maxBytes: number = LIMITS.inboundBytes,
     now?: () => number,
   ) {
     super(now);

@@ -13,7 +13,7 @@ const SMALL_EXCESS = 1.25;
  * clients that hold most and have stopped reading are cut off.
  */
 export class OutboundBudget extends Reservations implements Pace {
-  /** Admitted in this turn of the event loop, and perhaps in no claim yet. */
+  /** Admitted in this turn of the event loop, and perhaps in no reservation yet. */
   private admittedBytes = 0;
   private readonly waiting = new Set<() => void>();
   private checking = false;

@@ -1,163 +1,113 @@
 import * as api from '#gen/api';
 import { checkedBindings, checkEffective } from '../effective-settings.js';
-import { invalid, located, operation, refOf } from '../operation.js';
-import type { Operations } from '../operation.js';
+import { invalid, located, operations, refOf } from '../operation.js';
 import { changeOf, createOptions, listArguments } from './arguments.js';
 import { largestBacklogs } from './largest-backlogs.js';
 
-export const CATALOG: Operations = {
-  CreateTopic: operation(
-    api.CreateTopicRequest,
-    api.CreateTopicResponse,
-    async (broker, request) => {
-      const topic = located(request.topic, 'topic', broker.homeNamespace);
-      const { resource, created } = await broker.createTopic(topic, createOptions(request));
-      return { topic: resource, created };
-    },
-  ),
+export const CATALOG = operations({
+  CreateTopic: async (broker, request) => {
+    const topic = located(request.topic, 'topic', broker.homeNamespace);
+    const { resource, created } = await broker.createTopic(topic, createOptions(request));
+    return { topic: resource, created };
+  },
 
-  GetTopic: operation(
-    api.GetTopicRequest,
-    api.GetTopicResponse,
-    async (broker, { namespace, name }) => ({
-      topic: await broker.getTopic(refOf(broker, namespace, name)),
-    }),
-  ),
+  GetTopic: async (broker, { namespace, name }) => ({
+    topic: await broker.getTopic(refOf(broker, namespace, name)),
+  }),
 
-  ListTopics: operation(api.ListTopicsRequest, api.ListTopicsResponse, async (broker, request) => {
+  ListTopics: async (broker, request) => {
     const { items, next } = await broker.listTopics(...listArguments(broker, request));
     return { topics: items, nextPageToken: next };
+  },
+
+  UpdateTopic: async (broker, request) => {
+    const patch = located(request.topic, 'topic', broker.homeNamespace);
+    const change = changeOf(api.Topic, patch, request);
+    return {
+      topic: await broker.updateTopic(refOf(broker, patch.namespace, patch.name), change),
+    };
+  },
+
+  DeleteTopic: (broker, { namespace, name, ifUnused }) =>
+    broker.deleteTopic(refOf(broker, namespace, name), { ifUnused }),
+
+  CreateSubscription: async (broker, request) => {
+    const subscription = located(request.subscription, 'subscription', broker.homeNamespace);
+    if (subscription.exclusive) {
+      throw invalid(
+        'exclusive',
+        'An exclusive subscription ends with its consumer, so only the "create" option of a consumer can make one.',
+      );
+    }
+    checkEffective(subscription);
+    const { resource, created } = await broker.createSubscription(subscription, {
+      ...createOptions(request),
+      bindings: await checkedBindings(broker, request.bindings, subscription.namespace),
+      startTime: request.startTime ?? undefined,
+    });
+    return { subscription: resource, created };
+  },
+
+  GetSubscription: async (broker, { namespace, name }) => ({
+    subscription: await broker.getSubscription(refOf(broker, namespace, name)),
   }),
 
-  UpdateTopic: operation(
-    api.UpdateTopicRequest,
-    api.UpdateTopicResponse,
-    async (broker, request) => {
-      const patch = located(request.topic, 'topic', broker.homeNamespace);
-      const change = changeOf(api.Topic, patch, request);
-      return {
-        topic: await broker.updateTopic(refOf(broker, patch.namespace, patch.name), change),
-      };
-    },
-  ),
+  ListSubscriptions: async (broker, request) => {
+    const list = listArguments(broker, request);
+    const { items, next } = await (request.largestFirst
+      ? largestBacklogs(broker, ...list)
+      : broker.listSubscriptions(...list));
+    return {
+      subscriptions: items.map(
+        ({ subscription, stats }) => new api.ListedSubscription({ subscription, stats }),
+      ),
+      nextPageToken: next,
+    };
+  },
 
-  DeleteTopic: operation(
-    api.DeleteTopicRequest,
-    api.DeleteTopicResponse,
-    (broker, { namespace, name, ifUnused }) =>
-      broker.deleteTopic(refOf(broker, namespace, name), { ifUnused }),
-  ),
+  UpdateSubscription: async (broker, request) => {
+    const patch = located(request.subscription, 'subscription', broker.homeNamespace);
+    const change = changeOf(api.Subscription, patch, request);
+    return {
+      subscription: await broker.updateSubscription(
+        refOf(broker, patch.namespace, patch.name),
+        (current) => {
+          const next = change(current);
+          checkEffective(next, current);
+          return next;
+        },
+      ),
+    };
+  },
 
-  CreateSubscription: operation(
-    api.CreateSubscriptionRequest,
-    api.CreateSubscriptionResponse,
-    async (broker, request) => {
-      const subscription = located(request.subscription, 'subscription', broker.homeNamespace);
-      if (subscription.exclusive) {
-        throw invalid(
-          'exclusive',
-          'An exclusive subscription ends with its consumer, so only the "create" option of a consumer can make one.',
-        );
-      }
-      checkEffective(subscription);
-      const { resource, created } = await broker.createSubscription(subscription, {
-        ...createOptions(request),
-        bindings: await checkedBindings(broker, request.bindings, subscription.namespace),
-        startTime: request.startTime ?? undefined,
-      });
-      return { subscription: resource, created };
-    },
-  ),
-
-  GetSubscription: operation(
-    api.GetSubscriptionRequest,
-    api.GetSubscriptionResponse,
-    async (broker, { namespace, name }) => ({
-      subscription: await broker.getSubscription(refOf(broker, namespace, name)),
+  DeleteSubscription: async (broker, { namespace, name, ifUnused, ifEmpty }) => ({
+    messages: await broker.deleteSubscription(refOf(broker, namespace, name), {
+      ifUnused,
+      ifEmpty,
     }),
-  ),
+  }),
 
-  ListSubscriptions: operation(
-    api.ListSubscriptionsRequest,
-    api.ListSubscriptionsResponse,
-    async (broker, request) => {
-      const list = listArguments(broker, request);
-      const { items, next } = await (request.largestFirst
-        ? largestBacklogs(broker, ...list)
-        : broker.listSubscriptions(...list));
-      return {
-        subscriptions: items.map(
-          ({ subscription, stats }) => new api.ListedSubscription({ subscription, stats }),
-        ),
-        nextPageToken: next,
-      };
-    },
-  ),
-
-  UpdateSubscription: operation(
-    api.UpdateSubscriptionRequest,
-    api.UpdateSubscriptionResponse,
-    async (broker, request) => {
-      const patch = located(request.subscription, 'subscription', broker.homeNamespace);
-      const change = changeOf(api.Subscription, patch, request);
-      return {
-        subscription: await broker.updateSubscription(
-          refOf(broker, patch.namespace, patch.name),
-          (current) => {
-            const next = change(current);
-            checkEffective(next, current);
-            return next;
-          },
-        ),
-      };
-    },
-  ),
-
-  DeleteSubscription: operation(
-    api.DeleteSubscriptionRequest,
-    api.DeleteSubscriptionResponse,
-    async (broker, { namespace, name, ifUnused, ifEmpty }) => ({
-      messages: await broker.deleteSubscription(refOf(broker, namespace, name), {
-        ifUnused,
-        ifEmpty,
-      }),
-    }),
-  ),
-
-  Bind: operation(api.BindRequest, api.BindResponse, async (broker, request) => {
+  Bind: async (broker, request) => {
     const [binding] = await checkedBindings(broker, [request.binding], broker.homeNamespace);
     return { changed: await broker.bind(binding!) };
+  },
+
+  Unbind: async (broker, { binding }) => ({
+    changed: await broker.unbind(located(binding, 'binding', broker.homeNamespace)),
   }),
 
-  Unbind: operation(api.UnbindRequest, api.UnbindResponse, async (broker, { binding }) => ({
-    changed: await broker.unbind(located(binding, 'binding', broker.homeNamespace)),
-  })),
+  ListBindings: async (broker, { namespace, topic, subscription }) => {
+    if (topic && subscription) throw invalid('topic', 'Name a topic or a subscription, not both.');
+    const ref = refOf(broker, namespace, topic || subscription);
+    const end = topic ? { topic: ref } : { subscription: ref };
+    return { bindings: await broker.listBindings(ref.name ? end : { namespace: ref.namespace }) };
+  },
 
-  ListBindings: operation(
-    api.ListBindingsRequest,
-    api.ListBindingsResponse,
-    async (broker, { namespace, topic, subscription }) => {
-      if (topic && subscription)
-        throw invalid('topic', 'Name a topic or a subscription, not both.');
-      const ref = refOf(broker, namespace, topic || subscription);
-      const end = topic ? { topic: ref } : { subscription: ref };
-      return { bindings: await broker.listBindings(ref.name ? end : { namespace: ref.namespace }) };
-    },
-  ),
+  ListNamespaces: async (broker) => ({ namespaces: await broker.listNamespaces() }),
 
-  ListNamespaces: operation(
-    api.ListNamespacesRequest,
-    api.ListNamespacesResponse,
-    async (broker) => ({ namespaces: await broker.listNamespaces() }),
-  ),
-
-  SetNamespace: operation(
-    api.SetNamespaceRequest,
-    api.SetNamespaceResponse,
-    (broker, { namespace }) => {
-      if (namespace === null) throw invalid('namespace', 'The request needs its namespace field.');
-      namespace.name ||= broker.homeNamespace;
-      return broker.setNamespace(namespace);
-    },
-  ),
-};
+  SetNamespace: (broker, { namespace }) => {
+    if (namespace === null) throw invalid('namespace', 'The request needs its namespace field.');
+    namespace.name ||= broker.homeNamespace;
+    return broker.setNamespace(namespace);
+  },
+});

@@ -1,22 +1,21 @@
 import * as api from '#gen/api';
 import { receiptsOf } from '../../../model/messaging.js';
 import { toLeased } from '../deliveries.js';
-import { operation, refOf } from '../operation.js';
-import type { Operations } from '../operation.js';
+import { operations, refOf } from '../operation.js';
 import { toAtomicBatch, toPublish } from '../publishing.js';
 import { checkSettleCount, settle } from '../settling.js';
 
 /** Stock stubs refuse a response over 4 MiB. */
 const DEFAULT_PULL_BYTES = 3 * 1024 * 1024;
 
-export const MESSAGING: Operations = {
-  Publish: operation(api.PublishRequest, api.PublishResponse, async (broker, request) => {
+export const MESSAGING = operations({
+  Publish: async (broker, request) => {
     await broker.congestion;
     const result = await broker.publish(toPublish(broker, request));
     return { receipts: receiptsOf(result, request.messages.length) };
-  }),
+  },
 
-  Pull: operation(api.PullRequest, api.PullResponse, async (broker, request, signal) => {
+  Pull: async (broker, request, signal) => {
     const deliveries = await broker.pull(refOf(broker, request.namespace, request.subscription), {
       maxMessages: request.maxMessages || 1,
       maxBytes: request.maxBytes || DEFAULT_PULL_BYTES,
@@ -29,9 +28,9 @@ export const MESSAGING: Operations = {
     });
     if (deliveries.length === 0) signal.throwIfAborted();
     return { messages: deliveries.map(toLeased) };
-  }),
+  },
 
-  Ack: operation(api.AckRequest, api.AckResponse, async (broker, request) => {
+  Ack: async (broker, request) => {
     const { namespace, subscription, ackIds } = request;
     const ack = new api.SettleRequest({ action: api.Action.ACTION_ACK, ackIds });
     checkSettleCount([ack]);
@@ -39,14 +38,14 @@ export const MESSAGING: Operations = {
     const outcomes = ackIds.map((): api.SettleOutcome => api.SettleOutcome.SETTLE_OUTCOME_DONE);
     for (const { index, outcome } of exceptions) outcomes[index] = outcome;
     return { outcomes };
-  }),
+  },
 
-  Settle: operation(api.SettleRequest, api.SettleResponse, (broker, request) => {
+  Settle: (broker, request) => {
     checkSettleCount([request]);
     return settle(broker, refOf(broker, request.namespace, request.subscription), request);
-  }),
+  },
 
-  Commit: operation(api.CommitRequest, api.CommitResponse, async (broker, request) => {
+  Commit: async (broker, request) => {
     await broker.congestion;
     const results = await broker.commit(toAtomicBatch(broker, request));
     const publishes = results.map((result, index) => {
@@ -54,5 +53,5 @@ export const MESSAGING: Operations = {
       return new api.PublishResponse({ receipts });
     });
     return { publishes };
-  }),
-};
+  },
+});

@@ -1,4 +1,5 @@
 import type { Subscription } from '#gen/api';
+import { asBuffer } from '../../../model/bytes.js';
 import type { Delivery } from '../../../model/messaging.js';
 import type { PushFormat, PushRequest } from '../../../model/push.js';
 import { formatName } from '../names.js';
@@ -38,7 +39,7 @@ function wrapped(subscription: Subscription, delivery: Delivery): PushRequest {
     deliveryAttempt: attemptOf(subscription, delivery) || undefined,
     message: {
       attributes: Object.keys(attributes).length > 0 ? attributes : undefined,
-      data: Buffer.from(data.buffer, data.byteOffset, data.length).toString('base64') || undefined,
+      data: asBuffer(data).toString('base64') || undefined,
       messageId,
       message_id: messageId,
       orderingKey: orderingKey || undefined,

@@ -8,7 +8,7 @@ export const PROTOCOL_HEADER = Buffer.from('AMQP\x00\x00\x09\x01', 'latin1');
 /** Some clients of 0-9-1 open with the header of 0-9. */
 export const OLDER_HEADER = Buffer.from('AMQP\x01\x01\x00\x09', 'latin1');
 export const FRAME = { method: 1, header: 2, body: 3, heartbeat: 8 } as const;
-export const FRAME_OVERHEAD = 8;
+const FRAME_OVERHEAD = 8;
 export const BASIC_CLASS = 60;
 /** Where the properties start in a content header. */
 export const PROPERTIES_OFFSET = 12;

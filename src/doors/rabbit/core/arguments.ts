@@ -1,4 +1,5 @@
-import { asBuffer } from './bytes.js';
+import { asBuffer } from '../../../model/bytes.js';
+import { tryParse } from '../../../model/errors.js';
 import { EXTRAS_KEY } from './envelope.js';
 import { precondition } from './errors.js';
 import { attributeOf, integerOf, textOf } from './fields.js';
@@ -64,11 +65,7 @@ export function storedArguments(
   key = EXTRAS_KEY,
 ): Table | undefined {
   const bytes = resource.extras[key];
-  try {
-    return bytes && decodeTable(asBuffer(bytes));
-  } catch {
-    return undefined;
-  }
+  return bytes && tryParse(() => decodeTable(asBuffer(bytes)));
 }
 
 export function argumentText(table: Table, name: string): string | undefined {

@@ -1,16 +1,10 @@
 import { isUtf8 } from 'node:buffer';
+import { NO_BYTES } from '../../../model/bytes.js';
 import { RabbitError } from './errors.js';
 
 export const SHORT_STRING_BYTES = 255;
 /** Larger properties and headers are not worth keeping for the next message. */
 export const CACHED_BYTES_MAX = 4096;
-const NO_BYTES = Buffer.alloc(0);
-
-export function asBuffer(bytes: Uint8Array): Buffer {
-  if (Buffer.isBuffer(bytes)) return bytes;
-  // An absent protobuf field is an empty array.
-  return bytes.length === 0 ? NO_BYTES : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-}
 
 /** For the few dozen bytes that are compared for each message, a loop beats a native call. */
 export function equalsRange(

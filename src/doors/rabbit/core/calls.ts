@@ -1,17 +1,9 @@
-import { LIMITS } from '../../../model/limits.js';
-
-/** It has `done` once it has ended. */
-interface Call {
-  done: (() => void) | undefined;
-  next?: Call;
-}
+import { ReplyQueue } from '../../../model/reply-queue.js';
 
 /** One connection's calls to the broker, reported in the order in which they were made. */
 export class Calls {
   readonly #onError: (error: unknown) => void;
-  #oldest: Call | undefined;
-  #newest: Call | undefined;
-  #bytes = 0;
+  readonly #reports = new ReplyQueue<() => void>();
   #isReporting = false;
   #onRoom: (() => void) | undefined;
 
@@ -21,23 +13,16 @@ export class Calls {
 
   /** Gives the function that ends the call. `done` runs once all earlier calls have ended too. */
   begin<Result>(bytes: number, done: (result: Result) => void): (result: Result) => void {
-    const call: Call = { done: undefined };
-    if (this.#newest) this.#newest.next = call;
-    else this.#oldest = call;
-    this.#newest = call;
-    this.#bytes += bytes;
+    const owed = this.#reports.add(bytes);
     return (result) => {
-      call.done = () => {
-        this.#bytes -= bytes;
-        done(result);
-      };
+      owed.reply = () => done(result);
       this.#reportEnded();
     };
   }
 
   /** Set while the connection has too much under way to be read further. */
   fullness(): Promise<void> | undefined {
-    if (this.#bytes < LIMITS.unconfirmedBytes) return undefined;
+    if (!this.#reports.isFull) return undefined;
     return new Promise((resolve) => (this.#onRoom = resolve));
   }
 
@@ -45,10 +30,7 @@ export class Calls {
     // A call that ends during a report waits for the rest of it.
     if (this.#isReporting) return;
     this.#isReporting = true;
-    while (this.#oldest?.done) {
-      const { done, next } = this.#oldest;
-      this.#oldest = next;
-      if (!next) this.#newest = undefined;
+    for (let done; (done = this.#reports.shift());) {
       try {
         done();
       } catch (error) {
@@ -56,6 +38,6 @@ export class Calls {
       }
     }
     this.#isReporting = false;
-    if (this.#bytes < LIMITS.unconfirmedBytes) this.#onRoom?.();
+    if (!this.#reports.isFull) this.#onRoom?.();
   }
 }

@@ -8,7 +8,7 @@ const DELIVERIES_MAX = 250_000;
 
 /** Bounds what one connection keeps in memory over all its channels or subscriptions. */
 export class ConnectionBudget {
-  /** The part that is messages not yet published, which counts against the node's intake too. */
+  /** The part that is messages not yet published, which counts against the node's inbound budget too. */
   inputBytes = 0;
   #bytes = 0;
   #deliveries = 0;

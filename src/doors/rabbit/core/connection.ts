@@ -21,7 +21,7 @@ const ORPHAN_MS = 300_000;
 const ORPHAN_BYTES = 64 * 1024;
 /** One connection repeats a warning no more often than this. */
 const WARNING_MS = 60_000;
-/** Each node's publishes under way that would join its intake if they were refused. */
+/** Each node's publishes under way that would join its inbound budget if they were refused. */
 const UNDER_WAY = new WeakMap<InboundBudget, number>();
 
 /** The life of an AMQP or STOMP connection: frames in order, back-pressure, heartbeats and its end. */
@@ -310,19 +310,19 @@ export abstract class Connection {
     const { batcher, broker } = this.clientContext;
     if (batcher.blockedBy && !this.#readsAhead(this.clientContext)) return batcher.nextRound();
     // Or a quota could hand back more than the node can hold.
-    if (this.#bytesUnderWay > 0 && this.#intakeShare() >= 1 / 2) return batcher.returned();
+    if (this.#bytesUnderWay > 0 && this.#inboundShare() >= 1 / 2) return batcher.returned();
     return batcher.fullness() ?? broker.congestion;
   }
 
   /** A blocked client is read on while memory allows, as its acks may make the room that it waits for. */
   #readsAhead({ batcher, budget }: ClientContext): boolean {
     const share = budget.hasDeliveries ? 3 / 4 : 1 / 4;
-    return batcher.heldBytes < LIMITS.unconfirmedBytes && this.#intakeShare() < share;
+    return batcher.heldBytes < LIMITS.unconfirmedBytes && this.#inboundShare() < share;
   }
 
-  #intakeShare(): number {
+  #inboundShare(): number {
     const { inbound } = this.context;
-    return (inbound.bytes + (UNDER_WAY.get(inbound) ?? 0)) / LIMITS.intakeBytes;
+    return (inbound.bytes + (UNDER_WAY.get(inbound) ?? 0)) / LIMITS.inboundBytes;
   }
 
   #wait(work: Promise<void>): void {

@@ -16,7 +16,7 @@ const ATTRIBUTE_OVERHEAD_BYTES = 24;
 const FIXED_BYTES = 1200;
 
 /**
- * A message's properties in the model's terms. It is worked out once for a run of messages that
+ * A message's properties as the model has them. It is worked out once for a run of messages that
  * share them, and checked here so that one bad message cannot fail the batch that it joins.
  */
 export class Envelope {

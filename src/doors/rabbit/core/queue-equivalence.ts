@@ -1,4 +1,5 @@
 import { Overflow, type Subscription } from '#gen/api';
+import { tryParse } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import {
   argumentText,
@@ -45,12 +46,8 @@ export function asDeclared(queue: Subscription): Subscription | undefined {
 
 function withArguments({ namespace, name }: Subscription, table: Table): Subscription | undefined {
   const declared = { durable: true, exclusive: false, autoDelete: false, arguments: table };
-  try {
-    return subscriptionFor({ namespace, name }, declared, name);
-  } catch {
-    // A native client can put anything in `extras`.
-    return undefined;
-  }
+  // A native client can put anything in `extras`.
+  return tryParse(() => subscriptionFor({ namespace, name }, declared, name));
 }
 
 /** A queue's extras, with a note of each declared argument that its settings do not follow. */

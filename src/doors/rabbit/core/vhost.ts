@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Binding, Subscription, Topic } from '#gen/api';
 import type { Broker, ReadOptions } from '../../../model/broker.js';
-import { hasCode } from '../../../model/errors.js';
+import { hasCode, unless } from '../../../model/errors.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../../model/names.js';
 import { ownerMark, PRIVATE_PREFIXES } from '../../../model/private-names.js';
 import { accessRefused, precondition, RabbitError } from './errors.js';
@@ -128,13 +128,8 @@ export class Vhost {
   }
 
   async hasQueue(name: string, options?: ReadOptions): Promise<boolean> {
-    try {
-      await this.#broker.getSubscription(this.ref(name), options);
-      return true;
-    } catch (error) {
-      if (hasCode(error, 'NOT_FOUND')) return false;
-      throw error;
-    }
+    const found = this.#broker.getSubscription(this.ref(name), options);
+    return (await unless(found, 'NOT_FOUND')) !== undefined;
   }
 
   /**
@@ -161,13 +156,10 @@ export class Vhost {
 
   /** A user who may not see the counts gets zeros. */
   async counts(name: string): Promise<{ messageCount: number; consumerCount: number }> {
-    try {
-      const { stats } = await this.#broker.describeSubscription(this.ref(name));
-      return { messageCount: stats.ready + stats.blocked, consumerCount: stats.consumers };
-    } catch (error) {
-      if (hasCode(error, 'FORBIDDEN', 'NOT_FOUND')) return { messageCount: 0, consumerCount: 0 };
-      throw error;
-    }
+    const describing = this.#broker.describeSubscription(this.ref(name));
+    const { stats } = (await unless(describing, 'FORBIDDEN', 'NOT_FOUND')) ?? {};
+    if (!stats) return { messageCount: 0, consumerCount: 0 };
+    return { messageCount: stats.ready + stats.blocked, consumerCount: stats.consumers };
   }
 
   async deleteQueue(

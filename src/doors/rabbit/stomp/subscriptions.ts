@@ -17,7 +17,7 @@ const ACK_MODES = ['auto', 'client', 'client-individual'];
 const MESSAGE_OVERHEAD_BYTES = 256;
 
 /** What a SUBSCRIBE asks for. */
-interface Terms {
+interface SubscribeOptions {
   readonly id: string;
   readonly mode: string;
   /** Zero for no limit. */
@@ -28,7 +28,7 @@ interface Terms {
 }
 
 /** A subscription, or what is left of one while the client holds its messages. */
-export interface Subscriber extends Terms {
+export interface Subscriber extends SubscribeOptions {
   /** Starts the id of each of its messages. */
   readonly number: number;
   readonly queue: Queue;
@@ -56,14 +56,14 @@ export class Subscriptions {
     if (!ACK_MODES.includes(mode))
       throw malformed(`header 'ack' must be one of ${ACK_MODES.join(', ')}`);
     // Read before the queue is made, so that a bad header leaves none behind to fill up.
-    const terms = {
+    const options = {
       id,
       mode,
       prefetch: limitIn(headers, 'prefetch-count', 0, LIMITS.inFlightMessages) ?? 0,
       priority: limitIn(headers, 'x-priority', -(2 ** 31), 2 ** 31 - 1),
       ownsQueue: destination.kind !== 'queue',
     };
-    await this.#start(terms, await queueFor(this.#client, destination, headers), announce);
+    await this.#start(options, await queueFor(this.#client, destination, headers), announce);
   }
 
   /** Gives the name of the private queue that `/temp-queue/x` stands for. */
@@ -71,9 +71,9 @@ export class Subscriptions {
     const known = this.#active.get(id);
     if (known) return known.subscriber.queue.ref.name;
     const { vhost } = this.#client.clientContext;
-    const terms = { id: checkId(id), mode: 'auto', prefetch: 0, ownsQueue: false };
+    const options = { id: checkId(id), mode: 'auto', prefetch: 0, ownsQueue: false };
     const queue = await vhost.declareQueue(vhost.privateName('generated'), PRIVATE_QUEUE);
-    await this.#start(terms, queue, () => {});
+    await this.#start(options, queue, () => {});
     return queue.ref.name;
   }
 
@@ -113,11 +113,11 @@ export class Subscriptions {
     if (!isActive && subscriber.unacked.size === 0) this.#byNumber.delete(subscriber.number);
   }
 
-  async #start(terms: Terms, queue: Queue, announce: () => void): Promise<void> {
+  async #start(options: SubscribeOptions, queue: Queue, announce: () => void): Promise<void> {
     const { clientContext, publisher } = this.#client;
-    const { id, mode, prefetch, priority } = terms;
+    const { id, mode, prefetch, priority } = options;
     const unacked = new UnackedDeliveries(clientContext.budget, publisher);
-    const subscriber = { ...terms, number: ++this.#lastNumber, queue, unacked };
+    const subscriber = { ...options, number: ++this.#lastNumber, queue, unacked };
     const feed = new Feed(clientContext, queue, {
       name: id,
       prefetch,

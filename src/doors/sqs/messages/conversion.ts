@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import type { Message } from '#gen/api';
 import { AttributeType } from '#gen/api';
+import { asBuffer } from '../../../model/bytes.js';
 import type { Strings } from '../extras.js';
 import { readExtra, withExtra } from '../extras.js';
-import { bufferOf, escapeForbidden, isAllowedText, parseJson } from '../text.js';
+import { escapeForbidden, isAllowedText, parseJson } from '../text.js';
 import type { Attribute } from './attributes.js';
 import { faultOf, isAttributeName } from './attributes.js';
 
@@ -14,7 +15,7 @@ const LABELLED_TYPES = 'sqs.types';
 const ENCODING_NOTICE = 'wherry.encoding';
 const ATTRIBUTES_NOTICE = 'wherry.attributes';
 
-/** A message in SQS's terms. */
+/** A message as SQS has it. */
 export interface Content {
   readonly body: string;
   readonly attributes: Attribute[];
@@ -55,7 +56,7 @@ export function setAttributes(message: Message, attributes: readonly Attribute[]
 
 /** An envelope escapes what SQS forbids, so inside one any UTF-8 is text. */
 export function contentOf(message: Message, isWrapped = false): Content {
-  const data = bufferOf(message.data);
+  const data = asBuffer(message.data);
   const text = isUtf8(data) ? data.toString() : undefined;
   const isText = text !== undefined && (isWrapped || isAllowedText(text));
   const notices: Attribute[] = isText

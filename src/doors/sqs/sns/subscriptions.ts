@@ -1,6 +1,6 @@
 import type { Topic } from '#gen/api';
 import { Binding, Predicate, TopicKind } from '#gen/api';
-import { hasCode, WherryError } from '../../../model/errors.js';
+import { unless, WherryError } from '../../../model/errors.js';
 import { sameMessage } from '../../../model/same-message.js';
 import { ACCOUNT, arnOf, nameInArn } from '../addresses.js';
 import type { Check } from '../attribute-values.js';
@@ -75,11 +75,8 @@ export async function subscribe(call: Call): Promise<Result> {
 }
 
 export async function unsubscribe(call: Call): Promise<void> {
-  try {
-    await call.broker.unbind(await bindingOf(call));
-  } catch (error) {
-    if (!hasCode(error, 'NOT_FOUND')) throw error;
-  }
+  const unbinding = bindingOf(call).then((binding) => call.broker.unbind(binding));
+  await unless(unbinding, 'NOT_FOUND');
 }
 
 export async function listSubscriptions(call: Call): Promise<Result> {

@@ -1,5 +1,5 @@
 import { Topic, TopicKind } from '#gen/api';
-import { hasCode } from '../../../model/errors.js';
+import { hasCode, unless } from '../../../model/errors.js';
 import type { Ref } from '../../../model/names.js';
 import { ACCOUNT, arnOf, nameInArn } from '../addresses.js';
 import type { Check } from '../attribute-values.js';
@@ -88,11 +88,7 @@ export async function createTopic(call: Call): Promise<Result> {
 }
 
 export async function deleteTopic(call: Call): Promise<void> {
-  try {
-    await call.broker.deleteTopic(topicRef(call));
-  } catch (error) {
-    if (!hasCode(error, 'NOT_FOUND')) throw error;
-  }
+  await unless(call.broker.deleteTopic(topicRef(call)), 'NOT_FOUND');
 }
 
 export async function listTopics({ params, broker, region }: Call): Promise<Result> {
