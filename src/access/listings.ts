@@ -3,6 +3,7 @@ import { type Binding, Namespace } from '#gen/api';
 import type { ListOptions, Page, QueueBroker } from '../model/broker.js';
 import { LIMITS } from '../model/limits.js';
 import type { Ref } from '../model/names.js';
+import { everyPage } from '../model/pages.js';
 import { type Guard, MANAGE, SEE } from './guard.js';
 
 /**
@@ -59,15 +60,13 @@ async function visibleBytes(
 ): Promise<number> {
   if (usedBytes === 0 || seesAllOf(guard, name)) return usedBytes;
   let hidesAny = !guard.may(SEE, { namespace: name, name: '*' });
-  let [bytes, after] = [0, ''];
-  do {
-    const page = await broker.listSubscriptions(name, { after });
-    for (const { subscription, stats } of page.items) {
+  let bytes = 0;
+  for await (const page of everyPage((after) => broker.listSubscriptions(name, { after }))) {
+    for (const { subscription, stats } of page) {
       if (guard.mayOnSubscription(SEE, subscription)) bytes += stats.backlogBytes;
       else hidesAny = true;
     }
-    after = page.next;
-  } while (after !== '');
+  }
   return hidesAny ? bytes : usedBytes;
 }
 

@@ -16,7 +16,14 @@ import {
   TopicKind,
   TopicSchema,
 } from '#gen/api';
-import { checkEnum, checkRate, checkText, checkWhole, invalid, tooLarge } from '../model/checks.js';
+import {
+  checkAtMost,
+  checkEnum,
+  checkRate,
+  checkText,
+  checkWhole,
+  invalid,
+} from '../model/checks.js';
 import { DEFAULTS } from '../model/defaults.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
@@ -242,5 +249,5 @@ function checkDurations<Field extends string>(
 }
 
 function checkSize(resource: string, bytes: number, limit: number = LIMITS.resourceBytes): void {
-  if (bytes > limit) throw tooLarge(resource, `The ${resource}`, bytes, limit);
+  checkAtMost(resource, `The ${resource}`, bytes, limit);
 }

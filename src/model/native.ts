@@ -20,8 +20,8 @@ export const MESSAGES_TAG = (4 << 3) | 2;
 export type ServiceName = 'BrokerService' | 'AdminService' | 'ClusterService' | 'UserService';
 
 export type Api = typeof api;
-type MethodOf<Name, Part extends string> = Name extends `${infer Method}${Part}` ? Method : never;
-export type Method = MethodOf<keyof Api, 'Request'> & MethodOf<keyof Api, 'Response'>;
+type MethodOf<Name> = Name extends `${infer Method}Request` ? Method : never;
+export type Method = MethodOf<keyof Api>;
 
 export function methodPath(service: ServiceName, method: string): string {
   return `/wherry.v1.${service}/${method}`;

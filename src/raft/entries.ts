@@ -28,10 +28,6 @@ export interface Run {
   readonly bytes: number;
 }
 
-export function toBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
 export function encodeEntry(kind: EntryKind, time: number, body: readonly Uint8Array[]): Buffer {
   const header = Buffer.allocUnsafe(ENTRY_HEADER_BYTES);
   header[0] = kind;

@@ -1,6 +1,7 @@
 import { Frame, RaftFrame } from '#gen/peer';
+import { asBuffer } from '../model/bytes.js';
 import { Message, MessageType, type Entry } from '../raft/messages.js';
-import { checkEntry, checkRuns, toBuffer } from '../raft/entries.js';
+import { checkEntry, checkRuns } from '../raft/entries.js';
 
 const HEADER_LENGTH_BYTES = 4;
 /** Indexes and terms are stored in six bytes. */
@@ -15,7 +16,7 @@ export interface Received {
 
 /** The length of the header, the header, and the payload, which is never copied here. */
 export function encodeFrame(frame: Frame.$Properties, payload: readonly Buffer[] = []): Buffer[] {
-  const header = toBuffer(Frame.encode(frame).finish());
+  const header = asBuffer(Frame.encode(frame).finish());
   const length = Buffer.allocUnsafe(HEADER_LENGTH_BYTES);
   length.writeUInt32BE(header.length);
   return [length, header, ...payload];

@@ -1,4 +1,5 @@
 import type { Page } from '../../model/broker.js';
+import { pageOf } from '../../model/pages.js';
 import { invalid } from './errors.js';
 import { inRange } from './fields.js';
 import { GOOGLE_LIMITS } from './limits.js';
@@ -28,7 +29,5 @@ export function tokenOf(after: string): string {
 
 export function pageOfNames(names: Iterable<string>, request: PageRequest): Page<string> {
   const { after, limit } = pageOptions(request);
-  const rest = [...new Set(names)].filter((name) => name > after).sort();
-  const items = rest.slice(0, limit);
-  return { items, next: rest.length > limit ? (items.at(-1) ?? '') : '' };
+  return pageOf(new Set(names), (name) => name, after, limit);
 }

@@ -4,6 +4,7 @@ import * as google from '#gen/google';
 import type { Broker, SeekTarget } from '../../model/broker.js';
 import { hasCode } from '../../model/errors.js';
 import type { Ref } from '../../model/names.js';
+import { everyPage } from '../../model/pages.js';
 import type { Handlers } from './calls.js';
 import { alreadyExists, invalid, precondition } from './errors.js';
 import { Extra } from './extras.js';
@@ -86,12 +87,8 @@ export const snapshotHandlers = {
 /** A snapshot may be in any project, whatever its topic's. */
 async function* everySnapshot(broker: Broker): AsyncGenerator<Snapshot> {
   for (const { name } of await broker.listNamespaces()) {
-    let after = '';
-    do {
-      const page = await broker.listSnapshots(name, { after });
-      yield* page.items;
-      after = page.next;
-    } while (after !== '');
+    for await (const page of everyPage((after) => broker.listSnapshots(name, { after })))
+      yield* page;
   }
 }
 

@@ -4,7 +4,7 @@ import type { Broker } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import { sameMessage } from '../../model/same-message.js';
 import { readSchema } from '../schema/store.js';
-import type { Handlers } from './calls.js';
+import type { Handlers, UnaryName } from './calls.js';
 import { alreadyExists, invalid } from './errors.js';
 import { Extra } from './extras.js';
 import {
@@ -46,13 +46,7 @@ const SETTERS: Setters<google.Topic, Topic> = {
     refuseCloudField('message_transforms', wanted.messageTransforms.length),
 };
 
-type TopicRpcs =
-  | 'CreateTopic'
-  | 'GetTopic'
-  | 'UpdateTopic'
-  | 'DeleteTopic'
-  | 'ListTopics'
-  | 'ListTopicSubscriptions';
+type TopicRpcs = Exclude<Extract<UnaryName, `${string}Topic${string}`>, 'ListTopicSnapshots'>;
 
 export function topicHandlers(system: Broker): Handlers<TopicRpcs> {
   return {

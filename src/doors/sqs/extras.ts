@@ -2,7 +2,7 @@ import type { Stamp } from '#gen/api';
 import { asBuffer } from '../../model/bytes.js';
 import { isRecord, parseJson } from './text.js';
 
-type Extras = Record<string, Uint8Array>;
+export type Extras = Record<string, Uint8Array>;
 
 export type Strings = Readonly<Record<string, string>>;
 

@@ -1,10 +1,8 @@
 import { invalid, quote } from './errors.js';
-import type { Strings } from './extras.js';
+import { type Extras, type Strings } from './extras.js';
 import { readExtra, withExtra, without } from './extras.js';
 import { AWS_LIMITS } from './limits.js';
 import { isAllowedText } from './text.js';
-
-type Extras = Record<string, Uint8Array>;
 
 const TAGS = 'sqs.tags';
 

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { type CheckpointRecord, SnapshotChunk } from '#gen/storage';
+import { asBuffer } from '../../model/bytes.js';
 import type { Database, Row } from '../disk/disk.js';
 import { isDiskFull } from '../disk/errors.js';
 import { unframe } from '../disk/frame.js';
@@ -26,9 +27,6 @@ export interface StagedSnapshot {
 export function expect(condition: unknown, fault: string): asserts condition {
   if (!condition) throw new Error(`The copy cannot be used: ${fault}.`);
 }
-
-const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
-  Buffer.from(buffer, byteOffset, length);
 
 export class SnapshotWriter implements IncomingSnapshot {
   readonly #dir: OpenDirectory;

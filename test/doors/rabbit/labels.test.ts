@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { Message, Subscription } from '#gen/api';
 import { deliverer, writeContent, writeMethod } from '../../../src/doors/rabbit/amqp/codec.js';
 import { Writer } from '../../../src/doors/rabbit/core/bytes.js';
-import { bodyOf, Labeller } from '../../../src/doors/rabbit/core/labels.js';
+import { leadingBody } from '../../../src/model/encoded-message.js';
+import { Labeller } from '../../../src/doors/rabbit/core/labels.js';
 import { encodeProperties } from '../../../src/doors/rabbit/core/properties.js';
 import { queueOf } from '../../../src/doors/rabbit/core/queues.js';
 import type { Delivery } from '../../../src/model/messaging.js';
@@ -37,7 +38,7 @@ test('a run of deliveries is written just as each would be by itself', () => {
       const { topic: exchange, message } = delivery;
       const [deliveryTag, redelivered] = [firstTag + index, delivery.deliveries > 1];
       const label = labeller.labelOf(delivery, QUEUE);
-      deliver(deliveryTag, redelivered, label, label.raw!, bodyOf(delivery));
+      deliver(deliveryTag, redelivered, label, label.raw!, leadingBody(delivery.encoded));
       const routingKey = exchange === '' ? 'q' : message.routingKey;
       const fields = { consumerTag: 'tàg', deliveryTag, redelivered, exchange, routingKey };
       writeMethod(apart, 7, { name: 'basic.deliver', ...fields });

@@ -1,9 +1,10 @@
 import { Action } from '#gen/api';
+import { leadingBody } from '../../../model/encoded-message.js';
 import type { Credit, Delivery } from '../../../model/messaging.js';
 import { Arguments } from '../core/arguments.js';
 import { precondition, RabbitError } from '../core/errors.js';
 import { Feed } from '../core/feed.js';
-import { bodyOf, type Label } from '../core/labels.js';
+import type { Label } from '../core/labels.js';
 import { UnackedDeliveries, type Held } from '../core/unacked-deliveries.js';
 import { encodeProperties } from '../core/properties.js';
 import { consumerTimeoutOf, PRIVATE_QUEUE, type Queue } from '../core/queues.js';
@@ -219,7 +220,13 @@ export class Consuming {
       if (!properties) return false;
       const deliveryTag = ++this.#lastTag;
       if (!noAck) this.#unacked.add(deliveryTag, queue, delivery);
-      deliver(deliveryTag, delivery.deliveries > 1, label, properties, bodyOf(delivery));
+      deliver(
+        deliveryTag,
+        delivery.deliveries > 1,
+        label,
+        properties,
+        leadingBody(delivery.encoded),
+      );
       return true;
     });
   }

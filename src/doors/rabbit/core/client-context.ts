@@ -2,7 +2,7 @@ import type { Broker, Credentials } from '../../../model/broker.js';
 import { checkNamespace } from '../../../model/names.js';
 import type { WherryError } from '../../../model/errors.js';
 import { ConnectionBudget } from './connection-budget.js';
-import { RabbitError } from './errors.js';
+import { precondition, RabbitError } from './errors.js';
 import type { Feed } from './feed.js';
 import { Labeller } from './labels.js';
 import type { Output } from './output.js';
@@ -54,8 +54,7 @@ export class ClientContext {
   /** Consumers trust the `user-id` property, so it must name the publisher. */
   checkUserId(userId: Buffer | undefined): void {
     if (userId === undefined || userId.toString() === this.#user) return;
-    throw new RabbitError(
-      'PRECONDITION_FAILED',
+    throw precondition(
       `user_id property set to '${userId.toString()}' but authenticated user was '${this.#user}'`,
     );
   }

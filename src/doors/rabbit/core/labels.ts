@@ -68,10 +68,6 @@ export class Labeller {
   }
 }
 
-export function bodyOf({ encoded, size }: Delivery): Uint8Array {
-  return new Uint8Array(encoded.buffer, encoded.byteOffset + bodyFieldBytes(size) - size, size);
-}
-
 /** A direct publish shows its queue's name as its key, unless it came as a CC or BCC. */
 function keyOf({ topic, message }: Delivery, { ref }: Queue): string {
   const keepsKey = topic !== '' || message.extraRoutingKeys.includes(ref.name);

@@ -1,9 +1,10 @@
 import { Action } from '#gen/api';
+import { leadingBody } from '../../../model/encoded-message.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { Delivery } from '../../../model/messaging.js';
 import { precondition, RabbitError } from '../core/errors.js';
 import { Feed } from '../core/feed.js';
-import { bodyOf, type Label } from '../core/labels.js';
+import type { Label } from '../core/labels.js';
 import { UnackedDeliveries, type Held } from '../core/unacked-deliveries.js';
 import { PRIVATE_QUEUE, type Queue } from '../core/queues.js';
 import type { Client } from './client.js';
@@ -152,7 +153,7 @@ export class Subscriptions {
       const id = `${number}@@${tag}@@${delivery.id}`;
       const ack = mode !== 'auto' && client.version === '1.2' ? `ack:${id}\n` : '';
       const lines = `message-id:${id}\n${ack}redelivered:${delivery.deliveries > 1}\n${last.lines}`;
-      client.send('MESSAGE', lines, bodyOf(delivery));
+      client.send('MESSAGE', lines, leadingBody(delivery.encoded));
     }
     return deliveries;
   }

@@ -3,11 +3,12 @@ import { RedriveState } from '#gen/api';
 import { hasCode } from '../../../model/errors.js';
 import { LIMITS } from '../../../model/limits.js';
 import type { Ref } from '../../../model/names.js';
+import { everyPage, pageOf } from '../../../model/pages.js';
 import { arnOf, nameInArn, queueUrl } from '../addresses.js';
 import type { Call, Result } from '../call.js';
 import { refTo } from '../call.js';
 import { AwsError, invalid } from '../errors.js';
-import { pageOf } from '../paging.js';
+import { afterOf, tokenOf } from '../paging.js';
 import { isFifoQueue } from './queue.js';
 import { queueRef } from './queues.js';
 import { deadLetterQueueOf } from './redrive-policy.js';
@@ -16,8 +17,8 @@ export async function listDeadLetterSourceQueues(call: Call): Promise<Result> {
   const limit = call.params.integer('MaxResults', 1, LIMITS.pageSize) ?? LIMITS.pageSize;
   const target = await call.broker.getSubscription(queueRef(call));
   const sources = await sourcesOf(call, target);
-  const { page, NextToken } = pageOf(call.params, sources, (name) => name, limit);
-  return { queueUrls: page.map((name) => queueUrl(call, name)), NextToken };
+  const { items, next } = pageOf(sources, (name) => name, afterOf(call.params), limit);
+  return { queueUrls: items.map((name) => queueUrl(call, name)), NextToken: tokenOf(next) };
 }
 
 export async function startMessageMoveTask(call: Call): Promise<Result> {
@@ -90,14 +91,11 @@ export async function cancelMessageMoveTask(call: Call): Promise<Result> {
 
 async function sourcesOf({ broker }: Call, target: Ref): Promise<string[]> {
   const names: string[] = [];
-  let after = '';
-  do {
-    const { items, next } = await broker.listSubscriptions(target.namespace, { after });
-    for (const { subscription } of items) {
+  for await (const page of everyPage((after) =>
+    broker.listSubscriptions(target.namespace, { after }),
+  ))
+    for (const { subscription } of page)
       if (deadLetterQueueOf(subscription) === target.name) names.push(subscription.name);
-    }
-    after = next;
-  } while (after !== '');
   return names;
 }
 

@@ -1,6 +1,7 @@
 import type { Topic } from '#gen/api';
 import { Binding, Predicate, TopicKind } from '#gen/api';
 import { unless, WherryError } from '../../../model/errors.js';
+import { pageOf } from '../../../model/pages.js';
 import { sameMessage } from '../../../model/same-message.js';
 import { ACCOUNT, arnOf, nameInArn } from '../addresses.js';
 import type { Check } from '../attribute-values.js';
@@ -18,7 +19,7 @@ import { refTo } from '../call.js';
 import { invalid, quote } from '../errors.js';
 import type { Strings } from '../extras.js';
 import { withExtra, without } from '../extras.js';
-import { pageOf } from '../paging.js';
+import { afterOf, tokenOf } from '../paging.js';
 import { isFifoQueue } from '../queues/queue.js';
 import {
   ENVELOPE_MARK,
@@ -165,13 +166,9 @@ function noSubscription(): WherryError {
 
 function listing(call: Call, bindings: readonly Binding[]): Result {
   const keyOf = ({ topic, name }: Binding): string => `${topic} ${name}`;
-  const { page, NextToken } = pageOf(
-    call.params,
-    bindings.filter(isSnsBinding),
-    keyOf,
-    SNS_PAGE_SIZE,
-  );
-  return { Subscriptions: page.map((binding) => summaryOf(call, binding)), NextToken };
+  const own = bindings.filter(isSnsBinding);
+  const { items, next } = pageOf(own, keyOf, afterOf(call.params), SNS_PAGE_SIZE);
+  return { Subscriptions: items.map((each) => summaryOf(call, each)), NextToken: tokenOf(next) };
 }
 
 function summaryOf({ region }: Call, { topic, subscription }: Binding): Strings {
