@@ -199,6 +199,7 @@ export class BrokerNode extends EventEmitter<BrokerEvents> implements Hub {
       this.pushers.queueChanged(queue);
       this.core.queueChanged(queue);
     },
+    commandArrived: (namespace) => this.timers.commandArrived(namespace),
     documentChanged: (document) => {
       this.unannounced++;
       queueMicrotask(() => {

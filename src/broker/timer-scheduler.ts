@@ -8,6 +8,9 @@ const QUEUES_PER_COMMAND = 500;
 /** Cluster time can step forward, so a long wait is taken in pieces. */
 const WAIT_MS_MAX = 1000;
 const RETRY_MS = 100;
+/** While two namespaces have sent commands this recently, left-over work takes at most half the time. */
+const SHARED_MS = 1000;
+const REST_MS_MAX = 250;
 
 /** Apply has no clock. So the leader logs an entry whenever work has fallen due or is left over. */
 export class TimerScheduler {
@@ -17,6 +20,8 @@ export class TimerScheduler {
   private timer: NodeJS.Timeout | undefined;
   private armedFor = Infinity;
   private advancing = false;
+  /** When each of the last two namespaces to send a command did so, the latest first. */
+  private senders = { latest: '', time: 0, otherTime: 0 };
 
   constructor(private readonly core: BrokerCore) {}
 
@@ -41,6 +46,13 @@ export class TimerScheduler {
     } else if (queues) queues.set(queue.id, dueTime);
     else this.dueTimes.set(namespace, new Map([[queue.id, dueTime]]));
     this.arm(dueTime);
+  }
+
+  commandArrived(namespace: string): void {
+    const { senders } = this;
+    if (namespace !== senders.latest) senders.otherTime = senders.time;
+    senders.latest = namespace;
+    senders.time = this.core.state.now;
   }
 
   entryApplied(): void {
@@ -68,13 +80,27 @@ export class TimerScheduler {
     if (next > now) return this.arm(next);
     this.advancing = true;
     const resume = (waitMs: number): void => {
-      this.advancing = false;
-      if (this.leading) this.arm(this.core.replica.now() + waitMs);
+      const arm = (): void => {
+        this.advancing = false;
+        if (this.leading) this.arm(0);
+      };
+      if (waitMs < 1) arm();
+      else setTimeout(arm, waitMs).unref();
     };
+    const busy = this.core.state.waitlist.tenants.keys().next().value;
+    const start = performance.now();
     this.core.run('advance', new Advance({ queues })).then(
-      () => resume(0),
+      () => resume(this.isShared(busy) ? Math.min(performance.now() - start, REST_MS_MAX) : 0),
       () => resume(RETRY_MS),
     );
+  }
+
+  /** Whether another namespace than the one with work left over is in use, and that work goes on. */
+  private isShared(busy: string | undefined): boolean {
+    const { latest, time, otherTime } = this.senders;
+    const { now, waitlist } = this.core.state;
+    if (busy === undefined || waitlist.tenants.size === 0) return false;
+    return (latest === busy ? otherTime : time) > now - SHARED_MS;
   }
 
   /** Each namespace has its share of a command. `next` is the earliest due time that was seen. */

@@ -32,8 +32,8 @@ export const LIMITS = {
   documentBytes: MIB,
   /** All of a namespace's topics, subscriptions, bindings and snapshots, which every node keeps in memory. */
   settingsBytes: 64 * MIB,
-  /** Testing one message against bindings. A step is about one comparison, or one byte of JSON read. */
-  routingSteps: 4 * MIB,
+  /** Testing one message against bindings. A step is about one comparison, or two bytes of JSON read. */
+  routingSteps: 3_000_000,
   /** The copies that dead-lettering may go on to make of a dead letter, while no consumer has a say. */
   deadLetterSpread: 100,
   /** The topics whose retained messages one seek merges. */

@@ -63,6 +63,7 @@ function operation<Body, Result>(
 }
 
 function advance(state: State, { queues }: proto.Advance): void {
+  state.isAdvance = true;
   state.meter.forgiveStep();
   for (const id of queues) {
     const queue = state.queues.get(id);

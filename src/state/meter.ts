@@ -5,12 +5,12 @@ import { Tallies } from './tallies.js';
 export const COST = {
   command: 8,
   /** A queue's upkeep, and its rows at the next checkpoint. */
-  queue: 24,
+  queue: 32,
   /** A page of slots, which may have to be loaded and stored again. */
   page: 32,
   binding: 8,
   /** How many of each make a unit. */
-  routingSteps: 32,
+  routingSteps: 24,
   glances: 8,
   bytesDecoded: 32,
   bytesHashed: 128,
@@ -46,11 +46,11 @@ export interface Meter {
   flush(): void;
 }
 
-/** In steps: what an account may owe, and what all together may spend in an entry. */
-const LIMIT_STEPS: Record<Work, number> = { commands: 3, turns: 3, upkeep: 1, dispatch: 3 };
-const ENTRY_STEPS = 8;
+/** In steps: what an account may owe, and what all together may spend in an entry. A turn is half a step. */
+const LIMIT_STEPS: Record<Work, number> = { commands: 1.5, turns: 1.5, upkeep: 1, dispatch: 2 };
+const ENTRY_STEPS = 4;
 /** What an entry's commands may be granted on top, beyond the least for each namespace. */
-const GRANTED_STEPS = 2;
+const GRANTED_STEPS = 1;
 const OVERDRAWN_STEPS = ENTRY_STEPS + GRANTED_STEPS;
 /** Time alone forgives a step in this long, which is a fraction of what a core can do. */
 const STEP_MS = 16;
@@ -104,7 +104,8 @@ export class AccountMeter implements Meter {
     const own = LIMIT_STEPS[work] * this.step - this.debts.of(this.account);
     const shared = yields ? 0 : Math.max(0, ENTRY_STEPS * this.step - this.closed);
     const granted = this.grantee === undefined ? 0 : (this.granted.get(namespace) ?? 0);
-    this.budget = this.opening = Math.min(own, shared) + granted;
+    this.budget = this.opening =
+      Math.min(own, shared, work === 'turns' ? this.step / 2 : Infinity) + granted;
   }
 
   charge(units: number): void {

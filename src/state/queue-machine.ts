@@ -28,6 +28,7 @@ export class QueueMachine implements Machine<unknown> {
     state.term = term;
     state.now = time;
     state.paidEntry = 0;
+    state.isAdvance = false;
     state.meter.beginEntry(time);
   }
 
@@ -50,7 +51,7 @@ export class QueueMachine implements Machine<unknown> {
   finishEntry(): void {
     const { state } = this;
     const { touched, pager, observer } = state;
-    takeTurns(state);
+    if (state.isAdvance) takeTurns(state);
     if (needsTidying(state)) tidy(state);
     // Upkeep can touch more queues, or the same ones again. Only work paid from the budget does.
     for (const queue of touched) {

@@ -44,6 +44,7 @@ export interface Observer {
   consumerSilent(consumer: ConsumerRow): void;
   /** At the end of an entry that touched it, or when its due time may have moved. */
   queueChanged(queue: Queue): void;
+  commandArrived(namespace: string): void;
   documentChanged(document: DocumentRef): void;
   entryApplied(): void;
 }
@@ -70,6 +71,8 @@ export class State {
   readonly waitlist: Waitlist;
   readonly fanOuts = new FanOuts(this);
   meter: Meter;
+  /** This entry holds the leader's call for work that is due or left over. */
+  isAdvance = false;
   /** The namespace whose account is open. */
   payer = '';
   /** In order of id. */

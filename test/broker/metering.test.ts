@@ -21,8 +21,8 @@ import { message, ref, seededRandom } from '../state/harness.js';
 import { memoryBroker, textsOf } from './memory-broker.js';
 
 const STEP = 16_384;
-/** An entry's ten steps, and the one message that may be under way when they are used up. */
-const ENTRY_WORK_MAX = 10 * STEP + LIMITS.routingSteps / COST.routingSteps;
+/** An entry's five steps, and the one message that may be under way when they are used up. */
+const ENTRY_WORK_MAX = 5 * STEP + LIMITS.routingSteps / COST.routingSteps;
 const count = (length, make) => Array.from({ length }, (_, at) => make(at));
 
 /** A broker that notes the work of each entry, both as it is charged and as it is really done. */
@@ -200,7 +200,7 @@ describe('routing one message', () => {
   test('takes 150 ranges and a body of 224 KB', async () => {
     const { subscribeTo, publish, stats } = await watched();
     await subscribeTo('s', 't', {}, { filter: cidrs(150) });
-    await publish([addresses(17_000, '10.149.0.1')]);
+    await publish([addresses(22_400, '10.149.0.1')]);
     expect((await stats('s')).ready).toBe(1);
   });
 

@@ -26,6 +26,7 @@ export class Commands {
       consumerEnded: ignore,
       consumerSilent: ignore,
       queueChanged: ignore,
+      commandArrived: ignore,
       documentChanged: ignore,
       entryApplied: ignore,
     };

@@ -69,7 +69,7 @@ test('the limits that apply reads, which no short log reaches, are those of thei
     publisherWindow: 256,
     // From level 2.
     settingsBytes: 67_108_864,
-    routingSteps: 4_194_304,
+    routingSteps: 3_000_000,
     deadLetterSpread: 100,
     seekTopics: 1000,
     postponedCommands: 50_000,

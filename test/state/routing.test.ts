@@ -1,7 +1,13 @@
 import { BlockList } from 'node:net';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { inRange, parseAddress, parseRange } from '../../src/state/routing/address.js';
+import {
+  anyInRange,
+  inRange,
+  packVersion4,
+  parseAddress,
+  parseRange,
+} from '../../src/state/routing/address.js';
 import { PatternTrie } from '../../src/state/routing/pattern-trie.js';
 import { Steps } from '../../src/state/routing/steps.js';
 
@@ -20,6 +26,9 @@ test.each([
       expect(inRange(parseAddress(address), parseRange(`${network}/${length}`))).toBe(
         list.check(address, family),
       );
+      if (family === 'ipv6') return;
+      const packed = packVersion4([address, '::1', 'text'].map(parseAddress));
+      expect(anyInRange(packed, parseRange(`${network}/${length}`))).toBe(list.check(address));
     }),
     SEEDED,
   );

@@ -50,6 +50,8 @@ export class Pager {
   private readonly deleted = new Set<string>();
   private readonly resting: Page[] = [];
   private weight = 0;
+  /** Of the dirty pages that have left the cache since the last flush. */
+  private packedBytes = 0;
   /** Neighbouring messages share an entry, so their references are counted together. */
   private pinnedEntry = 0;
   private pinCount = 0;
@@ -62,12 +64,13 @@ export class Pager {
   }
 
   get changes(): number {
-    return this.dirty.size + this.deleted.size + this.keys.size;
+    return this.dirty.size + this.deleted.size + this.keys.size + (this.packedBytes >> 9);
   }
 
   slotsOf(page: Page): Slots {
     if (page.content) return page.content;
     const bytes = page.packed ?? (page.stored ? this.read(page) : undefined);
+    this.packedBytes -= page.packed?.length ?? 0;
     page.packed = undefined;
     page.content = bytes ? decodePage(bytes) : [];
     this.loaded.add(page);
@@ -153,6 +156,7 @@ export class Pager {
       part.packed = undefined;
     }
     for (const key of this.deleted) this.rows.delete(key);
+    this.packedBytes = 0;
     this.dirty.clear();
     this.deleted.clear();
     this.keys.flush();
@@ -162,6 +166,7 @@ export class Pager {
     if (page.dirty) {
       if (page.stale) page.summarize();
       page.packed = encodePage(page.content ?? []);
+      this.packedBytes += page.packed.length;
     }
     this.unload(page);
   }

@@ -10,9 +10,10 @@ export interface Range {
 
 /** `BlockList` takes microseconds for each check, and a filter can ask for millions. */
 export function parseAddress(text: string): Address {
-  if (isIP(text) === 0) return [];
+  const version = isIP(text);
+  if (version !== 6) return version === 4 ? groupsOfDotted(text) : [];
   const [head = [], tail = []] = text.split('%', 1)[0]!.split('::').map(groupsOf);
-  const gap = text.includes(':') ? 8 - head.length - tail.length : 0;
+  const gap = 8 - head.length - tail.length;
   return [...head, ...Array<number>(gap).fill(0), ...tail];
 }
 
@@ -31,11 +32,28 @@ export function inRange(address: Address, { network, bits }: Range): boolean {
   return true;
 }
 
+export function packVersion4(addresses: readonly Address[]): Int32Array {
+  return Int32Array.from(addresses.filter(({ length }) => length === 2).map(pack));
+}
+
+export function anyInRange(packed: Int32Array, { network, bits }: Range): boolean {
+  const [wanted, mask] = [pack(network), bits === 0 ? 0 : -1 << (32 - bits)];
+  for (let at = 0; at < packed.length; at++) if (((packed[at]! ^ wanted) & mask) === 0) return true;
+  return false;
+}
+
+function pack(address: Address): number {
+  return (address[0]! << 16) | address[1]!;
+}
+
 function groupsOf(text: string): number[] {
   if (text === '') return [];
-  return text.split(':').flatMap((group) => {
-    if (!group.includes('.')) return Number.parseInt(group, 16);
-    const [a, b, c, d] = group.split('.').map(Number) as [number, number, number, number];
-    return [(a << 8) | b, (c << 8) | d];
-  });
+  return text
+    .split(':')
+    .flatMap((group) => (group.includes('.') ? groupsOfDotted(group) : Number.parseInt(group, 16)));
+}
+
+function groupsOfDotted(text: string): number[] {
+  const bytes = text.split('.');
+  return [(+bytes[0]! << 8) | +bytes[1]!, (+bytes[2]! << 8) | +bytes[3]!];
 }

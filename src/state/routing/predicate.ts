@@ -1,5 +1,6 @@
 import { AttributeType, type Message, Operator, type Predicate } from '#gen/api';
 import { LIMITS } from '../../model/limits.js';
+import { anyInRange, packVersion4, parseRange } from './address.js';
 import { TERM_STEPS, testOf, Value } from './comparison.js';
 import type { Steps } from './steps.js';
 
@@ -7,12 +8,14 @@ const TEXT = AttributeType.ATTRIBUTE_TYPE_UNSPECIFIED;
 const JSON_TYPE = AttributeType.ATTRIBUTE_TYPE_JSON;
 const LOOKUP_STEPS = 16;
 const VALUE_STEPS = 4;
+const SCANNED_FROM = 64;
 
 /** Tests one message against any number of predicates, parsing its body once at most. */
 export class Subject {
   private body: { readonly json: unknown } | undefined;
   /** What took a search or a parse to find. A filter's terms mostly ask for the same few. */
   private found: Map<string, Value[]> | undefined;
+  private packed: Map<Value[], Int32Array> | undefined;
 
   constructor(
     private readonly message: Pick<Message, 'data' | 'attributes' | 'attributeTypes'>,
@@ -34,9 +37,22 @@ export class Subject {
       default: {
         const values = this.valuesFor(predicate);
         if (values.length === 0) return false;
-        return values.some(testOf(predicate, this.steps));
+        return this.scanAddresses(values, predicate) ?? values.some(testOf(predicate, this.steps));
       }
     }
+  }
+
+  /** For a long list and a range of version 4, which is the costly filter that people do write. */
+  private scanAddresses(values: Value[], term: Predicate): boolean | undefined {
+    const isPlain = !term.negated && (term.valueType ?? TEXT) === TEXT;
+    if (values.length < SCANNED_FROM || term.operator !== Operator.OPERATOR_CIDR || !isPlain)
+      return undefined;
+    this.steps.take(SCANNED_FROM + term.value.length + (values.length >> 3));
+    const range = parseRange(term.value);
+    if (range?.network.length !== 2) return undefined;
+    const packed = this.packed?.get(values) ?? packVersion4(values.map(({ address }) => address));
+    (this.packed ??= new Map()).set(values, packed);
+    return anyInRange(packed, range);
   }
 
   private valuesFor({ attribute, bodyPath, operator, valueType }: Predicate): Value[] {
@@ -77,7 +93,7 @@ export class Subject {
   }
 
   private parse(source: string | Uint8Array): unknown {
-    this.steps.take(source.length);
+    this.steps.take(source.length >> 1);
     try {
       return JSON.parse(typeof source === 'string' ? source : new TextDecoder().decode(source));
     } catch {

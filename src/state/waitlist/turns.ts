@@ -24,6 +24,7 @@ export function applyCommand(
     return attempt(state, command, origin);
   }
   meter.grant(namespace, bytes.length);
+  state.observer?.commandArrived(namespace);
   const lane = waitlist.laneOf(origin);
   const tenant = lane?.tenant ?? waitlist.tenants.get(namespace);
   state.open(namespace, 'commands', tenant !== undefined && tenant.lanes.size > 0);
@@ -39,7 +40,7 @@ export function applyCommand(
   return waitlist.add(namespace, row);
 }
 
-/** At the end of each entry, each namespace goes on with what it has left over. */
+/** Each namespace goes on with what it has left over. The leader sets the pace, by logging advances. */
 export function takeTurns(state: State): void {
   const { tenants } = state.waitlist;
   if (tenants.size === 0) return;
@@ -47,7 +48,7 @@ export function takeTurns(state: State): void {
   for (const tenant of order) {
     state.open(tenant.namespace, 'turns');
     // Either can take a whole turn, so they take turns at going first.
-    if (state.index % 2 === 0) state.fanOuts.drain();
+    if ((state.index + state.now) % 2 === 0) state.fanOuts.drain();
     runLanes(state, tenant);
     state.fanOuts.drain();
   }
