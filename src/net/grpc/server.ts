@@ -13,14 +13,14 @@ import { credentialsOf } from './calls.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { BoundedCall, type CallContext } from './bounded-call.js';
-import { GrpcConnections } from './connections.js';
+import { CALLS_STEP, GrpcConnections } from './connections.js';
 import { createInjector } from './internals.js';
 import { AdmissionQueue } from '../limits/admission-queue.js';
 
 const HTTP2_PREFACE_START = 'PRI';
 const OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
-  'grpc.max_concurrent_streams': LIMITS.callsPerConnection,
+  'grpc.max_concurrent_streams': CALLS_STEP,
   // A client that vanishes would otherwise keep its consumers and exclusive subscriptions.
   'grpc.keepalive_time_ms': 10_000,
   'grpc.keepalive_timeout_ms': 50_000,
