@@ -176,6 +176,24 @@ describe.concurrent('SNS', () => {
     expect(await dead.next()).toMatchObject({ Body, MessageId });
   });
 
+  test('a filter policy sees what dead-lettering adds', async () => {
+    const TopicArn = await newTopic();
+    const taking = (reason: unknown) =>
+      subscriber(TopicArn, {
+        ...RAW,
+        FilterPolicy: JSON.stringify({ 'x-first-death-reason': [reason] }),
+      });
+    const [failed, healthy] = [await taking('delivery_limit'), await taking({ exists: false })];
+    const source = await newQueue(clients.JSON);
+    const deadLetter = { topic: TopicArn.split(':').at(-1), maxAttempts: 1 };
+    await clients.native.updateSubscription(source.name, { deadLetter });
+    await clients.sns.publish({ TopicArn, Message: 'fresh' });
+    await source.send('dead');
+    await source.next({ VisibilityTimeout: 0 });
+    expect((await failed.next()).Body).toBe('dead');
+    expect([await failed.bodies(), await healthy.bodies()]).toEqual([[], ['fresh']]);
+  });
+
   test('filter policies choose by attributes or by body, and can change', async () => {
     const { sns } = clients;
     const TopicArn = await newTopic();

@@ -31,7 +31,8 @@ export class Confirms {
     this.#heard++;
     if (typeof outcome !== 'string' && !this.#isNacked(outcome)) return this.#fail(outcome, route);
     if (!this.enabled) return;
-    this.#port.publisher.told = this.#heard;
+    // A relay's ack may cross this nack on the wire. Only a full queue's own policy may then lose it.
+    this.#port.publisher.told = typeof outcome === 'string' ? this.#heard : this.#heard - 1;
     if (outcome === 'stored' || outcome === 'unroutable') {
       this.#reported++;
       if (!more) this.#ack();

@@ -154,6 +154,17 @@ export function refusalScenarios(target: () => Target, node: () => Node) {
       await expectReady(channel, source, 1);
     });
 
+    test('also when the nack leaves before the ack arrives', async () => {
+      const { connect, channel, source, out, quota } = await tenant();
+      await send(channel, source, uneven(1));
+      await quota(2000);
+      const relay = (await connect()).channel;
+      const message = await nextMessage(relay, source);
+      await expect(send(relay, out, [String(message.content)])).rejects.toThrow('nacked');
+      relay.ack(message);
+      await expectReady(channel, source, 1);
+    });
+
     test('STOMP sends wait, and so does the receipt behind them', async () => {
       const { vhost, channel, out, quota } = await tenant();
       await quota(50_000);
