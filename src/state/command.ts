@@ -3,6 +3,7 @@ import { Binding, Namespace, Snapshot, Subscription, Topic } from '#gen/api';
 import { Carry } from '#gen/carry';
 import * as proto from '#gen/state';
 import { carry } from './carry/carry.js';
+import { asBuffer } from '../model/bytes.js';
 import { putDocument } from './catalog/documents.js';
 import { migrate } from './format-1/migrate.js';
 import { purge } from './jobs/purge.js';
@@ -145,7 +146,7 @@ export function encodeCommand<Name extends CommandName>(
     .fixed32(connection)
     .uint32(authority ? code | AUTHORIZED : code)
     .finish(true);
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  return asBuffer(bytes);
 }
 
 /** A command from the log, decoded. */

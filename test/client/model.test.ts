@@ -403,6 +403,11 @@ describe('back-pressure', () => {
     expect(await waiting(broker)).toEqual(['1', '3']);
   });
 
+  test('a body over the limit of a subscription is too large, not refused for now', async () => {
+    const broker = await queue(fresh(), { maxMessageBytes: 3 });
+    await expect(broker.publish('t', 'long')).rejects.toMatchObject({ code: 'TOO_LARGE' });
+  });
+
   test('a quota refuses publishes until consumers have drained', async () => {
     const broker = await queue(fresh());
     const { namespace } = await broker.getTopic('t');

@@ -3,6 +3,7 @@ import { PublisherSequence, PublishOutcome } from '#gen/api';
 import type { PublishResult, Receipt } from '#gen/api';
 import { varintBytes } from '../../model/encoded-message.js';
 import { WherryError } from '../../model/errors.js';
+import { isPassing } from '../../model/refusals.js';
 import { BATCHES_TAG, PUBLISH_TAG } from '../../model/native.js';
 import type { Destination, PublishOptions, PublishReceipt } from '../types/messages.js';
 
@@ -107,7 +108,8 @@ export class MessageBatch extends Batch {
 
 function settle(receipt: Receipt): PublishReceipt | Promise<never> {
   if (receipt.outcome !== PublishOutcome.PUBLISH_OUTCOME_REFUSED) return receiptOf(receipt);
-  return Promise.reject(new WherryError('REFUSED', receipt.reason));
+  const code = !receipt.refusal || isPassing(receipt.refusal) ? 'REFUSED' : 'TOO_LARGE';
+  return Promise.reject(new WherryError(code, receipt.reason));
 }
 
 export function receiptOf({ id, outcome }: Receipt): PublishReceipt {

@@ -55,7 +55,7 @@ export class GrpcServer {
     const [stream, headers] = this.#opening!;
     const encoding = String(headers['grpc-encoding'] ?? 'identity');
     const call = new BoundedCall(next, method, stream, encoding, this.#context);
-    // A call with a made-up token ends at its first request, and counts against the intake till then.
+    // A call with a made-up token ends at its first request, and counts against the inbound budget till then.
     const credentials = credentialsOf(headers.authorization);
     const { remoteAddress = '', remotePort } = next.getConnectionInfo();
     const party = credentials.kind === 'token' ? credentials.token : '';
