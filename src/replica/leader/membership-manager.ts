@@ -20,6 +20,7 @@ export class MembershipManager {
   readonly #ending = new Set<number>();
   #featureLevel = 0;
   #renumbering = false;
+  #ledMs = 0;
   /** All that the cluster has may be old, and it may have issued later ids. */
   #rolledBack: boolean;
   #membershipIndex: number;
@@ -53,6 +54,7 @@ export class MembershipManager {
 
   tick(elapsedMs: number): void {
     const { raft } = this.#driver;
+    this.#ledMs += elapsedMs;
     if (!raft.canPropose || !this.#leadership.established) return;
     this.#prepare();
     this.#expireSessions();
@@ -81,6 +83,11 @@ export class MembershipManager {
   #reaches(id: string): boolean {
     const { raft, peerPool } = this.#driver;
     return id === raft.id || (peerPool.isLinked(id) && this.#leadership.hears(id));
+  }
+
+  /** A new leader may still be making its links, so it waits before it says that a node is down. */
+  #onceLinked(refusal: string): string | undefined {
+    return this.#ledMs >= this.#driver.context.tuning.electionMs ? refusal : undefined;
   }
 
   #startSession(start: SessionStart): void {
@@ -210,14 +217,17 @@ export class MembershipManager {
     if (id !== this.#driver.raft.id) return this.#drop(member, `${member.name} is removed`);
     const kept = this.#members.filter((other) => other !== member);
     if (this.#keepsQuorum(kept) && this.handOver()) return undefined;
-    return `${member.name} is the leader, and too few other voters are running to do without it`;
+    return this.#onceLinked(
+      `${member.name} is the leader, and too few other voters are running to do without it`,
+    );
   }
 
   #transfer(id: string): string | undefined {
     const member = this.#member(id);
     if (id === this.#driver.raft.id) return undefined;
     if (!member?.voter) return `${member?.name ?? 'That node'} is not a voter, so it cannot lead`;
-    if (!this.#reaches(id)) return `${member.name} cannot be reached, so it cannot lead`;
+    if (!this.#reaches(id))
+      return this.#onceLinked(`${member.name} cannot be reached, so it cannot lead`);
     if (this.#driver.peerStatuses.statusOf(id)?.retiring)
       return `${member.name} is stopping, so it cannot lead`;
     if (this.#driver.peerStatuses.isShortOfSpace(id) && !this.#driver.storage.spaceLow) {
@@ -235,7 +245,9 @@ export class MembershipManager {
 
   #change(members: Member[], leaving: Member | undefined, news: string): string | undefined {
     if (!this.#keepsQuorum(members)) {
-      return 'That would leave too few running voters. Start or remove those that are down first';
+      return this.#onceLinked(
+        'That would leave too few running voters. Start or remove those that are down first',
+      );
     }
     const { clusterId, removed: earlier } = this.#driver.raft.configuration;
     const removed = leaving ? [...earlier.slice(1 - REMOVED_KEPT), leaving.id] : earlier;
