@@ -45,19 +45,14 @@ export const healing: Group = {
       ),
     ),
     long(
-      variants(
-        'copy-speed',
-        'A new node copies 2 GB',
-        { log: copySpeed(2_000_000, 'log'), snapshot: copySpeed(2_000_000, 'snapshot') },
-        [
-          {
-            text: "speed over the disk's",
-            figure: 'copySpeed',
-            overFigure: 'diskSpeed',
-            atLeast: 0.5,
-          },
-        ],
-      ),
+      variants('copy-speed', 'A new node copies 2 GB', { snapshot: copySpeed(2_000_000) }, [
+        {
+          text: "speed over the disk's",
+          figure: 'copySpeed',
+          overFigure: 'diskSpeed',
+          atLeast: 0.5,
+        },
+      ]),
     ),
     variants(
       'release',

@@ -61,27 +61,24 @@ async function speedOfDisk(directory: string, bytes: number): Promise<number> {
   return written / 1e6 / seconds;
 }
 
-/** A new node copies a backlog. Traffic that has passed since makes the leader send a snapshot. */
-export function copySpeed(count: number, source: 'log' | 'snapshot'): Measure<RunningWherry> {
+/** A new node copies a backlog. Traffic that has passed since makes it a snapshot at any scale. */
+export function copySpeed(count: number): Measure<RunningWherry> {
   return async (trial) => {
     const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
-    if (source === 'snapshot') {
-      const passing = new Traffic(LARGE);
-      const node = trial.cluster.nodes[0]!.endpoint;
-      const session = await sdk()({ node, queue: 'passing', fail: passing.fail });
-      await session.consume(passing.receive);
-      await passing.fill([session], (3 * DEFAULT_STORAGE_TUNING.trailBytes) / KIB);
-      await passing.finish();
-      await session.close();
-    }
+    const passing = new Traffic(LARGE);
+    const { endpoint } = trial.cluster.nodes[0]!;
+    const session = await sdk()({ node: endpoint, queue: 'passing', fail: passing.fail });
+    await session.consume(passing.receive);
+    await passing.fill([session], (3 * DEFAULT_STORAGE_TUNING.trailBytes) / KIB);
+    await passing.finish();
+    await session.close();
     const bytes = traffic.sent * KIB;
     const diskSpeed = await speedOfDisk(trial.cluster.local.dir, bytes);
     const start = performance.now();
     const node = await addVoter(trial);
     const seconds = (performance.now() - start) / 1000;
     const snapshots = await node.metric('wherry_replica_snapshots_installed_total');
-    if (Boolean(snapshots) !== (source === 'snapshot'))
-      throw new Error(`the node did not copy from a ${source}`);
+    if (!snapshots) throw new Error('the node did not copy from a snapshot');
     await sessions[0].consume(traffic.receive);
     await traffic.finish();
     await closeAll(sessions);
