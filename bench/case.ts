@@ -11,6 +11,8 @@ export interface TrialOptions extends SystemOptions {
 /** One measurement, on a cluster of its own. */
 export interface Trial<Cluster extends Running = Running> {
   readonly cluster: Cluster;
+  /** On the disk under test. */
+  readonly directory: string;
   readonly seconds: number;
   scaled(count: number): number;
 }
@@ -38,6 +40,8 @@ export interface Target {
   readonly overFigure?: FigureName;
   readonly atLeast?: number;
   readonly atMost?: number;
+  /** Another way to meet it. */
+  readonly or?: Target;
 }
 
 export interface Case {
@@ -45,8 +49,8 @@ export interface Case {
   readonly title: string;
   /** The figure to draw. */
   readonly chart?: FigureName;
-  /** Too long to repeat, so it is run once. */
-  readonly long?: boolean;
+  /** How many trials to take the median of. Default: 1. */
+  readonly runs?: number;
   readonly entries: readonly Entry[];
   readonly targets?: readonly Target[];
 }
@@ -69,7 +73,12 @@ export function entry<Cluster extends Running>(
       const cluster = await system.start(options);
       try {
         const scaled = (count: number): number => Math.ceil(count * options.scale);
-        return await measure({ cluster, seconds: options.seconds, scaled });
+        return await measure({
+          cluster,
+          directory: options.directory,
+          seconds: options.seconds,
+          scaled,
+        });
       } finally {
         await cluster.stop();
       }

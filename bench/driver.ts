@@ -1,8 +1,11 @@
 import type { Endpoint as Doors } from '../cluster/harness/endpoint.js';
+import type { connect } from '../src/client/index.js';
 
 /** Where one node listens. A peer fills in only the ports that it has. */
 export interface Endpoint extends Doors {
   readonly natsPort: number;
+  /** Of the node's own SDK, if it is of another release. */
+  readonly connect?: typeof connect | undefined;
 }
 
 export interface DriverContext {

@@ -1,12 +1,19 @@
 /** Everything that a case can measure, in the order of the table's columns. */
 export const FIGURES = {
   rate: 'msg/s',
+  deliveries: 'deliveries/s',
+  bodySpeed: 'MB/s',
+  storedSpeed: 'on all nodes, MB/s',
   brokerCpu: 'broker CPU, µs/msg',
   busiestCpu: 'of the busiest process',
   clientCpu: 'client CPU, µs/msg',
   p50: 'p50, ms',
   p99Before: 'p99 before, ms',
   p99: 'p99, ms',
+  coldP50: 'cold p50, ms',
+  coldP99: 'cold p99, ms',
+  lateP50: 'sent late, p50, ms',
+  lateP99: 'sent late, p99, ms',
   usualP99: 'usual p99, ms',
   readSpeed: 'read, MB/s',
   errors: 'errors',
@@ -44,3 +51,5 @@ export const FIGURES = {
 
 export type FigureName = keyof typeof FIGURES;
 export type Figures = Partial<Record<FigureName, number>>;
+
+export const MORE_IS_BETTER: ReadonlySet<FigureName> = new Set(['rate', 'deliveries', 'bodySpeed']);

@@ -19,7 +19,7 @@ import { profileFlags } from './systems/wherry.js';
 
 interface Flags extends PeerPaths {
   readonly seconds: number;
-  readonly runs: number;
+  readonly runs?: number;
   readonly scale: number;
   readonly systems?: string[];
   readonly out: string;
@@ -58,11 +58,15 @@ function describe(figures: Figures): string {
 /** The entries take turns, so that a slow spell of the machine falls on all of them. */
 async function runCase(entries: readonly Planned[], flags: Flags, run: string): Promise<Results> {
   const trials = new Map(entries.map(({ key }) => [key, [] as Figures[]]));
-  const rounds = entries[0]!.within.long ? 1 : flags.runs;
+  const rounds = flags.runs ?? entries[0]!.within.runs ?? 1;
   for (let round = 0; round < rounds; round++) {
     for (const [key, earlier] of trials) {
+      const start = performance.now();
       const figures = await runTrial(key, flags);
-      console.log(`${key.padEnd(32)} ${figures ? describe(figures) : 'FAILED'}`);
+      const took = `${((performance.now() - start) / 1000).toFixed(1)} s`;
+      console.log(
+        `${key.padEnd(40)} ${took.padStart(7)}  ${figures ? describe(figures) : 'FAILED'}`,
+      );
       if (figures) earlier.push(figures);
       else trials.delete(key);
     }
@@ -108,9 +112,13 @@ const command = new Command('npm run bench --')
   .argument('[names...]', 'groups, cases or case/entry (default: all)')
   .option('--list', 'show the groups and cases')
   .option('--seconds <n>', 'how long each timed load is measured', positive, 10)
-  .option('--runs <n>', 'how many trials to take the median of', positive, 3)
+  .option(
+    '--runs <n>',
+    'how many trials to take the median of (default: 3 in "peers", else 1)',
+    positive,
+  )
   .option('--scale <n>', 'multiplies counts and long durations, for smoke tests', positive, 1)
-  .option('--systems <list>', 'only these', namesFrom(['wherry', 'jetstream', 'rabbitmq']))
+  .option('--systems <list>', 'only these', namesFrom(['wherry', 'jetstream', 'rabbitmq', 'bare']))
   .option('--out <dir>', 'where results go; "docs" updates the manual', 'bench-results')
   .option('--data-dir <dir>', 'on the disk to measure; what is written is deleted', tmpdir())
   .option('--profile <dir>', 'write CPU profiles of the nodes and the client, and no results')

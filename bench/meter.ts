@@ -1,8 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import { sum } from '../cluster/harness/statistics.js';
 
 /** Linux counts CPU time in hundredths of a second on every platform that Node runs on. */
 const MICROS_PER_TICK = 10_000;
+const SECTOR_BYTES = 512;
 
 /** Of all the threads of these processes, in the kernel and out of it. */
 export function cpuMicros(pids: readonly number[]): number {
@@ -36,7 +39,15 @@ export function peakResidentMiB(pids: readonly number[]): number {
   return Math.max(...pids.map((pid) => field(pid, 'status', 'VmHWM'))) / 1024;
 }
 
-/** What these processes have sent to the disk. */
-export function writtenBytes(pids: readonly number[]): number {
-  return sum(pids.map((pid) => field(pid, 'io', 'write_bytes')));
+/**
+ * What the device under `directory` has written, once it has caught up, or NaN if there is none.
+ * A process's own counter takes each page of the cache as whole, and a page may be 2 MiB.
+ */
+export async function writtenBytes(directory: string): Promise<number> {
+  const run = promisify(execFile);
+  await run('sync', ['-f', directory]);
+  const { stdout: device } = await run('stat', ['-c', '%Hd:%Ld', directory]);
+  const file = `/sys/dev/block/${device.trim()}/stat`;
+  if (!existsSync(file)) return Number.NaN;
+  return SECTOR_BYTES * Number(readFileSync(file, 'latin1').trim().split(/\s+/)[6]);
 }

@@ -31,7 +31,10 @@ export function plan(groups: readonly Group[], names: readonly string[]): Planne
     keys.add(name);
     for (const { key, within } of whole) {
       keys.add(key);
-      const rivals = within.targets?.flatMap((target) => target.over ?? []) ?? [];
+      const rivals = (within.targets ?? []).flatMap(({ over = [], or }) => [
+        ...over,
+        ...(or?.over ?? []),
+      ]);
       for (const rival of rivals) keys.add(keyOf(within, rival));
     }
   }

@@ -37,6 +37,8 @@ export class Traffic {
 
   private readonly free: Slot[] = [];
   private readonly copies: number;
+  /** Copies that have arrived, without redeliveries. */
+  private delivered = 0;
   private arrivals = new Uint16Array(1 << 16);
   private sessions: readonly Session[] = [];
   private limit = 0;
@@ -77,7 +79,11 @@ export class Traffic {
     for (let at = 0; at < STAMP_BYTES; at++) sequence |= (body[at]! - LETTER_A) << (4 * at);
     if (body.length !== this.shape.size || sequence < 0 || sequence >= this.sent) {
       this.fail(new Error('a message arrived that was never published'));
-    } else if (++this.arrivals[sequence]! === this.copies) {
+      return;
+    }
+    const arrivals = ++this.arrivals[sequence]!;
+    if (arrivals <= this.copies) this.delivered++;
+    if (arrivals === this.copies) {
       this.arrived++;
       this.onArrival?.(sequence);
       this.pump();
@@ -88,6 +94,11 @@ export class Traffic {
     this.failure ??= { error };
     this.stop();
   };
+
+  /** Messages both confirmed and consumed. A wide fan-out ends few in a second, so there each copy counts its share. */
+  get completed(): number {
+    return this.copies > 1 ? this.delivered / this.copies : Math.min(this.confirmed, this.arrived);
+  }
 
   hasArrived(sequence: number): boolean {
     return this.arrivals[sequence]! >= this.copies;
@@ -108,8 +119,8 @@ export class Traffic {
     let movedAt = 0;
     do {
       await this.run(0.005);
-      if (progress !== this.confirmed + this.arrived) {
-        progress = this.confirmed + this.arrived;
+      if (progress !== this.confirmed + this.delivered) {
+        progress = this.confirmed + this.delivered;
         movedAt = performance.now();
       } else if (performance.now() - movedAt > STALL_MS) {
         const { sent, confirmed, arrived } = this;

@@ -3,7 +3,7 @@ import { type Case, entry, type Measure, type Target, type Trial } from '../case
 import { sdk, type SdkVariant } from '../drivers/sdk.js';
 import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
-import { type RunningWherry, wherry } from '../systems/wherry.js';
+import { release01, type RunningWherry, wherry } from '../systems/wherry.js';
 
 export type Bound = Omit<Target, 'entry'>;
 
@@ -13,6 +13,21 @@ export const HALF_OF_LARGE: Bound = {
   over: ['large/Wherry'],
   atLeast: 0.5,
 };
+
+export const NO_ELECTION: Bound = { text: 'elections', figure: 'elections', atMost: 0 };
+
+export const OLD = 'Wherry 0.1';
+
+/** As `alone`, with release 0.1 as a second entry. */
+export function besideOld(
+  name: string,
+  title: string,
+  measure: Measure<RunningWherry>,
+  bounds: readonly Bound[],
+): Case {
+  const own = alone(name, title, measure, bounds);
+  return { ...own, entries: [...own.entries, entry(OLD, release01, measure)] };
+}
 
 /** A case with Wherry as its only entry. */
 export function alone(
@@ -28,10 +43,6 @@ export function alone(
     entries: [entry('Wherry', system, measure)],
     targets: bounds.map((bound) => ({ ...bound, entry: 'Wherry' })),
   };
-}
-
-export function long(ofCase: Case): Case {
-  return { ...ofCase, long: true };
 }
 
 /** The large load through the SDK, with something changed. */
@@ -62,17 +73,4 @@ export function manySubscriptions(count: number): Measure {
         client.createSubscription(`idle-${index}`, { topic, key: `idle-${index}` }),
       ),
   }));
-}
-
-/** A message counts once, when every subscription has had it. */
-export function fanOut(count: number): Measure {
-  return (trial) => {
-    const copies = trial.scaled(count);
-    const window = Math.min(LARGE.window, Math.ceil(40_000 / copies));
-    return throughput(sdk({ subscriptions: copies }), { ...LARGE, window, copies })(trial);
-  };
-}
-
-export function connections(count: number): Measure {
-  return (trial) => throughput(sdk(), LARGE, { connections: trial.scaled(count) })(trial);
 }

@@ -22,7 +22,7 @@ const stomp: Driver = async (context) => (await import('../drivers/stomp.js')).s
 function cheaperThanClient(
   name: string,
   title: string,
-  variants: Record<string, [Driver, TrafficShape]>,
+  variants: Record<string, [Driver, TrafficShape, atMost: number]>,
 ): Case {
   return {
     name,
@@ -30,13 +30,13 @@ function cheaperThanClient(
     entries: Object.entries(variants).map(([label, [driver, shape]]) =>
       entry(label, wherry(), throughput(driver, shape)),
     ),
-    targets: Object.keys(variants).map((label) => ({
+    targets: Object.entries(variants).map(([label, [, , atMost]]) => ({
       text: `${label}: CPU of all nodes over the client's`,
       entry: label,
       figure: 'brokerCpu',
       over: [label],
       overFigure: 'clientCpu',
-      atMost: 1,
+      atMost,
     })),
   };
 }
@@ -62,14 +62,14 @@ export const doors: Group = {
   title: 'Through the other protocols',
   cases: [
     cheaperThanClient('pubsub', "Google's Pub/Sub client", {
-      '100 B': [pubsub(false), SMALL],
-      '1 KiB': [pubsub(false), LARGE],
-      '100 B, ordered': [pubsub(true), SMALL],
-      '1 KiB, ordered': [pubsub(true), LARGE],
+      '100 B': [pubsub(false), SMALL, 1],
+      '1 KiB': [pubsub(false), LARGE, 0.6],
+      '100 B, ordered': [pubsub(true), SMALL, 1],
+      '1 KiB, ordered': [pubsub(true), LARGE, 1],
     }),
     cheaperThanClient('sqs', 'The AWS SDK, 1 KiB', {
-      single: [sqs(1, 32), { ...LARGE, window: 64 }],
-      'batches of ten': [sqs(10, 16), { ...LARGE, window: 640 }],
+      single: [sqs(1, 32), { ...LARGE, window: 64 }, 0.5],
+      'batches of ten': [sqs(10, 16), { ...LARGE, window: 640 }, 0.5],
     }),
     alone('sqs-idle', '1,000 idle long polls', idlePolls, [
       { text: 'CPU of all nodes, % of a core', figure: 'idleCpu', atMost: 5 },

@@ -4,14 +4,7 @@ import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
 import { wherry } from '../systems/wherry.js';
-import {
-  alone,
-  fanOut,
-  HALF_OF_LARGE,
-  largeWith,
-  manySubscriptions,
-  orderingKeys,
-} from './common.js';
+import { alone, HALF_OF_LARGE, largeWith, orderingKeys } from './common.js';
 
 function feature(name: string, title: string, measure: Measure): Case {
   return alone(name, title, measure, [HALF_OF_LARGE]);
@@ -54,7 +47,6 @@ export const features: Group = {
       largeWith(() => ({ subscription: { exactlyOnce: true } })),
     ),
     feature('patterns', 'Pattern routing among 10,000 bindings', patterns),
-    feature('subscriptions', '10,000 subscriptions, 10 of them busy', manySubscriptions(10_000)),
     alone(
       'tls',
       'TLS on every link, and a token',
@@ -69,8 +61,5 @@ export const features: Group = {
       [{ ...HALF_OF_LARGE, atLeast: 0.85 }],
       wherry({ encrypt: true }),
     ),
-    alone('fan-out-100', 'Fan-out to 100 subscriptions', fanOut(100), [
-      { text: 'bytes written per payload byte', figure: 'written', atMost: 1.5 },
-    ]),
   ],
 };

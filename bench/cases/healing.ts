@@ -1,7 +1,7 @@
 import { type Case, entry, type Group, type Measure } from '../case.js';
 import { copySpeed, release, sparseDisk } from '../measures/healing.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
-import { type Bound, long } from './common.js';
+import { type Bound } from './common.js';
 
 /** Each variant has the same bounds. One with an `overFigure` is a ratio to that of its own. */
 function variants(
@@ -29,31 +29,27 @@ export const healing: Group = {
   name: 'healing',
   title: 'Freeing space, copying and releasing',
   cases: [
-    long(
-      variants(
-        'sparse-disk',
-        'Disk a minute after 600,000 messages, of which a few stay',
-        { '1 in 200': sparseDisk(600_000, 200), '1 in 3': sparseDisk(600_000, 3) },
-        [
-          {
-            text: 'disk over twice live, reserve and trail',
-            figure: 'disk',
-            overFigure: 'diskBound',
-            atMost: 1,
-          },
-        ],
-      ),
-    ),
-    long(
-      variants('copy-speed', 'A new node copies 2 GB', { snapshot: copySpeed(2_000_000) }, [
+    variants(
+      'sparse-disk',
+      'Disk a minute after 600,000 messages, of which a few stay',
+      { '1 in 200': sparseDisk(600_000, 200), '1 in 3': sparseDisk(600_000, 3) },
+      [
         {
-          text: "speed over the disk's",
-          figure: 'copySpeed',
-          overFigure: 'diskSpeed',
-          atLeast: 0.5,
+          text: 'disk over twice live, reserve and trail',
+          figure: 'disk',
+          overFigure: 'diskBound',
+          atMost: 1,
         },
-      ]),
+      ],
     ),
+    variants('copy-speed', 'A new node copies 2 GB', { snapshot: copySpeed(2_000_000) }, [
+      {
+        text: "speed over the disk's",
+        figure: 'copySpeed',
+        overFigure: 'diskSpeed',
+        atLeast: 0.5,
+      },
+    ]),
     variants(
       'release',
       'SIGKILL of a node to the release of what its clients held',

@@ -5,7 +5,7 @@ import { features } from './features.js';
 import { healing } from './healing.js';
 import { memory } from './memory.js';
 import { neighbour } from './neighbour.js';
-import { peers } from './peers.js';
+import { loads, peers } from './peers.js';
 import { endurance, recovery } from './recovery.js';
 import { scaling } from './scaling.js';
 import { streams } from './streams.js';
@@ -14,6 +14,7 @@ import { operations, wide } from './wide.js';
 
 export const GROUPS: readonly Group[] = [
   peers,
+  loads,
   features,
   doors,
   amqp10,

@@ -1,49 +1,35 @@
-import { type Case, entry, type Group, type Measure } from '../case.js';
+import type { Group } from '../case.js';
 import { sdk } from '../drivers/sdk.js';
-import { delayed, type Manner, stuckKeys, waiting } from '../measures/memory.js';
+import { delayed, stuckKeys, waiting } from '../measures/memory.js';
 import { purge } from '../measures/operations.js';
-import { wherry } from '../systems/wherry.js';
-import { alone, long } from './common.js';
+import { alone, besideOld, type Bound, NO_ELECTION } from './common.js';
 
-function bounded(
-  name: string,
-  title: string,
-  measure: (manner: Manner) => Measure,
-  atMost: number,
-): Case[] {
-  return (['batched', 'singly'] as const).map((manner) => ({
-    name: manner === 'batched' ? name : `${name}-singly`,
-    title: manner === 'batched' ? title : `${title}, published one at a time`,
-    long: true,
-    entries: [entry('Wherry', wherry(), measure(manner))],
-    targets: [
-      { text: 'resident MiB', entry: 'Wherry', figure: 'resident', atMost },
-      { text: 'peak MiB', entry: 'Wherry', figure: 'peakResident', atMost: 256 },
-    ],
-  }));
+function bounded(resident: number, peak: number): Bound[] {
+  return [
+    { text: 'resident MiB', figure: 'resident', atMost: resident },
+    { text: 'peak', figure: 'peakResident', atMost: peak },
+  ];
 }
+
+const DEEP = 5_000_000;
+const MANY = 1_000_000;
+const SINGLY = 'The same, published one at a time';
 
 export const memory: Group = {
   name: 'memory',
   title: 'Memory under deep backlogs',
   cases: [
-    ...bounded(
-      'waiting',
-      '5,000,000 messages of 1 KiB waiting',
-      (manner) => waiting(sdk(), 5_000_000, manner),
-      200,
-    ),
-    ...bounded('delayed', '1,000,000 delayed', (manner) => delayed(1_000_000, manner), 256),
-    ...bounded(
+    besideOld('waiting', '5,000,000 of 1 KiB waiting', waiting(sdk(), DEEP), bounded(150, 200)),
+    alone('waiting-singly', SINGLY, waiting(sdk(), DEEP, 'singly'), bounded(150, 200)),
+    alone('delayed', '1,000,000 delayed', delayed(MANY, 'batched'), bounded(256, 256)),
+    alone('delayed-singly', SINGLY, delayed(MANY, 'singly'), bounded(256, 256)),
+    alone(
       'stuck-keys',
       '1,000,000 keys behind stuck heads',
-      (manner) => stuckKeys(1_000_000, manner),
-      256,
+      stuckKeys(MANY, 'batched'),
+      bounded(256, 256),
     ),
-    long(
-      alone('purge-deep', 'Purging 5,000,000', purge(5_000_000), [
-        { text: 'elections', figure: 'elections', atMost: 0 },
-      ]),
-    ),
+    alone('stuck-keys-singly', SINGLY, stuckKeys(MANY, 'singly'), bounded(256, 256)),
+    alone('purge-deep', 'Purging 5,000,000', purge(DEEP), [NO_ELECTION]),
   ],
 };

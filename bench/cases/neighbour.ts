@@ -5,7 +5,7 @@ import type { Abuse } from '../neighbour/scene.js';
 import * as share from '../neighbour/share.js';
 import * as work from '../neighbour/work.js';
 import { wherry } from '../systems/wherry.js';
-import { alone, type Bound, long } from './common.js';
+import { alone, type Bound } from './common.js';
 import { searching } from '../measures/management.js';
 
 const UNDISTURBED: readonly Bound[] = [
@@ -16,7 +16,6 @@ const UNDISTURBED: readonly Bound[] = [
   { text: 'peak MiB a node', figure: 'peakResident', atMost: 300 },
 ];
 
-/** Run once, since a median would hide the worst. */
 function abuse(
   name: string,
   title: string,
@@ -24,7 +23,7 @@ function abuse(
   system = wherry(),
   expectsRefusals = false,
 ): Case {
-  return long(alone(name, title, beside(act, { expectsRefusals }), UNDISTURBED, system));
+  return alone(name, title, beside(act, { expectsRefusals }), UNDISTURBED, system);
 }
 
 export const neighbour: Group = {

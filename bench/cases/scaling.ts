@@ -1,10 +1,9 @@
-import { type Case, entry, type Group, type Measure } from '../case.js';
+import type { Group, Measure } from '../case.js';
 import { sdk } from '../drivers/sdk.js';
 import { fill } from '../measures/memory.js';
 import { closeAll } from '../measures/sessions.js';
 import { costOf } from '../measures/throughput.js';
-import { wherry } from '../systems/wherry.js';
-import { connections, manySubscriptions, orderingKeys } from './common.js';
+import { alone, type Bound, HALF_OF_LARGE, manySubscriptions, orderingKeys } from './common.js';
 
 /** One message is published for each that is consumed, so the backlog keeps its depth. */
 function standingBacklog(count: number): Measure {
@@ -20,32 +19,31 @@ function standingBacklog(count: number): Measure {
   };
 }
 
-function tenfold(noun: string, count: number, measure: (count: number) => Measure): Case {
-  const label = (amount: number): string => amount.toLocaleString('en-US');
-  const [fewer, more] = [label(count), label(10 * count)];
-  return {
-    name: `scaling-${noun}`,
-    title: `Ten times the ${noun}`,
-    entries: [entry(fewer, wherry(), measure(count)), entry(more, wherry(), measure(10 * count))],
-    targets: [
-      {
-        text: 'growth of CPU a message',
-        entry: more,
-        figure: 'brokerCpu',
-        over: [fewer],
-        atMost: 2,
-      },
-    ],
-  };
+function tenfold(over: string): Bound[] {
+  return [{ text: 'growth of CPU a message', figure: 'brokerCpu', over: [over], atMost: 2 }];
 }
 
 export const scaling: Group = {
   name: 'scaling',
-  title: 'Scaling',
+  title: 'Ten times the size',
   cases: [
-    tenfold('backlog', 100_000, standingBacklog),
-    tenfold('subscriptions', 1000, manySubscriptions),
-    tenfold('keys', 100_000, orderingKeys),
-    tenfold('connections', 100, connections),
+    alone('standing-backlog', 'A standing backlog of 100,000', standingBacklog(100_000)),
+    alone(
+      'scaling-backlog',
+      'Of 1,000,000',
+      standingBacklog(1_000_000),
+      tenfold('standing-backlog/Wherry'),
+    ),
+    alone('some-subscriptions', '1,000 subscriptions, 10 of them busy', manySubscriptions(1000)),
+    alone('subscriptions', '10,000 of them', manySubscriptions(10_000), [
+      HALF_OF_LARGE,
+      ...tenfold('some-subscriptions/Wherry'),
+    ]),
+    alone(
+      'scaling-keys',
+      '1,000,000 ordering keys',
+      orderingKeys(1_000_000),
+      tenfold('ordering-keys/Wherry'),
+    ),
   ],
 };

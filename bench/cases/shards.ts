@@ -14,7 +14,7 @@ import {
 } from '../measures/shards.js';
 import { throughput } from '../measures/throughput.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
-import { alone, long } from './common.js';
+import { alone } from './common.js';
 
 const WAYS = 12;
 const KEYS = 1200;
@@ -92,19 +92,15 @@ function table(
 
 function cpuTable(name: string, title: string, driver: Driver, total: number): Case {
   const measure = throughput(driver, LARGE, { warm: warmUpEach });
-  return long(
-    table(name, title, measure, ({ cpu }) => [
-      ["the busiest member's CPU a message", 'busiestCpu', cpu],
-      ["all members' CPU a message", 'brokerCpu', total],
-    ]),
-  );
+  return table(name, title, measure, ({ cpu }) => [
+    ["the busiest member's CPU a message", 'busiestCpu', cpu],
+    ["all members' CPU a message", 'brokerCpu', total],
+  ]);
 }
 
 function diskTable(name: string, title: string, driver: Driver): Case {
   const measure = fullestDisk(driver, BACKLOG);
-  return long(
-    table(name, title, measure, ({ disk }) => [['the fullest disk', 'fullestDisk', disk]]),
-  );
+  return table(name, title, measure, ({ disk }) => [['the fullest disk', 'fullestDisk', disk]]);
 }
 
 export const shards: Group = {

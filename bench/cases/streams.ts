@@ -3,7 +3,7 @@ import { LARGE, SMALL } from '../measures/sessions.js';
 import { lacksKcat, manyPartitions, rebalance, replay, throughKcat } from '../measures/streams.js';
 import { wherry } from '../systems/wherry.js';
 import type { TrafficShape } from '../traffic.js';
-import { alone, long } from './common.js';
+import { alone } from './common.js';
 
 const withKcat = { ...wherry(), lacks: lacksKcat };
 
@@ -33,23 +33,21 @@ export const streams: Group = {
   cases: [
     likeSdk('large', 'librdkafka, 1 KiB', LARGE),
     likeSdk('small', 'librdkafka, 100 B', SMALL),
-    long(
-      alone(
-        'replay',
-        'Reading 5 GB from the start, beside a live publisher',
-        replay(5000),
-        [
-          { text: 'MB/s', figure: 'readSpeed', atLeast: 300 },
-          {
-            text: 'p99 over the usual',
-            figure: 'p99',
-            over: ['Wherry'],
-            overFigure: 'usualP99',
-            atMost: 2,
-          },
-        ],
-        withKcat,
-      ),
+    alone(
+      'replay',
+      'Reading 5 GB from the start, beside a live publisher',
+      replay(5000),
+      [
+        { text: 'MB/s', figure: 'readSpeed', atLeast: 300 },
+        {
+          text: 'p99 over the usual',
+          figure: 'p99',
+          over: ['Wherry'],
+          overFigure: 'usualP99',
+          atMost: 2,
+        },
+      ],
+      withKcat,
     ),
     alone('partitions', '10,000 partitions and 1,000 groups', manyPartitions(10_000, 1000), [
       { text: 'peak MiB', figure: 'peakResident', atMost: 300 },

@@ -1,36 +1,37 @@
-import { type Case, entry, type Group, type Measure } from '../case.js';
-import { push, sdk } from '../drivers/sdk.js';
+import { DEFAULTS } from '../../src/model/defaults.js';
+import { entry, type Group, type Measure } from '../case.js';
+import { push } from '../drivers/push.js';
+import { sdk } from '../drivers/sdk.js';
 import { consolePages, lacksChromium } from '../measures/console.js';
+import { barePosts } from '../measures/machine.js';
 import { catalog, purge, redrive, seek, startUp } from '../measures/operations.js';
 import { coldDrain } from '../measures/recovery.js';
-import { AWAITED, KIB, LARGE } from '../measures/sessions.js';
+import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
+import { bare } from '../systems/system.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
-import { alone, connections, fanOut, HALF_OF_LARGE, largeWith } from './common.js';
+import {
+  alone,
+  besideOld,
+  type Bound,
+  HALF_OF_LARGE,
+  largeWith,
+  NO_ELECTION,
+  OLD,
+} from './common.js';
 import { listQueues, search } from '../measures/management.js';
 
-const MIB = KIB * KIB;
-const BYTES_IN_FLIGHT = 64 * MIB;
+const A_FIFTH: Bound = { text: "time over 0.1's", figure: 'seconds', over: [OLD], atMost: 0.2 };
 const SYNCS = 'fsync,fdatasync';
 const SLOW_DISK = `strace -f -qq --seccomp-bpf -o /dev/null -e trace=${SYNCS} -e inject=${SYNCS}:delay_enter=5ms`;
 
 const plain = throughput(sdk(), LARGE);
 
-function bodies(label: string, size: number): Case {
-  const shape = { size, window: Math.min(LARGE.window, Math.floor(BYTES_IN_FLIGHT / size)) };
-  const attributes = Object.fromEntries(
-    Array.from({ length: 20 }, (_, index) => [`attribute-${index}`, `value-${index}`]),
-  );
-  const attributed = sdk({ message: () => ({ attributes }) });
-  return {
-    name: `body-${label.replace(' ', '').toLowerCase()}`,
-    title: `Bodies of ${label}`,
-    entries: [
-      entry('no attributes', wherry(), throughput(sdk(), shape)),
-      entry('20 attributes', wherry(), throughput(attributed, shape)),
-    ],
-  };
-}
+const attributes = Object.fromEntries(
+  Array.from({ length: 20 }, (_, index) => [`attribute-${index}`, `value-${index}`]),
+);
+const attributed = sdk({ message: () => ({ attributes }) });
+const TINY = { ...LARGE, size: 10 };
 
 const nodeDown: Measure<RunningWherry> = async (trial) => {
   await trial.cluster.members[2]!.kill();
@@ -74,16 +75,9 @@ export const wide: Group = {
   name: 'wide',
   title: 'Other shapes of load',
   cases: [
-    bodies('10 B', 10),
-    bodies('1 KiB', KIB),
-    bodies('64 KiB', 64 * KIB),
-    bodies('8 MiB', 8 * MIB),
-    alone(
-      'one-publisher',
-      'One publisher that awaits each message',
-      throughput(sdk(), { ...AWAITED, window: 1 }),
-    ),
-    alone('connections', '1,000 connections', connections(1000)),
+    alone('body-10b', 'Bodies of 10 B', throughput(sdk(), TINY)),
+    alone('attributes-10b', '10 B with 20 attributes', throughput(attributed, TINY)),
+    alone('attributes', '1 KiB with 20 attributes', throughput(attributed, LARGE)),
     alone('follower', 'Through a follower', throughput(sdk({ pinned: true }), LARGE, { node: 1 })),
     alone('node-down', 'With one node down', nodeDown),
     alone('node-slow', 'With one node frozen nine tenths of the time', nodeSlow),
@@ -92,16 +86,29 @@ export const wide: Group = {
       'slow-disk',
       'Disks that take 5 ms to sync (needs strace)',
       plain,
-      [HALF_OF_LARGE],
+      [HALF_OF_LARGE, NO_ELECTION],
       wherry({ wrapper: SLOW_DISK.split(' ') }),
     ),
     alone('cold-drain', 'Draining 1,000,000 from disk beside publishes', coldDrain(1_000_000)),
     alone('random-acks', 'Acks in random order', randomAcks),
     alone('nacks', '10% nacks', nacks),
-    alone('fan-out-1', 'Fan-out to 1', fanOut(1)),
-    alone('fan-out-10', 'Fan-out to 10', fanOut(10)),
-    alone('fan-out-1000', 'Fan-out to 1,000', fanOut(1000)),
-    alone('push-fast', 'Push to an endpoint that answers at once', throughput(push(0), LARGE)),
+    {
+      name: 'push-fast',
+      title: 'Push to an endpoint that answers at once',
+      entries: [
+        entry('Wherry', wherry(), throughput(push(0), LARGE)),
+        entry('A bare client', bare, barePosts(DEFAULTS.pushConcurrency)),
+      ],
+      targets: [
+        {
+          text: "speed over a bare client's",
+          entry: 'Wherry',
+          figure: 'rate',
+          over: ['A bare client'],
+          atLeast: 0.7,
+        },
+      ],
+    },
     alone(
       'push-slow',
       'Push to an endpoint that takes 100 ms',
@@ -115,8 +122,8 @@ export const operations: Group = {
   title: 'Operations',
   cases: [
     alone('catalog', 'Creating, listing and deleting 10,000 subscriptions', catalog(10_000)),
-    alone('seek', 'Seek over 1,000,000 messages', seek(1_000_000)),
-    alone('redrive', 'Redrive of 1,000,000 messages', redrive(1_000_000)),
+    besideOld('seek', 'Seek over 1,000,000 messages', seek(1_000_000), [A_FIFTH]),
+    besideOld('redrive', 'Redrive of 1,000,000 messages', redrive(1_000_000), [A_FIFTH]),
     alone('purge', 'Purge of 1,000,000 messages', purge(1_000_000)),
     alone('list-queues', "Listing 10,000 queues by RabbitMQ's HTTP API", listQueues(10_000), [
       { text: 'seconds', figure: 'seconds', atMost: 1 },

@@ -1,11 +1,14 @@
 import type { Socket } from 'node:net';
 import { type ChannelModel, type ConfirmChannel, connect, type ConsumeMessage } from 'amqplib';
+import { inParallel } from '../../cluster/harness/wait.js';
 import type { Driver, Endpoint } from '../driver.js';
 import { corkEachTick } from './corking.js';
 
 const PREFETCH = 2000;
 /** Messages that one publisher sends in a row. */
 const TURN = 32;
+const DECLARE_WIDTH = 20;
+const QUORUM = { arguments: { 'x-queue-type': 'quorum' } };
 const PERSISTENT = { persistent: true };
 
 export async function openAmqp({ host, amqpPort }: Endpoint): Promise<ChannelModel> {
@@ -26,6 +29,24 @@ interface Routes {
 /** The same code for RabbitMQ and for Wherry: a quorum queue, confirms, and acks in bulk. */
 export const amqp: Driver = amqpWith();
 
+/** A fanout exchange with so many quorum queues. */
+export function amqpFanOut(count: number): Driver {
+  return async (context) => {
+    const exchange = context.queue;
+    const queues = Array.from({ length: count }, (_, index) => `${exchange}-${index}`);
+    const model = await openAmqp(context.node);
+    await (await model.createChannel()).assertExchange(exchange, 'fanout');
+    await inParallel(count, DECLARE_WIDTH, async (index) => {
+      const channel = await model.createChannel();
+      await channel.assertQueue(queues[index]!, QUORUM);
+      await channel.bindQueue(queues[index]!, exchange, '');
+      await channel.close();
+    });
+    await model.close();
+    return amqpWith({ exchange, routingKey: () => '', queues, publishers: 1 })(context);
+  };
+}
+
 export function amqpWith(routes?: Routes): Driver {
   return async (context) => {
     const { node, queue } = context;
@@ -39,8 +60,7 @@ export function amqpWith(routes?: Routes): Driver {
     };
     const publishers: ConfirmChannel[] = [];
     while (publishers.length < count) publishers.push(await (await open()).createConfirmChannel());
-    if (!routes)
-      await publishers[0]!.assertQueue(queue, { arguments: { 'x-queue-type': 'quorum' } });
+    if (!routes) await publishers[0]!.assertQueue(queue, QUORUM);
 
     let unacked: ConsumeMessage | undefined;
     return {

@@ -1,9 +1,9 @@
 import { AckPolicy, type ConsumerMessages, jetstreamManager } from '@nats-io/jetstream';
 import { connect, createInbox, type NatsConnection } from '@nats-io/transport-node';
-import { sleep, until } from '../../cluster/harness/wait.js';
-import type { Confirm, Driver } from '../driver.js';
+import { happens, inParallel, until } from '../../cluster/harness/wait.js';
+import type { Confirm, Driver, DriverContext, Session } from '../driver.js';
 
-const CONSUMER = 'bench';
+const CREATE_WIDTH = 50;
 const PULL_MESSAGES = 4000;
 const LETTER_S = 115;
 
@@ -17,41 +17,53 @@ async function moveLeaderHere(
   await until("JetStream's leader to move", async () => {
     if ((await leader()) === preferred) return true;
     await connection.request(stepDownSubject, JSON.stringify({ placement: { preferred } }));
-    await sleep(300);
-    return false;
+    return happens(async () => (await leader()) === preferred, 300);
   });
 }
 
-async function createQueue(connection: NatsConnection, name: string): Promise<void> {
+async function createQueue(
+  connection: NatsConnection,
+  name: string,
+  copies: number,
+): Promise<void> {
   const { streams, consumers } = await jetstreamManager(connection);
   if ((await streams.names().next()).includes(name)) return;
   await until('a stream', () => streams.add({ name, subjects: [name], num_replicas: 3 }));
-  await consumers.add(name, {
-    durable_name: CONSUMER,
-    ack_policy: AckPolicy.Explicit,
-    max_ack_pending: 20_000,
-  });
   await moveLeaderHere(
     connection,
     `$JS.API.STREAM.LEADER.STEPDOWN.${name}`,
     async () => (await streams.info(name)).cluster?.leader,
   );
-  await moveLeaderHere(
-    connection,
-    `$JS.API.CONSUMER.LEADER.STEPDOWN.${name}.${CONSUMER}`,
-    async () => (await consumers.info(name, CONSUMER)).cluster?.leader,
-  );
+  await inParallel(copies, CREATE_WIDTH, async (index) => {
+    const durable_name = consumerName(index);
+    const settings = { durable_name, ack_policy: AckPolicy.Explicit, max_ack_pending: 20_000 };
+    await until('a consumer', () => consumers.add(name, settings));
+    await moveLeaderHere(
+      connection,
+      `$JS.API.CONSUMER.LEADER.STEPDOWN.${name}.${durable_name}`,
+      async () => (await consumers.info(name, durable_name)).cluster?.leader,
+    );
+  });
+}
+
+function consumerName(index: number): string {
+  return `bench-${index}`;
+}
+
+/** One stream, with so many durable consumers. */
+export function jetStreamClient(copies = 1): Driver {
+  return (context) => openSession(context, copies);
 }
 
 /** Publishes with a reply inbox and checks each PubAck: `js.publish` costs twice the client CPU. */
-export const jetStreamClient: Driver = async (context) => {
+async function openSession(context: DriverContext, copies: number): Promise<Session> {
   const { node, queue } = context;
   const connection = await connect({
     servers: `${node.host}:${node.natsPort}`,
     reconnect: false,
     ignoreClusterUpdates: true,
   });
-  await createQueue(connection, queue);
+  await createQueue(connection, queue, copies);
 
   const inbox = `${createInbox()}.`;
   const unconfirmed = new Map<number, Confirm>();
@@ -66,7 +78,7 @@ export const jetStreamClient: Driver = async (context) => {
     },
   });
 
-  let messages: ConsumerMessages | undefined;
+  const pulls: ConsumerMessages[] = [];
   return {
     publish(body, sequence, confirm) {
       unconfirmed.set(sequence, confirm);
@@ -74,19 +86,23 @@ export const jetStreamClient: Driver = async (context) => {
     },
     async consume(receive) {
       const client = (await jetstreamManager(connection)).jetstream();
-      const consumer = await until('the consumer', () => client.consumers.get(queue, CONSUMER));
-      messages = await consumer.consume({
-        max_messages: PULL_MESSAGES,
-        callback(message) {
-          const { buffer, byteOffset, length } = message.data;
-          message.ack();
-          receive(Buffer.from(buffer, byteOffset, length));
-        },
+      await inParallel(copies, CREATE_WIDTH, async (index) => {
+        const consumer = await until('the consumer', () =>
+          client.consumers.get(queue, consumerName(index)),
+        );
+        pulls[index] = await consumer.consume({
+          max_messages: PULL_MESSAGES,
+          callback(message) {
+            const { buffer, byteOffset, length } = message.data;
+            message.ack();
+            receive(Buffer.from(buffer, byteOffset, length));
+          },
+        });
       });
     },
     async close() {
-      await messages?.close();
+      await Promise.all(pulls.map((pull) => pull.close()));
       await connection.close();
     },
   };
-};
+}

@@ -1,7 +1,3 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { buffer } from 'node:stream/consumers';
 import { inParallel } from '../../cluster/harness/wait.js';
 import {
   type Client,
@@ -14,7 +10,6 @@ import {
   type TopicSettings,
 } from '../../src/client/index.js';
 import type { Driver, Endpoint } from '../driver.js';
-import { HOST } from '../systems/system.js';
 
 const MAX_IN_FLIGHT = 4000;
 const CREATE_WIDTH = 200;
@@ -37,10 +32,10 @@ export interface SdkVariant {
 }
 
 export function connectTo(
-  { host, grpcPort }: Endpoint,
+  { host, grpcPort, connect: own = connect }: Endpoint,
   { pinned, credentials }: SdkVariant = {},
 ): Promise<Client> {
-  return connect(`${host}:${grpcPort}`, {
+  return own(`${host}:${grpcPort}`, {
     ...credentials,
     discover: !pinned,
     connectTimeoutMs: 60_000,
@@ -83,36 +78,6 @@ export function sdk(variant: SdkVariant = {}): Driver {
         });
       },
       close: () => client.close({ timeoutMs: 5000 }),
-    };
-  };
-}
-
-/** The broker pushes to an endpoint that answers after `delayMs`. */
-export function push(delayMs: number): Driver {
-  return async (context) => {
-    let receive: (body: Buffer) => void;
-    const server = createServer((request, response) => {
-      buffer(request).then(
-        (body) => {
-          receive(body);
-          if (delayMs > 0) setTimeout(() => response.end(), delayMs);
-          else response.end();
-        },
-        (error) => context.fail(error),
-      );
-    });
-    await once(server.listen(0, HOST), 'listening');
-    const url = `http://${HOST}:${(server.address() as AddressInfo).port}/`;
-    const session = await sdk({ subscription: { push: { url, format: 'raw' } } })(context);
-    return {
-      ...session,
-      async consume(to) {
-        receive = to;
-      },
-      async close() {
-        await session.close();
-        server.close().closeAllConnections();
-      },
     };
   };
 }

@@ -24,11 +24,14 @@ export function failover(driver: Driver, signal: 'SIGKILL' | 'SIGSTOP'): Measure
     await traffic.waitFor('confirm', () => confirmed.length > 0);
     await warmUp(trial, traffic);
 
-    process.kill(trial.cluster.nodes[0]!.pid, signal);
+    const { pid } = trial.cluster.nodes[0]!;
+    process.kill(pid, signal);
     const struckAt = performance.now();
     firstAfter = traffic.sent;
     await traffic.waitFor('confirm after the failover', () => recoveredAt > 0);
     clearInterval(timer);
+    // A peer would wait a minute for the frozen node before it let a consumer in.
+    if (signal === 'SIGSTOP') process.kill(pid, 'SIGKILL');
 
     await session.consume(traffic.receive);
     await traffic.waitFor('full delivery', () => confirmed.every((at) => traffic.hasArrived(at)));

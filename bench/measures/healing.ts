@@ -1,19 +1,16 @@
-import { randomBytes } from 'node:crypto';
-import { open as openFile, rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { type Channel, type ChannelModel, connect } from 'amqplib';
-import { secondsOf, sleep, until } from '../../cluster/harness/wait.js';
+import { sleep, until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { DEFAULT_STORAGE_TUNING } from '../../src/storage/options.js';
 import type { Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import type { RunningWherry } from '../systems/wherry.js';
 import { Traffic } from '../traffic.js';
+import { speedOfDisk } from './machine.js';
 import { fill, withClient } from './memory.js';
 import { addVoter, largestDisk } from './recovery.js';
 import { closeAll, KIB, LARGE, open, QUEUE, UNCONSUMED } from './sessions.js';
 
-const MIB = KIB * KIB;
 const DAY_MS = 86_400_000;
 const SETTLE_MS = 60_000;
 
@@ -46,21 +43,6 @@ export function sparseDisk(count: number, period: number): Measure<RunningWherry
   };
 }
 
-/** MB a second, for one file that is written in order and then synced. */
-async function speedOfDisk(directory: string, bytes: number): Promise<number> {
-  const path = join(directory, 'speed');
-  const chunk = randomBytes(4 * MIB);
-  const file = await openFile(path, 'w');
-  let written = 0;
-  const seconds = await secondsOf(async () => {
-    while (written < bytes) written += (await file.write(chunk)).bytesWritten;
-    await file.datasync();
-  });
-  await file.close();
-  await rm(path);
-  return written / 1e6 / seconds;
-}
-
 /** A new node copies a backlog. Traffic that has passed since makes it a snapshot at any scale. */
 export function copySpeed(count: number): Measure<RunningWherry> {
   return async (trial) => {
@@ -73,7 +55,7 @@ export function copySpeed(count: number): Measure<RunningWherry> {
     await passing.finish();
     await session.close();
     const bytes = traffic.sent * KIB;
-    const diskSpeed = await speedOfDisk(trial.cluster.local.dir, bytes);
+    const diskSpeed = await speedOfDisk(trial.directory, bytes);
     const start = performance.now();
     const node = await addVoter(trial);
     const seconds = (performance.now() - start) / 1000;

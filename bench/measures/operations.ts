@@ -4,7 +4,7 @@ import { inParallel, secondsOf } from '../../cluster/harness/wait.js';
 import { COMMAND_PATH } from '../../cluster/index.js';
 import type { Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
-import { type RunningWherry, termOf } from '../systems/wherry.js';
+import type { RunningWherry } from '../systems/wherry.js';
 import { fill, untilStat, withClient } from './memory.js';
 import { closeAll, QUEUE } from './sessions.js';
 
@@ -16,14 +16,14 @@ export function purge(count: number): Measure<RunningWherry> {
   return async (trial) => {
     const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
     await closeAll(sessions);
-    const term = await termOf(trial.cluster);
+    const term = await trial.cluster.term();
     return withClient(trial, async (client) => {
       const seconds = await secondsOf(async () => {
         const purged = await client.purge(SUBSCRIPTION, PATIENT);
         if (purged !== traffic.sent) throw new Error(`purged ${purged} of ${traffic.sent}`);
       });
       await untilStat(client, 'backlogMessages', 0);
-      return { seconds, elections: (await termOf(trial.cluster)) - term };
+      return { seconds, elections: (await trial.cluster.term()) - term };
     });
   };
 }

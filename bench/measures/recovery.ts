@@ -7,7 +7,7 @@ import type { Measure, Trial } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { peakResidentMiB, residentMiB } from '../meter.js';
 import { pidsOf } from '../systems/system.js';
-import { type RunningWherry, termOf } from '../systems/wherry.js';
+import type { RunningWherry } from '../systems/wherry.js';
 import { Traffic } from '../traffic.js';
 import { fill, withClient } from './memory.js';
 import { closeAll, KIB, LARGE, open, QUEUE } from './sessions.js';
@@ -119,7 +119,7 @@ export function soak(minutes: number): Measure<RunningWherry> {
     const traffic = new Traffic(LARGE);
     const session = await open(trial, sdk(), traffic);
     await session.consume(traffic.receive);
-    const term = await termOf(cluster);
+    const term = await cluster.term();
     traffic.start([session]);
     const slices: Record<'rate' | 'resident' | 'disk', number>[] = [];
     const { rate } = await costOf(trial, traffic, async () => {
@@ -141,7 +141,7 @@ export function soak(minutes: number): Measure<RunningWherry> {
     };
     return {
       rate,
-      elections: (await termOf(cluster)) - term,
+      elections: (await cluster.term()) - term,
       rateDrift: drift('rate'),
       residentDrift: drift('resident'),
       diskDrift: drift('disk'),

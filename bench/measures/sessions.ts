@@ -4,6 +4,7 @@ import type { Traffic, TrafficShape } from '../traffic.js';
 
 export const QUEUE = 'bench';
 export const KIB = 1024;
+export const MIB = KIB * KIB;
 
 export const LARGE: TrafficShape = { size: KIB, window: 4000 };
 export const SMALL: TrafficShape = { size: 100, window: 4000 };

@@ -19,8 +19,8 @@ const SETTLE_SECONDS = 3;
 /** Of CPU, for each member. */
 const WARM_UP_MICROS = 4_000_000;
 const AFTER_KILL_SECONDS = 3;
-/** Messages a millisecond that look for a pause: each of 12 queues gets one every 6 ms. */
-const PROBE_RATE = 2;
+/** Messages a second that look for a pause: each of 12 queues gets one every 6 ms. */
+const PROBE_RATE = 2000;
 
 /** Each process compiles the hot code for itself, and a dozen on few cores take long to get that done. */
 export async function warmUpEach(trial: Trial, traffic: Traffic): Promise<void> {
@@ -66,17 +66,17 @@ export function pauseAtKill(driver: Driver, queues: number): Measure<RunningWher
       return homes.map((home) => shards[home.shards[0]!]!.leader);
     });
     const victim = trial.cluster.members.findLast(({ name }) => leaders.includes(name))!;
-    const { sentAt, stop } = pace(traffic, session, PROBE_RATE);
+    const paced = pace(traffic, session, PROBE_RATE);
     await warmUp(trial, traffic);
 
     const slowest = { failover: 0, slowest: 0 };
     traffic.onConfirm = (sequence) => {
       const figure = leaders[sequence % queues] === victim.name ? 'failover' : 'slowest';
-      slowest[figure] = Math.max(slowest[figure], performance.now() - sentAt[sequence]!);
+      slowest[figure] = Math.max(slowest[figure], performance.now() - paced.dueAt[sequence]!);
     };
     victim.signal('SIGKILL');
     await traffic.run(AFTER_KILL_SECONDS);
-    stop();
+    paced.stop();
     await traffic.finish();
     await session.close();
     return slowest;
@@ -95,10 +95,10 @@ export function whileAddingNode(driver: Driver): Measure<RunningWherry> {
     await traffic.finish();
 
     const rate = full.rate! / 2;
-    const { sentAt, stop } = pace(traffic, session, rate / 1000);
+    const paced = pace(traffic, session, rate);
     const p99During = async (work: () => Promise<unknown>): Promise<number> => {
       const delays: number[] = [];
-      traffic.onArrival = (sequence) => delays.push(performance.now() - sentAt[sequence]!);
+      traffic.onArrival = (sequence) => delays.push(performance.now() - paced.dueAt[sequence]!);
       await work();
       return percentile(delays, 0.99);
     };
@@ -110,7 +110,7 @@ export function whileAddingNode(driver: Driver): Measure<RunningWherry> {
       await withClient(trial, (client) => untilBalanced(client));
     });
     const seconds = (performance.now() - startedAt) / 1000;
-    stop();
+    paced.stop();
     await traffic.finish();
     await session.close();
     return { rate, p99Before, p99, seconds };

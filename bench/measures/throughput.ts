@@ -15,12 +15,11 @@ export async function costOf(
   work: () => Promise<void>,
 ): Promise<Figures> {
   const pids = pidsOf(trial.cluster);
-  const read = (): Record<'ms' | 'messages' | 'broker' | 'client' | 'written', number> => ({
+  const read = (): Record<'ms' | 'messages' | 'broker' | 'client', number> => ({
     ms: performance.now(),
-    messages: Math.min(traffic.confirmed, traffic.arrived),
+    messages: traffic.completed,
     broker: cpuMicros(pids),
     client: ownCpuMicros(),
-    written: writtenBytes(pids),
   });
   const each = (): number[] => pids.map((pid) => cpuMicros([pid]));
   const [before, eachBefore] = [read(), each()];
@@ -34,10 +33,6 @@ export async function costOf(
     brokerCpu: (after.broker - before.broker) / messages,
     busiestCpu: busiest / messages,
     clientCpu: (after.client - before.client) / messages,
-    written:
-      (after.written - before.written) /
-      trial.cluster.nodes.length /
-      (messages * traffic.shape.size),
   };
 }
 
@@ -55,10 +50,16 @@ export function throughput(
     const traffic = new Traffic(shape);
     const sessions = await openMany(connections, () => open(trial, driver, traffic, node));
     await sessions[0].consume(traffic.receive);
+    const term = await trial.cluster.term?.();
+    const writtenBefore = await writtenBytes(trial.directory);
     traffic.start(sessions);
     await warm(trial, traffic);
     const figures = await costOf(trial, traffic, () => traffic.run(trial.seconds));
     await traffic.finish();
+    const written = (await writtenBytes(trial.directory)) - writtenBefore;
+    if (written)
+      figures.written = written / trial.cluster.nodes.length / (traffic.sent * shape.size);
+    if (term !== undefined) figures.elections = (await trial.cluster.term!()) - term;
     await closeAll(sessions);
     return figures;
   };

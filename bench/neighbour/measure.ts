@@ -6,7 +6,7 @@ import type { LocalCluster } from '../../cluster/index.js';
 import { connect, type ConnectOptions } from '../../src/client/index.js';
 import type { Measure } from '../case.js';
 import { peakResidentMiB } from '../meter.js';
-import { type RunningWherry, termOf } from '../systems/wherry.js';
+import type { RunningWherry } from '../systems/wherry.js';
 import { type Abuse, Scene } from './scene.js';
 import type { TenantPlan, TenantReport } from './tenant.js';
 
@@ -43,7 +43,7 @@ export function beside(abuse: Abuse, { expectsRefusals = false } = {}): Measure<
     };
     const tenant = new Worker(new URL('tenant.js', import.meta.url), { workerData });
     await once(tenant, 'message');
-    const term = await termOf(trial.cluster);
+    const term = await trial.cluster.term();
     const peaks = members.map(() => 0);
     // A node that exits takes its figure with it.
     const sample = (): void =>
@@ -61,7 +61,7 @@ export function beside(abuse: Abuse, { expectsRefusals = false } = {}): Measure<
     await sleep(1000 * trial.seconds * (1 + AFTERMATH_SHARE));
     tenant.postMessage('end');
     const [report] = (await once(tenant, 'message')) as [TenantReport];
-    const elections = Math.max(0, (await termOf(trial.cluster)) - term);
+    const elections = Math.max(0, (await trial.cluster.term()) - term);
     clearInterval(sampler);
     sample();
 

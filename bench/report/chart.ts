@@ -1,6 +1,6 @@
 import { escapeMarkup } from '../../cluster/harness/markup.js';
 import { type Case, keyOf } from '../case.js';
-import { FIGURES } from '../figures.js';
+import { FIGURES, MORE_IS_BETTER } from '../figures.js';
 import type { Results } from '../results.js';
 import { formatNumber } from './format.js';
 
@@ -8,7 +8,7 @@ const WIDTH = 720;
 const BARS_LEFT = 180;
 const BARS_WIDTH = 460;
 const LINE = 24;
-const COLOURS = { wherry: '#0b6e99', rabbitmq: '#e08a3c', jetstream: '#8a94a0' };
+const COLOURS = { wherry: '#0b6e99', rabbitmq: '#e08a3c', jetstream: '#8a94a0', bare: '#1c2430' };
 
 /** A panel of bars for each case that has results, or undefined if none has. */
 export function drawChart(cases: readonly Case[], results: Results): string | undefined {
@@ -22,7 +22,7 @@ export function drawChart(cases: readonly Case[], results: Results): string | un
       return value === undefined ? [] : [{ entry, value }];
     });
     if (bars.length === 0) continue;
-    const sense = figure === 'rate' ? 'more' : 'less';
+    const sense = MORE_IS_BETTER.has(figure) ? 'more' : 'less';
     const heading = `${within.title} (${FIGURES[figure]}; ${sense} is better)`;
     y += LINE + 4;
     parts.push(`<text x="12" y="${y}" font-weight="bold">${escapeMarkup(heading)}</text>`);

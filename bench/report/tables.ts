@@ -37,8 +37,12 @@ export function targetsTable(groups: readonly Group[], results: Results): string
     .flatMap((within) => {
       const [met, missed]: [string[], string[]] = [[], []];
       for (const target of within.targets ?? []) {
-        const verdict = judge(within, target, results);
-        if (verdict) (verdict.met ? met : missed).push(outcomeOf(target, verdict));
+        const ways = [target, target.or ?? []].flat().flatMap((way) => {
+          const verdict = judge(within, way, results);
+          return verdict ? [{ isMet: verdict.met, text: outcomeOf(way, verdict) }] : [];
+        });
+        const list = ways.some(({ isMet }) => isMet) ? met : missed;
+        if (ways.length > 0) list.push(ways.map(({ text }) => text).join(', or '));
       }
       if (met.length + missed.length === 0) return [];
       return [[`\`${within.name}\``, met.join('; '), missed.join('; ')]];
@@ -48,7 +52,7 @@ export function targetsTable(groups: readonly Group[], results: Results): string
 
 function outcomeOf({ text, atLeast, atMost, over }: Target, { value, caveat }: Verdict): string {
   const times = over ? 'x' : '';
-  const bound = (atLeast === undefined ? `≤ ${atMost}` : `≥ ${atLeast}`) + times;
+  const bound = (atLeast === undefined ? `≤ ${formatNumber(atMost!)}` : `≥ ${atLeast}`) + times;
   return `${text} **${formatNumber(value)}${times}** (${[bound, caveat].filter(Boolean).join(', ')})`;
 }
 

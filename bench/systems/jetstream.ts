@@ -22,6 +22,8 @@ export function jetStream(sync: 'default' | 'always'): System {
           server_name: `n${index}`,
           listen: `${HOST}:${natsPort}`,
           max_payload: 16 * 1024 * 1024,
+          // With the default, 64 MiB of large bodies in flight count as a slow consumer.
+          max_pending: 512 * 1024 * 1024,
           jetstream: {
             store_dir: join(directory, `n${index}`),
             ...(sync === 'always' && { sync_interval: 'always' }),

@@ -25,15 +25,23 @@ export interface SystemNode {
 export interface Running {
   /** The leader comes first. A peer puts a queue's leader on the node where the queue is made. */
   readonly nodes: readonly SystemNode[];
+  /** Each election raises it. Only Wherry tells. */
+  term?(): Promise<number>;
   stop(): Promise<void>;
 }
 
 export interface System<Cluster extends Running = Running> {
-  readonly name: 'wherry' | 'jetstream' | 'rabbitmq';
+  readonly name: 'wherry' | 'jetstream' | 'rabbitmq' | 'bare';
   /** The setting that must be given before it can run, if one is lacking. */
   lacks?(paths: PeerPaths): string | undefined;
   start(options: SystemOptions): Promise<Cluster>;
 }
+
+/** No broker: for what the machine can do without one. */
+export const bare: System = {
+  name: 'bare',
+  start: async () => ({ nodes: [], stop: async () => {} }),
+};
 
 export const HOST = '127.0.0.1';
 

@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { onSmallDisk } from '../../cluster/harness/confinement.js';
 import { endpointOfNode } from '../../cluster/harness/endpoint.js';
+import { hasOldRelease, type OldRelease, oldRelease } from '../../cluster/harness/old-release.js';
 import { untilBalanced } from '../../cluster/harness/shards.js';
 import {
   type ClusterOptions,
@@ -17,18 +18,21 @@ export interface RunningWherry extends Running {
   readonly local: LocalCluster;
   /** In the order of `nodes`. */
   readonly members: readonly LocalNode[];
+  term(): Promise<number>;
 }
 
 interface WherryOptions extends ClusterOptions {
   /** Gives each node a disk of its own, of this size. */
   readonly diskMebibytes?: number;
   readonly encrypt?: boolean;
+  readonly release?: () => Promise<OldRelease>;
 }
 
 /** With default settings, unless the case says otherwise. */
 export function wherry({
   diskMebibytes,
   encrypt,
+  release,
   ...options
 }: WherryOptions = {}): System<RunningWherry> {
   return {
@@ -36,7 +40,8 @@ export function wherry({
     async start({ directory, profileDirectory }) {
       const encryptionKeyFile = join(directory, 'encryption.key');
       if (encrypt) await writeFile(encryptionKeyFile, newKeyLine());
-      const local = await startCluster({
+      const old = await release?.();
+      const local = await (old?.launcher.startCluster ?? startCluster)({
         ...options,
         settings: { ...options.settings, ...(encrypt && { encryptionKeyFile }) },
         dir: directory,
@@ -65,8 +70,12 @@ export function wherry({
           return running.map((node) => ({
             pid: node.pid!,
             workerPids: workerPids.get(node),
-            endpoint: endpointOf(endpointOfNode(node)),
+            endpoint: endpointOf({ ...endpointOfNode(node), connect: old?.sdk.connect }),
           }));
+        },
+        async term() {
+          const views = await Promise.all(local.nodes.map((node) => node.readiness()));
+          return Math.max(...views.map((view) => view?.term ?? 0));
         },
         async stop() {
           // A profile is written only on a clean exit.
@@ -78,14 +87,14 @@ export function wherry({
   };
 }
 
+/** Started by its own launcher, and driven by its own SDK. */
+export const release01: System<RunningWherry> = {
+  ...wherry({ release: oldRelease }),
+  lacks: () => (hasOldRelease() ? undefined : "the repository's history"),
+};
+
 /** Without a name, each process makes up its own. */
 export function profileFlags(directory: string, name?: string): string[] {
   const named = name ? [`--cpu-prof-name=${name}.cpuprofile`] : [];
   return ['--conditions=unbundled', '--cpu-prof', `--cpu-prof-dir=${directory}`, ...named];
-}
-
-/** Each election raises it. */
-export async function termOf({ local }: RunningWherry): Promise<number> {
-  const views = await Promise.all(local.nodes.map((node) => node.readiness()));
-  return Math.max(...views.map((view) => view?.term ?? 0));
 }

@@ -104,8 +104,8 @@ describe('results', () => {
     const verdict = (changes) => judge(large, large.targets[0], { ...measured, ...changes });
     expect(verdict({})).toEqual({ value: 1.8, met: false, caveat: '' });
     expect(verdict({ 'large/RabbitMQ': undefined })).toBeUndefined();
-    expect(verdict({ 'large/Wherry': result({ rate: 100 }, { run: 'later' }) })).toEqual({
-      value: 2,
+    expect(verdict({ 'large/Wherry': result({ rate: 150 }, { run: 'later' }) })).toEqual({
+      value: 3,
       met: true,
       caveat: 'from separate runs',
     });

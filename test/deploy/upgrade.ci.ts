@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { shellLines } from '../docs/pages.js';
 import { tempDir } from '../support/index.js';
-import { oldRelease } from '../upgrade/old-release.js';
+import { oldRelease } from '../../cluster/harness/old-release.js';
 import { CHART, objectsIn, run } from './chart.js';
 import { useClients } from './clients.js';
 import { httpsGet, until } from './containers.js';

@@ -3,7 +3,7 @@ import { createCluster } from '../../cluster/index.js';
 import { connect } from '../../src/client/index.js';
 import { DOORS, sdkDoor } from '../upgrade/doors.js';
 import { Load } from '../upgrade/load.js';
-import { oldRelease } from '../upgrade/old-release.js';
+import { oldRelease } from '../../cluster/harness/old-release.js';
 import { createLoadResources, DEAD_LETTER_QUEUES, withClients } from '../upgrade/resources.js';
 
 const WAIT = { timeout: 120_000, interval: 500 };

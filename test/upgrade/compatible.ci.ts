@@ -10,7 +10,7 @@ import { COMMAND_PATH, createCluster } from '../../cluster/index.js';
 import { createProgram } from '../../src/cli/program.js';
 import { loadSettings } from '../../src/server/load-settings.js';
 import { runWherry, tempDir } from '../support/index.js';
-import { oldRelease } from './old-release.js';
+import { oldRelease } from '../../cluster/harness/old-release.js';
 
 const old = await oldRelease();
 const ofOld = (path: string) => join(old.dir, path);

@@ -10,7 +10,7 @@ import { doChores, WAIT } from './chores.js';
 import { createDoorSettings, expectDoorSettings, expectFields } from './door-settings.js';
 import { DOORS, sdkDoor } from './doors.js';
 import { Load } from './load.js';
-import { oldRelease } from './old-release.js';
+import { oldRelease } from '../../cluster/harness/old-release.js';
 import { createLoadResources, DEAD_LETTER_QUEUES, withClients } from './resources.js';
 
 const TIMEOUT_MS = 300_000;
