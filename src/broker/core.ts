@@ -76,12 +76,12 @@ export class BrokerCore {
     return queue && this.migration.subscription(queue.settings);
   }
 
-  /** Undefined if that lease has ended. */
+  /** Undefined if that lease has ended. A consumer's slot may be a run that has the position. */
   leasedSlot(queueId: number, lease: number, position: number): Slot | undefined {
     const queue = this.state.queues.get(queueId);
     const slot =
       queue?.isSubscription && lease > queue.row.voidLease
-        ? queue.backlog.get(position)
+        ? queue.backlog.peek(position)
         : undefined;
     return slot?.state === LEASED && slot.lease === lease ? slot : undefined;
   }

@@ -87,11 +87,14 @@ export class LocalConsumer implements Consumer {
     setImmediate(() => this.signal());
   }
 
-  receive({ lease, slots }: LeaseBatch): void {
-    let bytes = 0;
-    for (const slot of slots) bytes += slot.length;
-    this.unread.push({ lease, positions: slots.map((slot) => slot.position), bytes });
-    this.unreadCount += slots.length;
+  receive({ lease, slots, count }: LeaseBatch): void {
+    const grant: Unread = { lease, positions: [], bytes: 0 };
+    for (const { position, end, length } of slots) {
+      grant.bytes += length;
+      for (let at = position; at < end; at++) grant.positions.push(at);
+    }
+    this.unread.push(grant);
+    this.unreadCount += count;
     if (!this.started || this.signalled) return;
     this.signalled = true;
     // After the promises of this entry, so that a burst of entries is read in one go.
@@ -105,24 +108,29 @@ export class LocalConsumer implements Consumer {
     const { state, pace } = this.sequencer.core;
     const { room } = pace;
     const loader = new MessageLoader(state);
-    let [bytes, whole] = [0, 0];
+    let bytes = 0;
+    let whole = 0;
     const unreadBefore = this.unreadCount;
     try {
       for (const grant of this.unread) {
         if (deliveries.length > 0 && bytes + grant.bytes > maxBytes) break;
         let taken = 0;
+        let slot: Slot | undefined;
         for (; taken < grant.positions.length && deliveries.length < maxMessages; taken++) {
-          const slot = this.slotOf(grant, grant.positions[taken]!);
+          const position = grant.positions[taken]!;
+          if (!slot || position < slot.position || position >= slot.end)
+            slot = this.slotOf(grant, position);
           if (!slot) continue;
-          if (bytes + slot.length > (deliveries.length > 0 ? Math.min(maxBytes, room) : room))
-            break;
+          const member = position - slot.position;
+          const length = slot.lengthAt(member);
+          if (bytes + length > (deliveries.length > 0 ? Math.min(maxBytes, room) : room)) break;
           if (loader.isSpent) break;
-          const message = loader.load(slot, this.attached.queueId, grant.lease);
+          const message = loader.load(slot, this.attached.queueId, grant.lease, member);
           if (!message) {
             this.rest(MENDING_MS);
             break;
           }
-          bytes += slot.length;
+          bytes += length;
           deliveries.push(message);
           this.lastLease = grant.lease;
         }

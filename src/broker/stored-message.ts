@@ -46,10 +46,14 @@ export class LoadedMessage implements Delivery, PeekedMessage {
     slot: Slot,
     readonly subscriptionId: number,
     readonly lease: number,
+    /** Which message of a run it is. */
+    member = 0,
+    entry = state.readEntry(slot.entry),
   ) {
-    this.id = slot.id;
-    this.position = slot.position;
-    this.size = slot.size;
+    const offset = slot.offsetAt(member);
+    this.id = slot.id + member;
+    this.position = slot.position + member;
+    this.size = slot.sizeAt(member);
     this.topic = slot.topic;
     this.mark = slot.note?.mark ?? '';
     this.publishTime = slot.time;
@@ -61,7 +65,7 @@ export class LoadedMessage implements Delivery, PeekedMessage {
     this.encoded =
       slot.note?.moved || slot.note?.amendment
         ? Message.encode(state.decodeMessage(slot)).finish(true)
-        : state.readEncoded(slot);
+        : entry.subarray(offset, offset + slot.lengthAt(member));
   }
 
   get message(): Message {
@@ -77,7 +81,8 @@ const TURN_READ_BYTES = 16 * 1024 * 1024;
 
 /** Loads messages for one turn of the event loop. */
 export class MessageLoader {
-  private entry = 0;
+  private index = 0;
+  private entry: Buffer | undefined;
   private readBytes = 0;
 
   /** `copies`: they are held for long, and must not keep their entries in memory. */
@@ -91,11 +96,21 @@ export class MessageLoader {
   }
 
   /** Undefined while this node's copy is damaged, and is being fetched from another. */
-  load(slot: Slot, subscriptionId: number, lease: number): LoadedMessage | undefined {
+  load(slot: Slot, subscriptionId: number, lease: number, member = 0): LoadedMessage | undefined {
     try {
-      if (slot.entry !== this.entry) this.readBytes += this.state.readEntry(slot.entry).length;
-      this.entry = slot.entry;
-      const message = new LoadedMessage(this.state, slot, subscriptionId, lease);
+      if (slot.entry !== this.index) {
+        this.entry = this.state.readEntry(slot.entry);
+        this.index = slot.entry;
+        this.readBytes += this.entry.length;
+      }
+      const message = new LoadedMessage(
+        this.state,
+        slot,
+        subscriptionId,
+        lease,
+        member,
+        this.entry,
+      );
       if (this.copies) message.encoded = Buffer.from(message.encoded);
       return message;
     } catch (error) {

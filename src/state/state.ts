@@ -42,7 +42,10 @@ const SHARD_QUEUE_IDS = 2 ** 52;
 export interface LeaseBatch {
   readonly queue: Queue;
   readonly lease: number;
+  /** A consumer's may be runs, which stay as they are only while it is told of them. */
   readonly slots: readonly Slot[];
+  /** In messages. */
+  readonly count: number;
 }
 
 /** Told of what apply does, on every replica. It must not call back into the machine. */

@@ -47,8 +47,11 @@ export function discrepancies({ state, pins }) {
   }
   for (const { lanes, fanOuts } of state.waitlist.tenants.values()) {
     const commands = [...lanes].flatMap((lane) => lane.commands.map(({ row }) => row));
-    for (const { entry } of [...commands, ...[...fanOuts.values()].flatMap(({ copies }) => copies)])
-      references.set(entry, (references.get(entry) ?? 0) + 1);
+    for (const { entry, count = 1 } of [
+      ...commands,
+      ...[...fanOuts.values()].flatMap(({ copies }) => copies),
+    ])
+      references.set(entry, (references.get(entry) ?? 0) + count);
   }
   if (
     references.size !== pins.size ||

@@ -398,7 +398,13 @@ export class Commands {
   granted({ queue, lease, slots }) {
     this.grants.push({
       name: queue.settings.name || 's1',
-      deliveries: slots.map(({ position }) => ({ subscriptionId: queue.id, lease, position })),
+      deliveries: slots.flatMap(({ position, count }) =>
+        Array.from({ length: count }, (_, at) => ({
+          subscriptionId: queue.id,
+          lease,
+          position: position + at,
+        })),
+      ),
     });
   }
 }

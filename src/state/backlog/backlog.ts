@@ -67,20 +67,33 @@ export class Backlog {
     return this.bytes(WITH_BODY) + this.envelopeBytes;
   }
 
-  get(position: number): Slot | undefined {
-    return this.tree.get(position);
+  /** With a `limit`, it may be a run of up to that many from there on. */
+  get(position: number, limit = 1): Slot | undefined {
+    return this.tree.get(position, limit);
+  }
+
+  /** For a reader: the slot or the whole run that has a position. */
+  peek(position: number): Slot | undefined {
+    return this.tree.peek(position);
   }
 
   find(states: number, from: number, limit: number): Slot[] {
-    return this.tree.find({ states, priority: -1, dueBy: Infinity, from, limit });
+    return this.tree.find({ states, priority: -1, dueBy: Infinity, from, limit, inRuns: false });
   }
 
-  findReady(priority: number, from: number, limit: number): Slot[] {
-    return this.tree.find({ states: only(READY), priority, dueBy: Infinity, from, limit });
+  findReady(priority: number, from: number, limit: number, inRuns = false): Slot[] {
+    return this.tree.find({ states: only(READY), priority, dueBy: Infinity, from, limit, inRuns });
   }
 
   findDue(now: number, limit: number): Slot[] {
-    return this.tree.find({ states: ANY_STATE, priority: -1, dueBy: now, from: 0, limit });
+    return this.tree.find({
+      states: ANY_STATE,
+      priority: -1,
+      dueBy: now,
+      from: 0,
+      limit,
+      inRuns: false,
+    });
   }
 
   /** As `SlotTree.scan`. It is for readers: the slots must not be changed. */
@@ -91,7 +104,7 @@ export class Backlog {
   /** For compaction: the slot becomes the only one of this key. Gives the position that it replaces. */
   supersede(slot: Slot, key: string): number | undefined {
     const position = this.pager.keys.replace(this.id, key, slot.position);
-    if (position !== undefined) this.remove(Object.assign(this.tree.get(position)!, { key: '' }));
+    if (position !== undefined) this.remove(Object.assign(this.get(position)!, { key: '' }));
     this.tree.change(slot);
     slot.key = key;
     return position;
@@ -99,25 +112,29 @@ export class Backlog {
 
   /** The next message of the same key. */
   after(slot: Slot): Slot | undefined {
-    return slot.next === 0 ? undefined : this.tree.get(slot.position + slot.next);
+    return slot.next === 0 ? undefined : this.get(slot.position + slot.next);
   }
 
   /** The newest message of a key. */
   lastOf(key: string): Slot | undefined {
     const position = this.pager.keys.get(this.id, key);
-    return position === undefined ? undefined : this.tree.get(position);
+    return position === undefined ? undefined : this.get(position);
   }
 
   /** A slot whose key already has messages is blocked behind them. */
   append(slot: Slot): void {
-    slot.position = this.nextPosition++;
+    slot.position = this.nextPosition;
+    this.nextPosition += slot.count;
     if (slot.key !== '' && slot.isIn(IN_LINE)) this.link(slot);
-    this.tree.add(slot, this.counts[slot.state]! > NEAR_SLOTS);
+    const farBack = this.counts[slot.state]! > NEAR_SLOTS;
     this.tally(slot, 1);
-    this.pager.pin(slot.entry, 1);
-    if (!this.pager.countsEnvelopes) return;
-    this.envelopesFrom ||= slot.position + 1;
-    this.envelopeBytes += storedBytesOf(slot) - slot.size;
+    this.pager.pin(slot.entry, slot.count);
+    if (this.pager.countsEnvelopes) {
+      this.envelopesFrom ||= slot.position + 1;
+      this.envelopeBytes += storedBytesOf(slot) - slot.size;
+    }
+    // Last, as it cuts a run at the end of a page.
+    this.tree.add(slot, farBack);
   }
 
   /** Call this for a slot that is changed in any other way than by `move`. */
@@ -176,21 +193,21 @@ export class Backlog {
   }
 
   private tally(slot: Slot, sign: number): void {
-    this.counts[slot.state]! += sign;
+    this.counts[slot.state]! += sign * slot.count;
     this.sizes[slot.state]! += sign * slot.size;
   }
 
   private link(slot: Slot): void {
     const position = this.pager.keys.replace(this.id, slot.key, slot.position);
     if (position === undefined) return;
-    const tail = this.tree.get(position)!;
+    const tail = this.get(position)!;
     this.tree.change(tail);
     tail.next = slot.previous = slot.position - position;
     slot.state = BLOCKED;
   }
 
   private unlink(slot: Slot): Slot | undefined {
-    const before = slot.previous === 0 ? undefined : this.tree.get(slot.position - slot.previous);
+    const before = slot.previous === 0 ? undefined : this.get(slot.position - slot.previous);
     const after = this.after(slot);
     const gap = before && after ? after.position - before.position : 0;
     if (before) {

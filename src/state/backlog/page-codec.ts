@@ -15,7 +15,7 @@ const NO_ARRIVAL = {
   note: undefined,
 };
 
-/** Indexed by position within the page. A hole is a message that has left. */
+/** Indexed by position within the page. A hole is a message that has left, and a run is at each of its places. */
 export type Slots = (Slot | undefined)[];
 
 export function encodePage(slots: Slots): Uint8Array {
@@ -24,16 +24,20 @@ export function encodePage(slots: Slots): Uint8Array {
   const { row } = writer;
   let topic = '';
   let topicNumber = 0;
+  let last: Slot | undefined;
+  let member = 0;
   for (const slot of slots) {
     if (!slot) continue;
+    member = slot === last ? member + 1 : 0;
+    last = slot;
     if (slot.topic !== topic) topicNumber = page.texts.push((topic = slot.topic));
-    row[0] = slot.offset;
-    row[1] = slot.length;
-    row[2] = slot.size;
+    row[0] = slot.offsetAt(member);
+    row[1] = slot.lengthAt(member);
+    row[2] = slot.sizeAt(member);
     row[3] = slot.state;
     row[4] = slot.priority;
-    row[5] = slot.position;
-    row[6] = slot.id;
+    row[5] = slot.position + member;
+    row[6] = slot.id + member;
     row[7] = slot.entry;
     row[8] = slot.time;
     row[9] = slot.wakeTime;

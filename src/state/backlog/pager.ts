@@ -2,7 +2,7 @@ import { Table } from '#gen/state';
 import type { Rows } from '../../storage/rows/rows.js';
 import { ROW } from '../row-keys.js';
 import { KeyTails } from './key-tails.js';
-import { decodePage, encodePage, scanPage, type Slots } from './page-codec.js';
+import { decodePage, encodePage, PAGE_SLOTS, scanPage, type Slots } from './page-codec.js';
 import type { ScannedSlot, Slot } from './slot.js';
 import { decodeSummaries, encodeSummaries, Summary } from './summary.js';
 
@@ -28,10 +28,26 @@ class Part<Content> {
 }
 
 export class Page extends Part<Slots> {
+  /** Its content has only holes before this place. */
+  start = 0;
+
+  /** Fills the places of a slot, or empties them. */
+  set({ position, count }: Slot, value: Slot | undefined): void {
+    const slots = this.content!;
+    const first = position % PAGE_SLOTS;
+    for (let at = first; at < first + count; at++) slots[at] = value;
+    if (first < this.start) this.start = first;
+  }
+
   summarize(): void {
-    const { summary, content } = this;
+    const { summary } = this;
+    const slots = this.content!;
     summary.clear();
-    for (const slot of content!) if (slot !== undefined) summary.addSlot(slot);
+    while (this.start < slots.length && slots[this.start] === undefined) this.start++;
+    for (let at = this.start; at < slots.length; at += slots[at]?.count ?? 1) {
+      const slot = slots[at];
+      if (slot !== undefined) summary.addSlot(slot);
+    }
     this.stale = false;
   }
 }
@@ -78,10 +94,19 @@ export class Pager {
     return page.content;
   }
 
+  /** The slot at a place of a loaded page, cut out of its run so that it starts there and has at most `limit`. */
+  carve(page: Page, at: number, limit: number): Slot | undefined {
+    const slot = page.content![at];
+    if (slot === undefined || slot.count === 1) return slot;
+    const before = at - (slot.position % PAGE_SLOTS);
+    if (before > 0) this.split(page, slot, before);
+    return limit < slot.count ? this.split(page, slot, limit) : slot;
+  }
+
   /** For a reader, which must not change the slots, nor push busy pages out of the cache. */
   scan(page: Page, visit: (slot: ScannedSlot) => boolean): boolean {
-    if (page.content) return page.content.every((slot) => !slot || visit(slot));
-    return scanPage(page.packed ?? this.read(page), visit);
+    if (!page.content) return scanPage(page.packed ?? this.read(page), visit);
+    return page.content.every((slot, at) => !slot || visit(this.carve(page, at, 1)!));
   }
 
   pagesOf(chapter: Chapter): Page[] {
@@ -119,10 +144,10 @@ export class Pager {
     this.pinCount += count;
   }
 
-  release({ entry, length }: Slot): void {
-    this.pin(entry, -1);
+  release({ entry, length, count }: Slot): void {
+    this.pin(entry, -count);
     if (entry > this.released.lastEntry) return;
-    this.released.slots++;
+    this.released.slots += count;
     this.released.bytes += length;
   }
 
@@ -166,6 +191,13 @@ export class Pager {
     this.dirty.clear();
     this.deleted.clear();
     this.keys.flush();
+  }
+
+  private split(page: Page, run: Slot, count: number): Slot {
+    const front = run.splitOff(count);
+    page.set(front, front);
+    this.charge(page, 1);
+    return front;
   }
 
   private evict(page: Page): void {

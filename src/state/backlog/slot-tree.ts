@@ -15,7 +15,10 @@ export interface Search {
   readonly dueBy: number;
   /** The first position to look at. */
   readonly from: number;
+  /** In messages. */
   readonly limit: number;
+  /** Whether what is found may be runs. */
+  readonly inRuns: boolean;
 }
 
 /**
@@ -48,17 +51,26 @@ export class SlotTree {
     return encodeSummaries(this.chapters);
   }
 
-  get(position: number): Slot | undefined {
+  /** The message at a position, with up to `limit` of its run. */
+  get(position: number, limit: number): Slot | undefined {
+    return this.seek(position, false) && this.pager.carve(this.page!, position % PAGE_SLOTS, limit);
+  }
+
+  /** The slot or the whole run that has a position. */
+  peek(position: number): Slot | undefined {
     return this.seek(position, false)?.[position % PAGE_SLOTS];
   }
 
   /** `farBack` says that many others wait ahead of it. */
   add(slot: Slot, farBack: boolean): void {
-    this.seek(slot.position, true)![slot.position % PAGE_SLOTS] = slot;
+    const room = PAGE_SLOTS - (slot.position % PAGE_SLOTS);
+    if (slot.count > room) this.add(slot.splitOff(room), farBack);
+    this.seek(slot.position, true);
     const page = this.page!;
+    page.set(slot, slot);
     page.summary.addSlot(slot);
-    this.pager.charge(page, 1 + (slot.key.length >> 7));
-    if (farBack && slot.position % PAGE_SLOTS === PAGE_SLOTS - 1) this.pager.rest(page);
+    this.pager.charge(page, 1 + (slot.key.length >> 7) + ((slot.extents?.count ?? 0) >> 4));
+    if (farBack && slot.end % PAGE_SLOTS === 0) this.pager.rest(page);
     this.markChanged(page);
   }
 
@@ -73,27 +85,27 @@ export class SlotTree {
 
   delete(slot: Slot): void {
     this.change(slot);
-    this.page!.content![slot.position % PAGE_SLOTS] = undefined;
+    this.page!.set(slot, undefined);
   }
 
   /** For a slot that is done with but kept. Acks come mostly in order, so its page's last ends the page. */
   retire(slot: Slot): void {
-    if (slot.position % PAGE_SLOTS === PAGE_SLOTS - 1) this.pager.rest(this.page!);
+    if (slot.end % PAGE_SLOTS === 0) this.pager.rest(this.page!);
   }
 
   /** In order of position. */
   find(search: Search): Slot[] {
     const found: Slot[] = [];
-    if (search.limit <= 0 || !mayHold(this.summary, search)) return found;
+    let left = search.limit;
+    if (left <= 0 || !mayHold(this.summary, search)) return found;
     for (const chapter of this.chapters) {
       if ((chapter.number + 1) * CHAPTER_SLOTS <= search.from || !mayHold(chapter.summary, search))
         continue;
       for (const page of this.pager.pagesOf(chapter)) {
         if ((page.number + 1) * PAGE_SLOTS <= search.from || !mayHold(page.summary, search))
           continue;
-        for (const slot of this.pager.slotsOf(page)) {
-          if (slot && matches(slot, search) && found.push(slot) === search.limit) return found;
-        }
+        left = this.collect(page, search, left, found);
+        if (left === 0) return found;
       }
     }
     return found;
@@ -113,6 +125,22 @@ export class SlotTree {
         if (!this.pager.scan(page, sift)) return;
       }
     }
+  }
+
+  /** Gives what is left of the limit. */
+  private collect(page: Page, search: Search, left: number, found: Slot[]): number {
+    const slots = this.pager.slotsOf(page);
+    const first = page.number * PAGE_SLOTS;
+    let at = search.from > first + page.start ? search.from % PAGE_SLOTS : page.start;
+    while (at < slots.length && left !== 0) {
+      let slot = slots[at];
+      if (slot && matches(slot, search)) {
+        found.push((slot = this.pager.carve(page, at, search.inRuns ? left : 1)!));
+        left -= slot.count;
+      }
+      at = slot ? (slot.position % PAGE_SLOTS) + slot.count : at + 1;
+    }
+    return left;
   }
 
   private markChanged(page: Page): void {
@@ -189,7 +217,6 @@ function mayHold(summary: Summary, search: Search): boolean {
 function matches(slot: Slot, search: Search): boolean {
   return (
     slot.isIn(search.states) &&
-    slot.position >= search.from &&
     slot.priority >= search.priority &&
     (search.dueBy === Infinity || slot.dueTime <= search.dueBy)
   );
@@ -199,7 +226,8 @@ function withNumber<Part extends { readonly number: number }>(
   parts: Part[],
   number: number,
 ): Part | undefined {
-  let [low, high] = [0, parts.length - 1];
+  let low = 0;
+  let high = parts.length - 1;
   while (low <= high) {
     const middle = (low + high) >> 1;
     const part = parts[middle]!;

@@ -1,4 +1,5 @@
 import type { Note } from '#gen/state';
+import type { Extents } from './extents.js';
 
 /** The first five equal the public MessageState. */
 export const READY = 1;
@@ -39,6 +40,9 @@ export interface Arrival {
   note: Note | undefined;
   /** The message's own, as `storedTimestamp` gives it. Only a partition keeps it. */
   timestamp?: number;
+  /** Over one for a run. Its id and offset are then those of its first message, and its lengths are sums. */
+  count?: number;
+  extents?: Extents | undefined;
 }
 
 /** One more than a timestamp, since zero means none. */
@@ -53,15 +57,20 @@ export function timestampIn({ timestamp, time }: Pick<Arrival, 'timestamp' | 'ti
 /** About what a slot takes in its page and in its command, so that an empty message counts too. */
 export const SLOT_BYTES = 8;
 
-/** What one copy of a message counts against a quota. */
-export function storedBytesOf({ length }: Pick<Arrival, 'length'>): number {
-  return length + SLOT_BYTES;
+/** What one copy counts against a quota. */
+export function storedBytesOf({ length, count = 1 }: Pick<Arrival, 'length' | 'count'>): number {
+  return length + count * SLOT_BYTES;
 }
 
 /** What a reader sees of a slot. The object may be used again for the next. */
 export type ScannedSlot = Omit<Arrival, 'size'> & Pick<Slot, 'position' | 'state' | 'timestamp'>;
 
-/** One message in one backlog. Zero means "none" in each number that can be absent. */
+/**
+ * One message in one backlog. Zero means "none" in each number that can be absent.
+ *
+ * In memory, neighbours from one plain batch share a slot for as long as they fare alike: a run. Rows
+ * know nothing of runs, so apply must do to one just what it would do to each of its messages.
+ */
 export class Slot implements Arrival {
   id: number;
   entry: number;
@@ -72,6 +81,8 @@ export class Slot implements Arrival {
   topic: string;
   /** Shared between slots, so it is replaced and never changed. */
   note: Note | undefined;
+  count: number;
+  extents: Extents | undefined;
   position = 0;
   state = READY;
   priority = 0;
@@ -104,6 +115,46 @@ export class Slot implements Arrival {
     this.time = arrival.time;
     this.topic = arrival.topic;
     this.note = arrival.note;
+    this.count = arrival.count ?? 1;
+    this.extents = arrival.extents;
+  }
+
+  /** The position after its last. */
+  get end(): number {
+    return this.position + this.count;
+  }
+
+  /** These three are of one of its messages, counted from zero. */
+  offsetAt(member: number): number {
+    return this.extents ? this.extents.offsetOf(this.id + member) : this.offset;
+  }
+
+  lengthAt(member: number): number {
+    return this.extents ? this.extents.lengthOf(this.id + member, 1) : this.length;
+  }
+
+  sizeAt(member: number): number {
+    return this.extents ? this.extents.sizeOf(this.id + member, 1) : this.size;
+  }
+
+  /** Gives the first messages of a run, and keeps the rest. A run has no key or priority. */
+  splitOff(count: number): Slot {
+    const extents = this.extents!;
+    const front = new Slot(this);
+    front.position = this.position;
+    front.state = this.state;
+    front.wakeTime = this.wakeTime;
+    front.expireTime = this.expireTime;
+    front.attempts = this.attempts;
+    front.deliveries = this.deliveries;
+    front.firstDeliveryTime = this.firstDeliveryTime;
+    front.lease = this.lease;
+    front.holder = this.holder;
+    front.timestamp = this.timestamp;
+    extents.narrow(front, this.id, count);
+    extents.narrow(this, this.id + count, this.count - count);
+    this.position += count;
+    return front;
   }
 
   isIn(states: number): boolean {

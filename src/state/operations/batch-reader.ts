@@ -3,11 +3,14 @@ import protobuf from 'protobufjs/minimal.js';
 import { Message } from '#gen/api';
 import { type Batch, Envelope } from '#gen/state';
 import { leadingBody } from '../../model/encoded-message.js';
+import { Extents } from '../backlog/extents.js';
+import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { type Arrival, SLOT_BYTES } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import type { Load } from '../queue/admission.js';
 import type { LoadSubject } from '../routing/router.js';
 import type { Origin, State } from '../state.js';
+import { type Copy, copyOf } from '../waitlist/fan-outs.js';
 
 /** Steps through the messages of a batch where they lie in their command. */
 export class BatchReader {
@@ -26,14 +29,13 @@ export class BatchReader {
     private readonly origin: Origin,
     topic: string,
   ) {
-    const [entry, time] = [origin.entry, state.now];
     this.arrival = {
       id: 0,
-      entry,
+      entry: origin.entry,
       offset: 0,
       length: 0,
       size: 0,
-      time,
+      time: state.now,
       topic,
       note: undefined,
       timestamp: 0,
@@ -55,10 +57,30 @@ export class BatchReader {
     return arrival;
   }
 
+  /** The messages of a plain batch from `first` on, in runs unless they have timestamps. */
+  copies(first: number, firstId: number): Copy[] {
+    const { lengths, sizes, timestamps } = this.batch;
+    const step = timestamps.length > 0 ? 1 : PAGE_SLOTS;
+    const copies: Copy[] = [];
+    for (let start = first; start < lengths.length; start += step) {
+      this.moveTo(start).id = firstId + start - first;
+      const copy = copyOf(this.arrival, undefined);
+      copies.push(copy);
+      const end = Math.min(start + step, lengths.length);
+      if (end - start === 1) continue;
+      const extents = new Extents(copy.id, copy.offset);
+      for (let index = start; index < end; index++) extents.add(lengths[index]!, sizes[index]!);
+      extents.narrow(copy, copy.id, end - start);
+    }
+    return copies;
+  }
+
   /** Of all its messages together. */
   load(): Load {
     const { lengths, sizes } = this.batch;
-    let [bytes, largest, storedBytes] = [0, 0, 0];
+    let bytes = 0;
+    let largest = 0;
+    let storedBytes = 0;
     for (let index = 0; index < sizes.length; index++) {
       bytes += sizes[index]!;
       largest = Math.max(largest, sizes[index]!);

@@ -254,5 +254,5 @@ function repeat(
     queue.backlog.change(slot);
     if (slot.wakeTime !== 0) slot.wakeTime = deadlineFor(queue, config, state.now) || slot.wakeTime;
   }
-  return { queue, lease, slots };
+  return { queue, lease, slots, count: slots.length };
 }

@@ -18,7 +18,7 @@ import type { Queue } from '../queue/queue.js';
 import { enqueue } from '../queue/transitions.js';
 import { partitionIn, servedPartition } from '../streams/partitions.js';
 import { NO_KEY, Placement } from '../streams/placement.js';
-import { type Copy, copyOf, NARROW_TARGETS } from '../waitlist/fan-outs.js';
+import { NARROW_TARGETS } from '../waitlist/fan-outs.js';
 import type { Origin, State } from '../state.js';
 import { BatchReader } from './batch-reader.js';
 import { refuseAll, type AtomicCheck } from './reservations.js';
@@ -147,27 +147,17 @@ export class Publication {
     const targets = this.chainRefusal ? undefined : this.sharedTargets();
     if (!targets?.length || !this.allFit(targets, reader.load())) return false;
     if (targets.some(({ topic }) => topic && this.placement.leavesShard(topic))) return false;
-    const { arrival } = reader;
     const isWide = fanOuts.isWide(targets);
+    if (isWide && fanOuts.areFull) return false;
     const result = this.progress.results[this.progress.batch]!;
-    if (isWide) {
-      if (fanOuts.areFull) return false;
-      const copies: Copy[] = [];
-      for (let index = first; index < count; index++) {
-        reader.moveTo(index).id = firstId + index - first;
-        copies.push(copyOf(arrival, undefined));
-      }
-      this.progress.fanOut = fanOuts.owe(targets, copies);
-    }
+    const copies = reader.copies(first, firstId);
+    if (isWide) this.progress.fanOut = fanOuts.owe(targets, copies);
     for (const target of targets) {
       const { topic } = target;
       const queue = topic ? this.placement.choose(topic, NO_KEY, result) : !isWide && target;
       if (!queue) continue;
       fanOuts.prepare(queue, count - first);
-      for (let index = first; index < count; index++) {
-        reader.moveTo(index).id = firstId + index - first;
-        enqueue(queue, arrival, undefined, state.now);
-      }
+      for (const copy of copies) enqueue(queue, copy, undefined, state.now);
       queue.countAgainstQuota();
       state.pager.trim();
     }

@@ -15,6 +15,7 @@ const {
   SETTLE_OUTCOME_DONE: DONE,
   SETTLE_OUTCOME_STALE: STALE,
   SETTLE_OUTCOME_GONE: GONE,
+  SETTLE_OUTCOME_FOREIGN: FOREIGN,
 } = SettleOutcome;
 
 const SORTED_FROM_RANGES = 128;
@@ -23,7 +24,8 @@ type Visit = (slot: Slot | undefined, lease: number) => SettleOutcome;
 
 export function settle(state: State, settlement: Settlement, origin: Origin): SettleResult {
   const queue = state.useAsItIs(settlement.subscription!, origin);
-  return eachDelivery(state, queue, settlement, (slot, lease) => {
+  const inRuns = settlement.action === Action.ACTION_ACK;
+  return eachDelivery(state, queue, settlement, inRuns, (slot, lease) => {
     if (!slot) return GONE;
     if (settlement.strict && (slot.state !== LEASED || slot.lease !== lease)) return STALE;
     if (settlement.action === Action.ACTION_ACK) return ack(queue, slot, lease, state.now);
@@ -43,7 +45,7 @@ export function settle(state: State, settlement: Settlement, origin: Origin): Se
 /** For an atomic batch: throws unless every lease is still running. */
 export function checkLeases(state: State, settlement: Settlement, origin: Origin): void {
   const queue = state.useAsItIs(settlement.subscription!, origin);
-  const ended = eachDelivery(state, queue, settlement, (slot, lease) =>
+  const ended = eachDelivery(state, queue, settlement, true, (slot, lease) =>
     slot?.state === LEASED && slot.lease === lease ? DONE : STALE,
   );
   if (ended.size > 0) throw problem('stale', queue.settings.name, ended.size);
@@ -53,26 +55,25 @@ function eachDelivery(
   state: State,
   queue: Queue,
   { ranges }: Settlement,
+  inRuns: boolean,
   visit: Visit,
 ): SettleResult {
   if (queue.row.takeover) checkArrived(queue, ranges);
   const exceptions = new Map<number, SettleOutcome>();
   let page = -1;
-  for (let { at, index } of orderOf(ranges)) {
-    const [queueId, lease, first, count] = [
-      ranges[at]!,
-      ranges[at + 1]!,
-      ranges[at + 2]!,
-      ranges[at + 3]!,
-    ];
+  for (const { at, index } of orderOf(ranges)) {
+    const lease = ranges[at + 1]!;
+    const first = ranges[at + 2]!;
+    const count = ranges[at + 3]!;
     state.meter.charge(count + (page === Math.floor(first / PAGE_SLOTS) ? 0 : COST.page));
     page = Math.floor(first / PAGE_SLOTS);
-    for (let step = 0; step < count; step++, index++) {
-      let outcome: SettleOutcome = SettleOutcome.SETTLE_OUTCOME_FOREIGN;
-      if (queueId === queue.id)
-        outcome =
-          lease <= queue.row.voidLease ? STALE : visit(queue.backlog.get(first + step), lease);
-      if (outcome !== DONE) exceptions.set(index, outcome);
+    const refusal = ranges[at] !== queue.id ? FOREIGN : lease <= queue.row.voidLease && STALE;
+    for (let step = 0; step < count;) {
+      const slot = refusal ? undefined : queue.backlog.get(first + step, inRuns ? count - step : 1);
+      const end = step + (slot?.count ?? 1);
+      const outcome = refusal || visit(slot, lease);
+      if (outcome === DONE) step = end;
+      while (step < end) exceptions.set(index + step++, outcome);
     }
     state.pager.trim();
   }

@@ -42,7 +42,7 @@ export function dispatch(state: State, queue: Queue): void {
       if (!queue.canDeliver || !meter.hasRoom) break;
       const granted = grant(state, queue, consumer, budget, GRANT_BYTES, share);
       if (!granted) continue;
-      budget -= granted.slots.length;
+      budget -= granted.count;
       row.turn = consumer.id;
       state.observer?.granted(consumer, granted);
     }
@@ -140,20 +140,21 @@ export function grant(
   const granting = new Granting(state, queue, holder, maxMessages, maxBytes, maxReady);
   if (typeof which === 'number') granting.fill();
   else granting.takeAll(which);
-  const { slots, lease } = granting;
-  if (slots.length === 0) return undefined;
+  const { slots, lease, count } = granting;
+  if (count === 0) return undefined;
   state.meta.lastLease = lease;
   state.leaseClock.note(lease, state.now);
-  queue.totals.delivered += slots.length;
-  queue.pools.count(holder, slots.length);
-  if (holder.config!.maxTotal !== null) holder.total += slots.length;
+  queue.totals.delivered += count;
+  queue.pools.count(holder, count);
+  if (holder.config!.maxTotal !== null) holder.total += count;
   if (holder.config!.pool !== 0) holder.lastLease = lease;
-  if (queue.settings.maxDeliveriesPerSecond > 0) queue.row.tokens -= slots.length;
-  return { queue, lease, slots };
+  if (queue.settings.maxDeliveriesPerSecond > 0) queue.row.tokens -= count;
+  return { queue, lease, slots, count };
 }
 
 class Granting {
   readonly slots: Slot[] = [];
+  count = 0;
   readonly lease: number;
   private readonly config: ConsumerConfig;
   private readonly deadline: number;
@@ -163,6 +164,8 @@ class Granting {
   private bytesLeft: number;
   private skips = 0;
   private page = -1;
+  /** Where the next search starts. */
+  private from = 0;
 
   constructor(
     private readonly state: State,
@@ -192,21 +195,15 @@ class Granting {
   fill(): void {
     const { backlog } = this.queue;
     let priority = backlog.summary.topPriority;
-    let from = 0;
     while (priority >= 0 && this.hasRoom) {
       this.state.pager.trim();
-      const candidates = this.search(priority, from);
-      for (const slot of candidates) {
-        if (!this.hasRoom) return;
-        from = Math.max(from, slot.position + 1);
-        const before = this.slots.length;
-        if (slot.state === READY) this.takeKey(slot);
-        if (this.slots.length > before && --this.readyLeft === 0) return;
-      }
+      const candidates = this.search(priority);
+      for (const slot of candidates) if (!this.offer(slot)) return;
       if (candidates.length > 0) continue;
       const { topPriority } = backlog.summary;
       if (topPriority === priority) return;
-      [priority, from] = [topPriority, 0];
+      priority = topPriority;
+      this.from = 0;
     }
   }
 
@@ -225,19 +222,46 @@ class Granting {
     return isPaid && this.messagesLeft > 0 && this.bytesLeft > 0 && this.skips < SKIPS_MAX;
   }
 
-  private search(priority: number, from: number): Slot[] {
+  private search(priority: number): Slot[] {
     const { backlog, settings } = this.queue;
+    const { fencePosition: fence } = this.queue.row;
     const wanted = settings.rotateKeys ? Infinity : Math.min(this.messagesLeft, this.readyLeft);
-    const found = backlog.findReady(priority, from, Math.min(wanted, SEARCH_SLOTS));
-    for (const { position } of found) {
+    // A pull's slots are read later, by when a run may have been split.
+    const inRuns = this.holder.handle !== 0 && fence === null;
+    const found = backlog.findReady(priority, this.from, Math.min(wanted, SEARCH_SLOTS), inRuns);
+    let messages = 0;
+    for (const { position, count } of found) {
       const page = Math.floor(position / PAGE_SLOTS);
       if (page !== this.page) this.state.meter.charge(COST.page);
       this.page = page;
+      messages += count;
     }
-    this.state.meter.charge(found.length / COST.glances);
-    const { fencePosition: fence } = this.queue.row;
+    this.state.meter.charge(messages / COST.glances);
     const allowed = fence === null ? found : found.filter(({ position }) => position < fence);
     return settings.rotateKeys ? allowed.sort(byTurn) : allowed;
+  }
+
+  /** False once the holder can have no more. */
+  private offer(slot: Slot): boolean {
+    if (!this.hasRoom) return false;
+    if (slot.count > 1 && !this.takesWhole(slot))
+      return (
+        this.offer(this.queue.backlog.get(slot.position, slot.count >> 1)!) && this.offer(slot)
+      );
+    this.from = Math.max(this.from, slot.end);
+    const before = this.count;
+    if (slot.state === READY) this.takeKey(slot);
+    return this.count === before || (this.readyLeft -= slot.count) !== 0;
+  }
+
+  /** Whether every message of a run would be taken, if they came one by one. None has been tried yet. */
+  private takesWhole(run: Slot): boolean {
+    const { state, queue } = this;
+    return (
+      run.count <= Math.min(this.messagesLeft, this.readyLeft, state.meter.budget) &&
+      run.length <= Math.min(this.frameBytesLeft, this.bytesLeft - 1) &&
+      !run.hasExpired(queue.timeAt(state.now))
+    );
   }
 
   /** Takes a ready slot, and as many of those behind it in its key as the holder allows. */
@@ -282,13 +306,14 @@ class Granting {
     slot.attempts++;
     if (slot.deliveries++ === 0) slot.firstDeliveryTime = this.state.now;
     else queue.totals.redelivered++;
-    holder.messages++;
+    holder.messages += slot.count;
     holder.bytes += slot.length;
-    this.messagesLeft--;
+    this.messagesLeft -= slot.count;
     this.bytesLeft -= slot.length;
     this.frameBytesLeft -= slot.length;
     this.slots.push(slot);
-    this.state.meter.charge(1);
+    this.count += slot.count;
+    this.state.meter.charge(slot.count);
     return true;
   }
 }

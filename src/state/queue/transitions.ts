@@ -128,7 +128,7 @@ export function rewindKey(queue: Queue, slot: Slot, now: number): void {
 }
 
 function ackedState(queue: Queue, slot: Slot, now: number): number {
-  queue.totals.acked++;
+  queue.totals.acked += slot.count;
   slot.note = undefined;
   if (queue.settings.retainAcked) return RETAINED;
   if (queue.settings.guarantee !== Guarantee.GUARANTEE_EXACTLY_ONCE) return GONE;
@@ -146,8 +146,8 @@ function returnCredit(queue: Queue, slot: Slot): void {
   const consumer = queue.consumers.get(slot.holder);
   slot.holder = 0;
   if (!consumer) return;
-  consumer.messages--;
-  queue.pools.count(consumer, -1);
+  consumer.messages -= slot.count;
+  queue.pools.count(consumer, -slot.count);
   consumer.bytes -= slot.length;
   if (consumer.suspect === slot.position + 1) consumer.suspect = 0;
   if (consumer.messages === 0 && !consumer.active) queue.removeConsumer(consumer);

@@ -18,6 +18,7 @@ const WEIGHT_MAX = 250_000;
 const COPY_WEIGHT = 12;
 
 export interface Copy extends Arrival {
+  count: number;
   readonly schedule: Schedule | undefined;
 }
 
@@ -45,9 +46,7 @@ export class FanOut {
     return new FanOutRow({
       id: this.id,
       queues: this.targets.filter((queue) => this.isOwedTo(queue)).map(({ id }) => id),
-      copies: this.copies.map(
-        (copy) => new CopyRow({ ...copy, schedule: copy.schedule && new Envelope(copy.schedule) }),
-      ),
+      copies: this.copies.flatMap(rowsOf),
     });
   }
 }
@@ -128,9 +127,9 @@ export class FanOuts {
       this.open.targets.every((queue, at) => queue === targets[at]);
     const fanOut = joins ? this.open! : this.start(state.newId(), tenant, targets);
     this.open = fanOut;
-    this.add(fanOut, copies);
-    for (const { entry } of copies) state.pager.pin(entry, 1);
-    state.meter.charge(copies.length + ((joins ? 1 : 4) * targets.length) / COST.glances);
+    const messages = this.add(fanOut, copies);
+    for (const { entry, count } of copies) state.pager.pin(entry, count);
+    state.meter.charge(messages + ((joins ? 1 : 4) * targets.length) / COST.glances);
     return fanOut.id;
   }
 
@@ -191,31 +190,34 @@ export class FanOuts {
     return fanOut;
   }
 
-  private add(fanOut: FanOut, copies: readonly Copy[]): void {
-    let [bodyBytes, storedBytes, noteCost] = [0, 0, 0];
+  /** Gives the number of messages. */
+  private add(fanOut: FanOut, copies: readonly Copy[]): number {
+    let [messages, bodyBytes, storedBytes, noteCost] = [0, 0, 0, 0];
     for (const copy of copies) {
       const weight = weightOf(copy);
       fanOut.copies.push(copy);
       fanOut.tenant.fanOutWeight += weight;
-      noteCost += weight - COPY_WEIGHT;
+      messages += copy.count;
+      noteCost += weight - copy.count * COPY_WEIGHT;
       bodyBytes += copy.size;
       storedBytes += storedBytesOf(copy);
     }
     for (const queue of fanOut.targets) {
       const owed = queue.owed!;
-      owed.messages += copies.length;
+      owed.messages += messages;
       owed.bodyBytes += bodyBytes;
       owed.storedBytes += storedBytes;
       owed.noteCost += noteCost;
       queue.countOwed(storedBytes);
     }
+    return messages;
   }
 
   private finish({ id, tenant, copies }: FanOut): void {
     tenant.fanOuts.delete(id);
     for (const copy of copies) {
       tenant.fanOutWeight -= weightOf(copy);
-      this.state.pager.pin(copy.entry, -1);
+      this.state.pager.pin(copy.entry, -copy.count);
     }
   }
 }
@@ -223,6 +225,7 @@ export class FanOuts {
 /** Publishing reuses its arrival, and an envelope holds more than a schedule. */
 export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined): Copy {
   const { id, entry, offset, length, size, time, topic, note } = arrival;
+  const timestamp = 'timestamp' in arrival ? arrival.timestamp : 0;
   const schedule = given && {
     orderingKey: given.orderingKey,
     priority: given.priority,
@@ -230,7 +233,28 @@ export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined):
     deliverTime: given.deliverTime,
     ttlMs: given.ttlMs,
   };
-  return { id, entry, offset, length, size, time, topic, note: note ?? undefined, schedule };
+  return {
+    id,
+    entry,
+    offset,
+    length,
+    size,
+    time,
+    topic,
+    note: note ?? undefined,
+    timestamp,
+    count: 1,
+    extents: undefined,
+    schedule,
+  };
+}
+
+function rowsOf(copy: Copy): CopyRow[] {
+  return Array.from({ length: copy.count }, (_, member) => {
+    const one = { ...copy };
+    copy.extents?.narrow(one, copy.id + member, 1);
+    return new CopyRow({ ...one, schedule: copy.schedule && new Envelope(copy.schedule) });
+  });
 }
 
 function withOwedMark({ row }: Queue, copy: Copy): Copy {
@@ -239,9 +263,9 @@ function withOwedMark({ row }: Queue, copy: Copy): Copy {
   return mark ? { ...copy, note: new Note({ ...copy.note, mark }) } : copy;
 }
 
-function weightOf({ note, schedule }: Copy): number {
+function weightOf({ note, schedule, count }: Copy): number {
   let chars = schedule?.orderingKey.length ?? 0;
   for (const { error, routingKey } of note?.deaths ?? [])
     chars += 64 + error.length + routingKey.length;
-  return COPY_WEIGHT + (chars >> 4);
+  return count * (COPY_WEIGHT + (chars >> 4));
 }
