@@ -78,11 +78,11 @@ async function* backup(
   const chunks = new Readable({
     objectMode: true,
     highWaterMark: 1,
-    read: () => stream.flow.resume(),
+    read: () => stream.resume(),
   });
   const stream = link.stream(methodPath('ClusterService', 'Backup'), {
     onFrame(frame) {
-      if (!chunks.push(BackupResponse.decode(frame).chunk)) stream.flow.pause();
+      if (!chunks.push(BackupResponse.decode(frame).chunk)) stream.pause();
     },
     onEnd: (error) => (error ? chunks.destroy(error) : chunks.push(null)),
   });

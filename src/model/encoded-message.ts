@@ -55,7 +55,12 @@ export function leadingBody(stored: Uint8Array): Uint8Array {
 
 /** A tag, a length and the body. An empty one is left out. */
 export function bodyFieldBytes(size: number): number {
-  return size === 0 ? 0 : 1 + varintBytes(size) + size;
+  return size === 0 ? 0 : fieldBytes(size);
+}
+
+/** A tag of one byte, a length and so many bytes. */
+export function fieldBytes(length: number): number {
+  return 1 + varintBytes(length) + length;
 }
 
 export function varintBytes(value: number): number {

@@ -6,6 +6,7 @@ import type { Logger } from 'pino';
 import type { Broker, Gateway } from '../model/broker.js';
 import type { PushFormat } from '../model/push.js';
 import type { SingleSignOn } from '../model/sign-on.js';
+import type { DuplexCall } from './grpc/duplex-call.js';
 import type { InboundBudget } from './limits/inbound-budget.js';
 import type { OutboundBudget } from './limits/outbound-budget.js';
 import type { Members } from '../model/members.js';
@@ -50,6 +51,8 @@ export interface DoorContext {
 export interface Door {
   /** Adds its services to the gRPC port. */
   registerGrpc?(server: Server): void;
+  /** Its two-way calls on that port, by path. */
+  readonly grpcStreams?: Readonly<Record<string, (call: DuplexCall) => void>>;
   /** Serves a connection to the door's own port. */
   accept?(socket: Socket): void;
   /** Serves a request to the HTTP port, or returns false, with the body unread, if it is not this door's. */

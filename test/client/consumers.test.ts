@@ -55,6 +55,7 @@ test("a guessed id does not take an exclusive consumer's place, and its own does
   await queue(await open(address, { namespace }));
   const link = new Link(address, {});
   onTestFinished(() => link.destroy(new Error('The test is over.') as never));
+  await link.ping(30_000);
   const attach = (resume?: { consumerId: number }) =>
     new Promise<number | string | undefined>((resolve) => {
       const start = { namespace, subscription: 's', exclusive: true, resume };

@@ -11,7 +11,7 @@ import {
 import { CommitBatch } from '../../src/client/publish/batch.js';
 import { Sender } from '../../src/client/publish/sender.js';
 import type { Connection } from '../../src/client/transport/connection.js';
-import type { StreamListener } from '../../src/client/transport/link.js';
+import type { StreamListener } from '../../src/client/transport/stream.js';
 import { WherryError } from '../../src/model/errors.js';
 
 beforeAll(() => void vi.useFakeTimers());
@@ -32,10 +32,12 @@ class BusyBroker {
   stream(_path: string, listener: StreamListener) {
     const line = (this.line = { listener, owed: [] as Try[] });
     return {
-      write: (frame: Buffer) => {
-        const tries = PublishStreamRequest.decode(frame).batches.map(({ commit }) => ({
-          request: commit!,
-        }));
+      write: (...pieces: Buffer[]) => {
+        const tries = PublishStreamRequest.decode(Buffer.concat(pieces)).batches.map(
+          ({ commit }) => ({
+            request: commit!,
+          }),
+        );
         line.owed.push(...tries);
         this.pending.push(...tries);
       },

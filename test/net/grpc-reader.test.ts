@@ -1,15 +1,16 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import { type AddressInfo, createServer } from 'node:net';
+import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { Server, status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CALL_CONTROLS } from '../../src/net/grpc/answering-stream.js';
 import { InboundBudget } from '../../src/net/limits/inbound-budget.js';
 import { OutboundBudget } from '../../src/net/limits/outbound-budget.js';
 import { deferred } from '../../src/model/deferred.js';
-import { GrpcFrames } from '../../src/net/grpc/frames.js';
+import { GrpcFrames } from '../../src/model/grpc-frames.js';
+import { MAX_FRAME_BYTES } from '../../src/model/native.js';
 import { createInjector } from '../../src/net/grpc/internals.js';
 import { GrpcServer } from '../../src/net/grpc/server.js';
 import { AdmissionQueue } from '../../src/net/limits/admission-queue.js';
@@ -22,7 +23,7 @@ test('frames come out whole however they are cut, and an announced length reserv
   const property = fc.property(bodies, cuts, (all, sizes) => {
     const sent = all.map((body) => framed(Buffer.from(body)));
     const wire = Buffer.concat(sent);
-    const frames = new GrpcFrames();
+    const frames = new GrpcFrames(MAX_FRAME_BYTES);
     const received: Buffer[] = [];
     for (let at = 0, turn = 0; at < wire.length; turn++)
       received.push(...frames.write(wire.subarray(at, (at += sizes[turn % sizes.length]))));
@@ -64,11 +65,15 @@ describe('the gRPC server', () => {
     const system = { congestion: undefined as Promise<void> | undefined };
     const received: Buffer[] = [];
     const calls = [];
-    const asIs = (bytes: Buffer) => bytes;
-    const handler = (call) => calls.push(call.on('data', (bytes) => received.push(bytes)));
-    const door = {
-      registerGrpc: (server) => server.register('/test/Stream', handler, asIs, asIs, 'bidi'),
+    const handler = (call) => {
+      calls.push(call);
+      call.start({
+        onRequest: (bytes) => call.emit('request', received.push(bytes)),
+        onEnd: () => call.emit('end'),
+        onRoom() {},
+      });
     };
+    const door = { grpcStreams: { '/test/Stream': handler } };
     const grpc = new GrpcServer([door as never], { inbound, outbound, system } as never, callsMax);
     const server = createServer((socket) => grpc.accept(socket, () => {}));
     onTestFinished(() => void server.close());
@@ -94,7 +99,6 @@ describe('the gRPC server', () => {
     await expect.poll(() => calls.length, WAIT).toBe(1);
     return { inbound, outbound, system, received, calls, dial, open, session, stream };
   }
-  const transportOf = (call) => CALL_CONTROLS.get(call.metadata)!;
 
   test('half a request counts until it is taken, and our decoder reads it', async () => {
     const { inbound, received, stream } = await serve();
@@ -122,13 +126,12 @@ describe('the gRPC server', () => {
 
   test('a call that is held is not read ahead, and all that it has sent counts', async () => {
     const { inbound, received, calls, stream } = await serve();
-    const transport = transportOf(calls[0]);
-    calls[0].once('data', () => transport.hold(true));
+    calls[0].once('request', () => calls[0].hold(true));
     const bodies = Array.from({ length: 20 }, (_, index) => Buffer.alloc(50_000, index));
     stream.end(Buffer.concat(bodies.map((body) => framed(body))));
     await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(20 * 50_000);
     expect(received).toHaveLength(1);
-    transport.hold(false);
+    calls[0].hold(false);
     await once(calls[0], 'end');
     expect(Buffer.concat(received).equals(Buffer.concat(bodies))).toBe(true);
     expect(inbound.bytes).toBe(0);
@@ -145,12 +148,42 @@ describe('the gRPC server', () => {
       });
   });
 
+  test('thousands of requests in one piece are each taken, in order', async () => {
+    const { received, stream } = await serve();
+    const bodies = Array.from({ length: 20_000 }, (_, index) => Buffer.of(index));
+    stream.write(Buffer.concat(bodies.map((body) => framed(body))));
+    await expect.poll(() => received.length, WAIT).toBe(bodies.length);
+    expect(Buffer.concat(received).equals(Buffer.concat(bodies))).toBe(true);
+  });
+
+  test('a status follows the responses, and ends the call', async () => {
+    const { calls, stream } = await serve();
+    const bodies = [Buffer.alloc(10, 'a'), Buffer.alloc(MIB, 'b')];
+    for (const body of bodies) calls[0].write(body);
+    calls[0].sendStatus({ code: status.ABORTED, details: '100% über' });
+    const [[trailers], wire] = await Promise.all([once(stream, 'trailers'), buffer(stream)]);
+    expect(wire.equals(Buffer.concat(bodies.map((body) => framed(body))))).toBe(true);
+    expect(trailers).toMatchObject({ 'grpc-status': '10', 'grpc-message': '100%25%20%C3%BCber' });
+    expect(calls[0].cancelled).toBe(true);
+  });
+
+  test.each([
+    ['20m', status.DEADLINE_EXCEEDED],
+    ['soon', status.INTERNAL],
+  ])('a grpc-timeout of %s ends the call', async (timeout, code) => {
+    const { inbound, open, session, stream } = await serve();
+    const timed = open(session, { 'grpc-timeout': timeout });
+    await expect.poll(() => timed.answer?.['grpc-status'], WAIT).toBe(String(code));
+    stream.close();
+    await expect.poll(() => inbound.bytes, WAIT).toBe(0);
+  });
+
   test('unread responses count, and their client is not taken for alive until it reads', async () => {
     const { outbound, calls, session, stream } = await serve();
     let alive = false;
     calls[0].write(Buffer.alloc(MIB));
     calls[0].write(Buffer.alloc(MIB));
-    transportOf(calls[0]).whenAlive(() => (alive = true));
+    calls[0].whenAlive(() => (alive = true));
     await expect.poll(() => stream.answer, WAIT).toBeDefined();
     for (const _ of [1, 2]) await new Promise((resolve) => session.ping(resolve));
     expect([outbound.bytes, alive]).toEqual([2 * MIB, false]);
@@ -164,9 +197,7 @@ describe('the gRPC server', () => {
     await expect.poll(() => calls.length, WAIT).toBe(30);
     let pings = 0;
     session.on('ping', () => pings++);
-    await Promise.all(
-      calls.map((call) => new Promise((done) => transportOf(call).whenAlive(done))),
-    );
+    await Promise.all(calls.map((call) => new Promise((done) => call.whenAlive(done))));
     expect(pings).toBe(1);
   });
 

@@ -13,7 +13,8 @@ import { hasCode, WherryError } from '../../model/errors.js';
 import { methodPath, written } from '../../model/native.js';
 import type { Context } from '../context.js';
 import { backoffMs, isPassing } from '../transport/failures.js';
-import type { Link, Stream } from '../transport/link.js';
+import type { Link } from '../transport/link.js';
+import type { Stream } from '../transport/stream.js';
 import { settleByCall } from './settler.js';
 import type { Settled } from './settler.js';
 

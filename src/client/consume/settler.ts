@@ -92,21 +92,23 @@ export class Settler {
     this.scheduled = false;
     const { acks, others } = this;
     if (acks && !acks.awaited && others.length === 0 && this.canLinger?.(acks.messages.length))
-      this.lingering ??= setTimeout(() => this.flush(), LINGER_MS);
+      this.lingering ??= setTimeout(() => this.flush(!this.scheduled), LINGER_MS);
     else this.flush();
   }
 
-  private flush(): void {
+  /** `lazy`: they are acks that have lingered, and nothing has come since that must not wait. */
+  private flush(lazy = false): void {
     clearTimeout(this.lingering);
     this.lingering = undefined;
     const groups = this.acks === undefined ? this.others : [...this.others, this.acks];
     this.acks = undefined;
     this.others = [];
-    for (const group of groups) void this.deliver(group);
+    for (const group of groups) void this.deliver(group, lazy);
   }
 
-  private async deliver({ verb, messages, awaited, done }: Group): Promise<void> {
+  private async deliver({ verb, messages, awaited, done }: Group, lazy: boolean): Promise<void> {
     const request = new SettleRequest(verb);
+    request.lazy = lazy;
     for (const message of messages) message.addTo(request.ranges);
     const failures = await this.send(request).then(
       (settled) => failuresOf(verb, settled),

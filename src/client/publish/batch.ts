@@ -1,10 +1,10 @@
-import type protobuf from 'protobufjs/minimal.js';
+import protobuf from 'protobufjs/minimal.js';
 import { PublisherSequence, PublishOutcome } from '#gen/api';
 import type { PublishResult, Receipt } from '#gen/api';
-import { varintBytes } from '../../model/encoded-message.js';
+import { fieldBytes } from '../../model/encoded-message.js';
 import { WherryError } from '../../model/errors.js';
 import { isPassing } from '../../model/refusals.js';
-import { BATCHES_TAG, PUBLISH_TAG } from '../../model/native.js';
+import { BATCHES_TAG, PUBLISH_TAG, written } from '../../model/native.js';
 import { hasPlaces, type Place, placeOf } from '../../model/streams.js';
 import type { Course } from '../shards/place.js';
 import type { Destination, PublishOptions, PublishReceipt } from '../types/messages.js';
@@ -36,14 +36,13 @@ export abstract class Batch {
   abstract succeed(results: PublishResult[]): void;
   abstract fail(error: WherryError): void;
 
-  /** Adds it to a `PublishStreamRequest`. */
-  write(writer: protobuf.Writer, publisher: Parameters<typeof PublisherSequence.encode>[0]): void {
+  /** What comes before its body in a `PublishStreamRequest`. */
+  head(publisher: Parameters<typeof PublisherSequence.encode>[0]): Uint8Array {
     const [kindTag, publisherTag] = TAGS[this.kind];
-    const number = PublisherSequence.encode(publisher).finish();
-    // Lengths are given ahead, since a forked writer moves its bytes to make room for them.
-    const length = this.body.length + 2 + number.length;
-    writer.uint32(BATCHES_TAG).uint32(1 + varintBytes(length) + length);
-    writer.uint32(kindTag).uint32(length).raw(this.body).uint32(publisherTag).bytes(number);
+    const number = written(PublisherSequence.encode(publisher));
+    const length = fieldBytes(number.length) + this.body.length;
+    const writer = protobuf.Writer.create().uint32(BATCHES_TAG).uint32(fieldBytes(length));
+    return written(writer.uint32(kindTag).uint32(length).uint32(publisherTag).bytes(number));
   }
 }
 

@@ -3,7 +3,8 @@ import { deferred } from '../../model/deferred.js';
 import type { Deferred } from '../../model/deferred.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { presizedWriter } from '../../model/native.js';
+import { presizedWriter, written } from '../../model/native.js';
+import { afterPromises } from '../../model/timing.js';
 import { Lanes } from '../shards/lanes.js';
 import { type Course, isSpreadable, type Keys } from '../shards/place.js';
 import type { Placement } from '../shards/placement.js';
@@ -22,7 +23,11 @@ import type { Batch, Route } from './batch.js';
 import { checkDestination, checkMessage, destinationFields, writeMessage } from './encoding.js';
 import { BATCH_BYTES, Sender } from './sender.js';
 
-const SCRATCH_BYTES = 2 * BATCH_BYTES;
+/** Room for a full batch of usual messages. A draft begins with little, as most clients send little. */
+const SCRATCH_BYTES = { least: 2048, most: BATCH_BYTES + 16 * 1024 };
+/** The longest that messages wait for a crowded node's answer, and its most as a part of the timeout. */
+const GATHER_MS = 300;
+const GATHER_PART = 0.01;
 /** `ready` waits while this much is unconfirmed, which is enough to keep a cluster busy. */
 const READY_BYTES = 8 * 1024 * 1024;
 
@@ -34,7 +39,23 @@ type Outcome = Parameters<Batch['succeed']>[0] | WherryError;
 /** A batch that takes more messages, and its bytes so far. */
 class Draft {
   batch: MessageBatch | undefined;
-  writer = presizedWriter(SCRATCH_BYTES);
+  writer = presizedWriter(SCRATCH_BYTES.least);
+
+  /** Whether a caller's own deadline or signal has to be watched, which begins when it is sealed. */
+  get isUrgent(): boolean {
+    return (this.batch?.timeoutMs ?? this.batch?.signal) !== undefined;
+  }
+
+  /** A large body keeps its buffer. A small one is copied, so as not to hold more than it counts for. */
+  takeBytes(): Uint8Array {
+    const { writer } = this;
+    const isLarge = writer.pos >= BATCH_BYTES;
+    const bytes = isLarge ? written(writer) : writer.finish();
+    writer.pos = 0;
+    if (isLarge || writer.buf.length > 2 * BATCH_BYTES)
+      this.writer = presizedWriter(SCRATCH_BYTES.most);
+    return bytes;
+  }
 }
 
 /** Gathers the publishes of one turn of the event loop into batches, and keeps their deadlines. */
@@ -48,6 +69,7 @@ export class Publisher {
   private bufferedBytes = 0;
   private answeredAt = -Infinity;
   private scheduled = false;
+  private gathering: NodeJS.Timeout | undefined;
   private room: Deferred | undefined;
   private flushes: { waiting: Set<Batch>; done: () => void }[] = [];
 
@@ -78,6 +100,7 @@ export class Publisher {
       const isFull =
         draft.writer.pos >= BATCH_BYTES || batch.resolvers.length === LIMITS.batchMessages;
       if (isFull) this.sealDraft(draft);
+      this.schedule();
       return receipt;
     } catch (error) {
       return Promise.reject(error);
@@ -98,7 +121,7 @@ export class Publisher {
   }
 
   flush(): Promise<void> {
-    this.seal();
+    this.sealAndSend();
     if (this.unanswered.size === 0) return Promise.resolve();
     return new Promise((done) => this.flushes.push({ waiting: new Set(this.unanswered), done }));
   }
@@ -163,34 +186,51 @@ export class Publisher {
     const batch = (draft.batch = new MessageBatch(route, to, options));
     const { keepPartial } = batch;
     PublishRequest.encode({ ...route, ...destinationFields(to), keepPartial }, draft.writer);
-    this.schedule();
     return batch;
   }
 
   private schedule(): void {
     if (this.scheduled) return;
     this.scheduled = true;
-    setImmediate(() => {
-      this.scheduled = false;
-      this.seal();
-      this.sender.send();
-      this.lanes?.send();
-    });
+    // With nothing under way, to wait for the rest of the turn would only add to the wait.
+    if (this.unanswered.size === 0) afterPromises(this.endTurn);
+    else setImmediate(this.endTurn);
+  }
+
+  private readonly endTurn = (): void => {
+    this.scheduled = false;
+    if (this.mayGather) {
+      const waitMs = Math.min(GATHER_MS, this.limits.timeoutMs * GATHER_PART);
+      this.gathering ??= setTimeout(() => this.sealAndSend(), waitMs);
+    } else this.seal();
+    this.sender.send();
+    this.lanes?.send();
+  };
+
+  private get mayGather(): boolean {
+    if (!this.sender.isCrowded && !this.lanes?.isCrowded) return false;
+    const open = [this.draft, ...this.shardDrafts.values()].filter(({ batch }) => batch);
+    return open.length > 0 && !open.some(({ isUrgent }) => isUrgent);
+  }
+
+  private sealAndSend(): void {
+    this.seal();
+    this.schedule();
   }
 
   private seal(): void {
+    clearTimeout(this.gathering);
+    this.gathering = undefined;
     this.sealDraft(this.draft);
     for (const draft of this.shardDrafts.values()) this.sealDraft(draft);
   }
 
   private sealDraft(draft: Draft): void {
-    const { batch, writer } = draft;
+    const { batch } = draft;
     if (batch === undefined) return;
     draft.batch = undefined;
-    batch.body = writer.finish();
-    batch.weight = writer.pos + batch.resolvers.length * PROMISE_BYTES;
-    writer.pos = 0;
-    if (writer.buf.length > SCRATCH_BYTES) draft.writer = presizedWriter(SCRATCH_BYTES);
+    batch.body = draft.takeBytes();
+    batch.weight = batch.body.length + batch.resolvers.length * PROMISE_BYTES;
     if (batch.resolvers.length > 0) this.enqueue(batch, batch);
   }
 
@@ -230,6 +270,7 @@ export class Publisher {
     this.bufferedBytes -= batch.weight;
     if (outcome instanceof WherryError) batch.fail(outcome);
     else batch.succeed(outcome);
+    if (this.gathering !== undefined) this.schedule();
     if (this.room !== undefined && this.hasRoom) {
       this.room.resolve();
       this.room = undefined;

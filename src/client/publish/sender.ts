@@ -3,16 +3,15 @@ import { PublishStreamResponse } from '#gen/api';
 import type { BatchOutcome, PublishResult } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { methodPath, presizedWriter, written } from '../../model/native.js';
+import { methodPath } from '../../model/native.js';
 import type { Connection } from '../transport/connection.js';
 import { backoffMs, givenUp, isPassing, isTurnedAway } from '../transport/failures.js';
-import type { Link, Stream } from '../transport/link.js';
+import type { Link } from '../transport/link.js';
+import type { Stream } from '../transport/stream.js';
 import type { Batch } from './batch.js';
 
 export const BATCH_BYTES = 256 * 1024;
 const WINDOW_BYTES = LIMITS.unconfirmedBytes / 2;
-/** Room for a batch's number and tags. */
-const HEADER_BYTES = 64;
 /** Well within the half hour for which the broker remembers a publisher. */
 const IDLE_MS = 300_000;
 /** A node's UNKNOWN may be its own trouble. One that keeps coming is the batch's outcome. */
@@ -56,6 +55,11 @@ export class Sender {
     });
   }
 
+  /** Whether its node would rather have new messages together, after its answers. */
+  get isCrowded(): boolean {
+    return this.streamed > 0 && this.line!.link.isCrowded;
+  }
+
   add(batch: Batch): void {
     this.waiting.add(batch);
     if (batch.body.length >= BATCH_BYTES) this.send();
@@ -86,37 +90,33 @@ export class Sender {
     while (this.streamed < this.numbered.length) {
       const { stream } = (this.line ??= this.open(link));
       stream.expecting = true;
-      stream.write(this.nextFrame());
+      stream.write(...this.nextFrame());
     }
   }
 
-  private nextFrame(): Buffer {
-    const { id, shard, confirmed, succeeded, numbered, streamed: first } = this;
-    let bytes = 0;
-    while (this.streamed < numbered.length && bytes < BATCH_BYTES) {
-      const { body } = numbered[this.streamed]!;
-      if (bytes > 0 && body.length > BATCH_BYTES) break;
-      bytes += body.length + HEADER_BYTES;
-      this.streamed++;
+  /** The bodies are not copied. */
+  private nextFrame(): Uint8Array[] {
+    const { id, shard, confirmed, succeeded, numbered } = this;
+    const pieces: Uint8Array[] = [];
+    for (let bytes = 0; this.streamed < numbered.length && bytes < BATCH_BYTES;) {
+      const batch = numbered[this.streamed]!;
+      if (bytes > 0 && batch.body.length > BATCH_BYTES) break;
+      const sequence = confirmed + ++this.streamed;
+      const head = batch.head({ id, sequence, confirmed: succeeded, shard });
+      pieces.push(head, batch.body);
+      bytes += head.length + batch.body.length;
+      batch.sends++;
     }
-    const writer = presizedWriter(bytes);
-    for (let index = first; index < this.streamed; index++) {
-      numbered[index]!.sends++;
-      numbered[index]!.write(writer, {
-        id,
-        sequence: confirmed + 1 + index,
-        confirmed: succeeded,
-        shard,
-      });
-    }
-    return written(writer);
+    return pieces;
   }
 
   private open(link: Link): { link: Link; stream: Stream } {
     this.firstStreamed = this.confirmed + 1;
     const stream = link.stream(PATH, {
       onFrame: (frame) => {
-        for (const outcome of PublishStreamResponse.decode(frame).outcomes) {
+        const { outcomes, crowded } = PublishStreamResponse.decode(frame);
+        link.isCrowded = crowded;
+        for (const outcome of outcomes) {
           if (this.line?.stream === stream) this.receive(outcome);
         }
         stream.expecting = this.streamed > 0;

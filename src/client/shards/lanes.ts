@@ -33,6 +33,10 @@ export class Lanes {
     });
   }
 
+  get isCrowded(): boolean {
+    return [...this.senders.values()].some(({ isCrowded }) => isCrowded);
+  }
+
   add(batch: Batch): void {
     const { places, ack } = batch.course!;
     for (const place of places) place.users++;

@@ -1,10 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { deferred } from '../../model/deferred.js';
+import { deferred, mayGoUnheard } from '../../model/deferred.js';
 import type { Deferred } from '../../model/deferred.js';
 import { WherryError } from '../../model/errors.js';
-
-/** Node fires a longer timer at once. */
-export const MAX_TIMER_MS = 2 ** 31 - 1;
+import { MAX_TIMER_MS } from '../../model/timing.js';
 
 /**
  * Calls `expire` when the time is up or the signal aborts. The result calls that off.
@@ -65,6 +63,6 @@ export function waitAtMost(timeoutMs: number, work: Promise<unknown>): Promise<v
 /** Nobody need be waiting for it: its rejection alone does not end the process. */
 export function quietDeferred<Value = void>(): Deferred<Value> {
   const result = deferred<Value>();
-  result.promise.catch(() => undefined);
+  void mayGoUnheard(result.promise);
   return result;
 }

@@ -1,12 +1,15 @@
+import type { ClientHttp2Session, OutgoingHttpHeaders } from 'node:http2';
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import { Client, connectivityState, credentials, Metadata } from '@grpc/grpc-js';
-import type { ChannelOptions, ClientDuplexStream, StatusObject } from '@grpc/grpc-js';
+import type { ChannelOptions, StatusObject } from '@grpc/grpc-js';
 import { PingResponse } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
 import { asIs, methodPath, WINDOW_BYTES } from '../../model/native.js';
 import type { ConnectOptions } from '../types/client.js';
 import { errorOf } from './failures.js';
+import { sessionOf } from './internals.js';
+import { Stream, type StreamListener } from './stream.js';
 
 const CHANNEL_OPTIONS: ChannelOptions = {
   // A link is one connection: a new link looks the name up and dials again, with no back-off.
@@ -29,28 +32,21 @@ export interface Call {
   cancel(reason: WherryError): void;
 }
 
-export interface Stream extends Call {
-  write(frame: Buffer): void;
-  end(): void;
-  readonly flow: { pause(): void; resume(): void };
-}
-
-export interface StreamListener {
-  onFrame(frame: Buffer): void;
-  /** Called once, after the last frame. */
-  onEnd(error: WherryError | undefined): void;
-}
-
 /** One connection to one node. */
 export class Link {
   /** The node's latest word about itself. */
   pong = new PingResponse();
   /** Counts everything that arrives. */
   heard = 0;
+  /** Whether the node's last answer to a publish said that many clients are waiting for it. */
+  isCrowded = false;
   readonly calls = new Set<Call>();
   closed = false;
   private retired = false;
   private readonly client: Client;
+  private readonly headers: OutgoingHttpHeaders;
+  /** The connection that answered the first ping. */
+  private session: ClientHttp2Session | undefined;
   private readonly onError: ConnectOptions['onError'];
   private readonly token: ConnectOptions['token'];
 
@@ -66,12 +62,20 @@ export class Link {
           checkServerIdentity: (_name, shown) => checkServerIdentity(expected, shown),
         })
       : credentials.createInsecure();
+    // grpc-js always names the server in its hello, where TLS allows no IP address.
+    const shownName = isIP(expected) ? 'wherry.invalid' : expected;
     this.client = new Client(`dns:${address}`, security, {
       ...CHANNEL_OPTIONS,
       'grpc.primary_user_agent': name,
-      // grpc-js always names the server in its hello, where TLS allows no IP address.
-      ...(tls && { 'grpc.ssl_target_name_override': isIP(expected) ? 'wherry.invalid' : expected }),
+      ...(tls && { 'grpc.ssl_target_name_override': shownName }),
     });
+    this.headers = {
+      ':method': 'POST',
+      ':authority': address,
+      'content-type': 'application/grpc',
+      'user-agent': name,
+      te: 'trailers',
+    };
     this.token = token;
     this.onError = onError;
   }
@@ -97,6 +101,7 @@ export class Link {
       this.client.makeUnaryRequest(PING, asIs, decode, Buffer.alloc(0), options, (error, pong) => {
         if (!pong) return reject(errorOf(error as StatusObject, this.address));
         this.heard++;
+        this.session ??= sessionOf(this.client.getChannel());
         resolve((this.pong = pong));
       });
     });
@@ -132,36 +137,19 @@ export class Link {
     });
   }
 
+  /** Needs a ping to have been answered. */
   stream(path: string, listener: StreamListener): Stream {
-    const flow: ClientDuplexStream<Buffer, Buffer> = this.client.makeBidiStreamRequest(
-      path,
-      asIs,
-      asIs,
-      this.metadata,
-    );
-    let failure: WherryError | undefined;
-    const end = (error: WherryError | undefined): void => {
-      if (!this.calls.has(stream)) return;
-      flow.cancel();
-      this.forget(stream);
-      listener.onEnd(error);
-    };
-    const stream: Stream = {
-      expecting: false,
-      cancel: end,
-      write: (frame) => void flow.write(frame),
-      end: () => void flow.end(),
-      flow,
-    };
-    flow.on('data', (frame: Buffer) => {
-      this.heard++;
-      if (this.calls.has(stream)) listener.onFrame(frame);
+    const headers = { ...this.metadata.toHttp2Headers(), ...this.headers, ':path': path };
+    const stream: Stream = new Stream(this.address, this.session, headers, {
+      onFrame: (frame) => {
+        this.heard++;
+        listener.onFrame(frame);
+      },
+      onEnd: (error) => {
+        this.forget(stream);
+        listener.onEnd(error);
+      },
     });
-    // The status can overtake frames that are still buffered, and `end` follows both.
-    flow.on('error', (error: StatusObject) => {
-      failure = errorOf(error, this.address);
-    });
-    flow.on('end', () => end(failure));
     this.calls.add(stream);
     return stream;
   }

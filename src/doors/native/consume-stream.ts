@@ -3,19 +3,16 @@ import type { ConsumeAdjustment, ConsumeStart, SettleRequest } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
 import type { Consumer } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
-import { presizedWriter, written } from '../../model/native.js';
+import { written } from '../../model/native.js';
 import { SHARDS_MAX } from '../../model/shards.js';
 import { decodeRequest } from '../../net/limits/decoding.js';
 import { streamLeaseMs, subscriptionFor } from './consume-start.js';
-import { toRuns } from './deliveries.js';
+import { writeRuns } from './deliveries.js';
 import { invalid, refOf } from './operation.js';
 import { checkSettleCount, settle } from './settling.js';
 import { AnsweringStream } from '../../net/grpc/answering-stream.js';
 
 const DEFAULT_CREDIT = 100;
-/** Room for a run's own fields, and for a message's tag and length. */
-const RUN_BYTES = 64;
-const MESSAGE_BYTES = 5;
 
 interface Open {
   readonly subscription: Ref;
@@ -48,11 +45,7 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
     if (deliveries.length + settled.length === 0 && !started && !stopped) return undefined;
     this.started = undefined;
     this.stopped = false;
-    const runs = toRuns(deliveries);
-    let bytes = RUN_BYTES * (runs.length + 1);
-    for (const { encoded } of deliveries) bytes += encoded.length + MESSAGE_BYTES;
-    const response = { started, runs, settled, stopped };
-    return written(ConsumeResponse.encode(response, presizedWriter(bytes)));
+    return written(ConsumeResponse.encode({ started, settled, stopped }, writeRuns(deliveries)));
   }
 
   private async start(start: ConsumeStart): Promise<Open> {
@@ -78,7 +71,7 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
         this.readable = true;
         this.flushSoon();
       },
-      onSilent: () => this.control.whenAlive(() => this.open?.consumer.revive()),
+      onSilent: () => this.call.whenAlive(() => this.open?.consumer.revive()),
       onEnd: (reason) => this.end(reason),
     });
     this.started = new ConsumeStarted({ consumerId: consumer.id, leaseMs, subscription });

@@ -1,6 +1,23 @@
+import type protobuf from 'protobufjs/minimal.js';
 import { DeliveryRun, MessageState, ReceivedMessage } from '#gen/api';
 import { formatAckId } from '../../model/ack-id.js';
+import { fieldBytes } from '../../model/encoded-message.js';
 import type { Delivery } from '../../model/messaging.js';
+import { presizedWriter, written } from '../../model/native.js';
+
+/** Of `ConsumeResponse.runs` and `DeliveryRun.messages`. */
+const RUNS_TAG = (2 << 3) | 2;
+const RUN_MESSAGES_TAG = (11 << 3) | 2;
+/** Room for the rest of a usual response. */
+const SPARE_BYTES = 64;
+
+interface Run {
+  readonly first: Delivery;
+  /** All but its messages, encoded. */
+  readonly head: Uint8Array;
+  count: number;
+  bytes: number;
+}
 
 export function toLeased(stored: Delivery): ReceivedMessage {
   return new ReceivedMessage({
@@ -18,14 +35,31 @@ export function toLeased(stored: Delivery): ReceivedMessage {
   });
 }
 
-export function toRuns(deliveries: readonly Delivery[]): DeliveryRun[] {
-  const runs: DeliveryRun[] = [];
-  let run: DeliveryRun | undefined;
+/**
+ * Begins a `ConsumeResponse` with its runs. The generated encoder learns a run's length afterwards,
+ * and so moves its bodies to make room for it.
+ */
+export function writeRuns(deliveries: readonly Delivery[]): protobuf.Writer {
+  const runs: Run[] = [];
+  let run: Run | undefined;
   for (const delivery of deliveries) {
-    if (run === undefined || !continues(run, delivery)) runs.push((run = startRun(delivery)));
-    run.messages.push(delivery.encoded);
+    if (run === undefined || !continues(run, delivery)) {
+      const head = written(DeliveryRun.encode(startRun(delivery)));
+      runs.push((run = { first: delivery, head, count: 0, bytes: head.length }));
+    }
+    run.count++;
+    run.bytes += fieldBytes(delivery.encoded.length);
   }
-  return runs;
+  const writer = presizedWriter(
+    runs.reduce((sum, { bytes }) => sum + fieldBytes(bytes), SPARE_BYTES),
+  );
+  let next = 0;
+  for (const { head, count, bytes } of runs) {
+    writer.uint32(RUNS_TAG).uint32(bytes).raw(head);
+    for (const end = next + count; next < end; next++)
+      writer.uint32(RUN_MESSAGES_TAG).bytes(deliveries[next]!.encoded);
+  }
+  return writer;
 }
 
 function startRun(delivery: Delivery): DeliveryRun {
@@ -43,12 +77,11 @@ function startRun(delivery: Delivery): DeliveryRun {
   });
 }
 
-function continues(run: DeliveryRun, next: Delivery): boolean {
-  const count = run.messages.length;
+function continues({ first: run, count }: Run, next: Delivery): boolean {
   return (
     next.lease === run.lease &&
-    next.position === run.firstPosition + count &&
-    next.id === run.firstId + count &&
+    next.position === run.position + count &&
+    next.id === run.id + count &&
     next.topic === run.topic &&
     next.publishTime === run.publishTime &&
     next.attempt === run.attempt &&

@@ -1,32 +1,28 @@
-import type {
-  handleBidiStreamingCall,
-  handleServerStreamingCall,
-  handleUnaryCall,
-} from '@grpc/grpc-js';
+import type { handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
 import { BackupResponse, PingResponse } from '#gen/api';
+import type { Broker } from '../../model/broker.js';
 import type { ClusterControl } from '../../model/cluster.js';
 import { asIs, methodPath, written } from '../../model/native.js';
 import type { ServiceName } from '../../model/native.js';
 import type { Door, DoorContext } from '../../net/door.js';
 import { decodeRequest } from '../../net/limits/decoding.js';
 import { toServiceError } from '../../net/grpc/calls.js';
+import type { DuplexCall } from '../../net/grpc/duplex-call.js';
 import { ConsumeStream } from './consume-stream.js';
 import { addHealth } from './health.js';
 import type { Operation } from './operation.js';
 import { OPERATIONS } from './operations/index.js';
-import { PublishStream } from './publish-stream.js';
+import { type Publishers, PublishStream } from './publish-stream.js';
 import { addReflection } from './reflection.js';
 import { CallScopes } from './call-scopes.js';
 
-type Handler =
-  | handleUnaryCall<Buffer, Buffer>
-  | handleServerStreamingCall<Buffer, Buffer>
-  | handleBidiStreamingCall<Buffer, Buffer>;
+type Handler = handleUnaryCall<Buffer, Buffer> | handleServerStreamingCall<Buffer, Buffer>;
 
 /** The native API. */
 export function createGrpcDoor(context: DoorContext): Door {
   const scopes = new CallScopes(context);
   const { cluster } = context.system;
+  const publishers: Publishers = { waiting: 0 };
   return {
     registerGrpc(server) {
       // Handlers take and give bytes, so that a request that does not decode gets a clear error.
@@ -38,12 +34,16 @@ export function createGrpcDoor(context: DoorContext): Door {
           add(service, method, 'unary', serveOperation(scopes, operation));
         }
       }
-      add('BrokerService', 'PublishStream', 'bidi', serveStream(scopes, PublishStream));
-      add('BrokerService', 'Consume', 'bidi', serveStream(scopes, ConsumeStream));
       add('BrokerService', 'Ping', 'unary', servePing(scopes, cluster));
       add('ClusterService', 'Backup', 'serverStream', serveBackup(scopes));
       addHealth(server, cluster, scopes);
       addReflection(server);
+    },
+    grpcStreams: {
+      [methodPath('BrokerService', 'PublishStream')]: (call) =>
+        serveStream(scopes, call, (broker) => new PublishStream(call, broker, publishers)),
+      [methodPath('BrokerService', 'Consume')]: (call) =>
+        serveStream(scopes, call, (broker) => new ConsumeStream(call, broker)),
     },
     close: () => scopes.close(),
   };
@@ -79,13 +79,12 @@ function servePing(scopes: CallScopes, cluster: ClusterControl): handleUnaryCall
 
 function serveStream(
   scopes: CallScopes,
-  Stream: typeof PublishStream | typeof ConsumeStream,
-): handleBidiStreamingCall<Buffer, Buffer> {
-  return (call) => {
-    scopes
-      .run(call, (broker, signal) => new Stream(call, broker).serve(signal), true)
-      .catch((error: unknown) => call.resume().emit('error', toServiceError(error)));
-  };
+  call: DuplexCall,
+  open: (broker: Broker) => PublishStream | ConsumeStream,
+): void {
+  scopes
+    .run(call, (broker, signal) => open(broker).serve(signal), true)
+    .catch((error: unknown) => call.sendStatus(toServiceError(error)));
 }
 
 function serveBackup(scopes: CallScopes): handleServerStreamingCall<Buffer, Buffer> {

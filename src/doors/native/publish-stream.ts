@@ -1,5 +1,6 @@
 import { BatchOutcome, BatchResults, PublishStreamResponse } from '#gen/api';
 import type { PublishResult } from '#gen/api';
+import type { Broker } from '../../model/broker.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { written } from '../../model/native.js';
@@ -9,8 +10,29 @@ import { invalid } from './operation.js';
 import { toAtomicBatch, toPublish } from './publishing.js';
 import { checkSettleCount } from './settling.js';
 import { AnsweringStream } from '../../net/grpc/answering-stream.js';
+import type { DuplexCall } from '../../net/grpc/duplex-call.js';
+
+/** With more streams than this waiting, a request costs the node more than its messages do. */
+const CROWD = 32;
+
+/** What a node's publish streams share. */
+export interface Publishers {
+  /** How many of them have a batch under way. */
+  waiting: number;
+}
 
 export class PublishStream extends AnsweringStream<BatchOutcome> {
+  private underWay = 0;
+  private crowded = false;
+
+  constructor(
+    call: DuplexCall,
+    broker: Broker,
+    private readonly publishers: Publishers,
+  ) {
+    super(call, broker);
+  }
+
   protected receive(frame: Buffer): void {
     const batches = decodeRequest({ decode: decodeBatches }, frame);
     if (batches.length > LIMITS.publisherWindow) {
@@ -26,11 +48,14 @@ export class PublishStream extends AnsweringStream<BatchOutcome> {
   }
 
   protected respond(outcomes: BatchOutcome[]): Buffer | undefined {
-    return outcomes.length === 0 ? undefined : written(PublishStreamResponse.encode({ outcomes }));
+    if (outcomes.length === 0) return undefined;
+    return written(PublishStreamResponse.encode({ outcomes, crowded: this.crowded }));
   }
 
   private async outcomeOf({ publish, commit }: StreamedBatch): Promise<BatchOutcome> {
-    const { broker } = this;
+    const { broker, publishers } = this;
+    if (this.underWay++ === 0) publishers.waiting++;
+    this.crowded = publishers.waiting > CROWD;
     try {
       let publishes: PublishResult[];
       if (publish !== null) publishes = [await broker.publish(toPublish(broker, publish))];
@@ -39,6 +64,9 @@ export class PublishStream extends AnsweringStream<BatchOutcome> {
       return new BatchOutcome({ results: new BatchResults({ publishes }) });
     } catch (error) {
       return new BatchOutcome({ failure: WherryError.from(error).toFailure() });
+    } finally {
+      this.crowded ||= publishers.waiting > CROWD;
+      if (--this.underWay === 0) publishers.waiting--;
     }
   }
 }

@@ -50,7 +50,7 @@ export async function settle(
   subscription: Ref,
   request: SettleRequest,
 ): Promise<SettleResponse> {
-  const settlement = toSettle(subscription, request);
+  const settlement = { ...toSettle(subscription, request), lazy: request.lazy };
   const failed = [...(await broker.settle(settlement))];
   return new SettleResponse({
     done: settlement.deliveries.length - failed.length,

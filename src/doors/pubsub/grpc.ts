@@ -1,32 +1,35 @@
-import { type handleUnaryCall, Metadata, type Server, type StatusObject } from '@grpc/grpc-js';
+import { type handleUnaryCall, Metadata, type StatusObject } from '@grpc/grpc-js';
 import { Any, ErrorInfo, RPCS, Status } from '#gen/google';
 import { asIs, written } from '../../model/native.js';
-import type { DoorContext } from '../../net/door.js';
+import type { Door, DoorContext } from '../../net/door.js';
 import { clientInfoOf } from '../../net/grpc/calls.js';
-import type { DuplexCall } from '../../net/grpc/answering-stream.js';
+import type { DuplexCall } from '../../net/grpc/duplex-call.js';
 import { type Caller, DOOR_NAME, ERROR_INFO_TYPE, type UnaryName } from './calls.js';
 import type { Dispatcher } from './dispatcher.js';
 import { type PubSubError, toPubSubError } from './errors.js';
 import { PullStream } from './streaming-pull.js';
 
 /** The door decodes for itself, so that a malformed request gets INVALID_ARGUMENT. */
-export function registerServices(
-  server: Server,
+export function grpcServices(
   context: DoorContext,
   dispatcher: Dispatcher,
-): void {
+): Pick<Door, 'registerGrpc' | 'grpcStreams'> {
   const { StreamingPull, ...unary } = RPCS;
-  for (const [name, { path }] of Object.entries(unary)) {
-    server.register(path, unaryHandler(dispatcher, name as UnaryName), asIs, asIs, 'unary');
-  }
-  const serve = (call: DuplexCall): void => {
-    dispatcher
-      .untilStopped((controller) => serveStream(context, call, controller))
-      .catch((error: unknown) => {
-        call.resume().emit('error', toStatus(toPubSubError(error, context.logger)));
-      });
+  return {
+    registerGrpc(server) {
+      for (const [name, { path }] of Object.entries(unary))
+        server.register(path, unaryHandler(dispatcher, name as UnaryName), asIs, asIs, 'unary');
+    },
+    grpcStreams: {
+      [StreamingPull.path](call: DuplexCall) {
+        dispatcher
+          .untilStopped((controller) => serveStream(context, call, controller))
+          .catch((error: unknown) =>
+            call.sendStatus(toStatus(toPubSubError(error, context.logger))),
+          );
+      },
+    },
   };
-  server.register(StreamingPull.path, serve, asIs, asIs, 'bidi');
 }
 
 function unaryHandler(dispatcher: Dispatcher, name: UnaryName): handleUnaryCall<Buffer, Buffer> {

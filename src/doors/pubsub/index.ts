@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Door, DoorContext } from '../../net/door.js';
 import { Dispatcher } from './dispatcher.js';
-import { registerServices } from './grpc.js';
+import { grpcServices } from './grpc.js';
 import { iamHandlers } from './iam.js';
 import { publishHandler } from './publish.js';
 import { pullHandler } from './pull.js';
@@ -33,7 +33,7 @@ export function createPubSubDoor(context: DoorContext): Door {
   });
   const http = new HttpApi(dispatcher, issuer, context.logger);
   return {
-    registerGrpc: (server) => registerServices(server, context, dispatcher),
+    ...grpcServices(context, dispatcher),
     handleHttp: (request, response) => http.handle(request, response),
     pushFormats: { [PUSH_FORMAT]: createPushFormat(issuer) },
     close: () => Promise.race([dispatcher.close(), sleep(DRAIN_MS, undefined, { ref: false })]),

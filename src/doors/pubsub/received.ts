@@ -3,7 +3,7 @@ import type { Subscription } from '#gen/api';
 import { PubsubMessage } from '#gen/google';
 import { formatAckId } from '../../model/ack-id.js';
 import { sourceAttributes } from '../../model/death-attributes.js';
-import { varintBytes } from '../../model/encoded-message.js';
+import { fieldBytes, varintBytes } from '../../model/encoded-message.js';
 import type { Delivery } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
 import { presizedWriter, written } from '../../model/native.js';
@@ -78,8 +78,4 @@ function sharedFieldsOf(
     return last;
   const fields = { attributes, orderingKey, publishTime: toTimestamp(time) };
   return { time, orderingKey, attributes, encoded: written(PubsubMessage.encode(fields)) };
-}
-
-function fieldBytes(length: number): number {
-  return 1 + varintBytes(length) + length;
 }

@@ -7,7 +7,8 @@ import { LIMITS } from '../../model/limits.js';
 import type { Consumer } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
 import { written } from '../../model/native.js';
-import { AnsweringStream, type DuplexCall } from '../../net/grpc/answering-stream.js';
+import { AnsweringStream } from '../../net/grpc/answering-stream.js';
+import type { DuplexCall } from '../../net/grpc/duplex-call.js';
 import { decodeRequest } from '../../net/limits/decoding.js';
 import { asRetryable, invalid } from './errors.js';
 import { inRange } from './fields.js';
@@ -115,7 +116,7 @@ export class PullStream extends AnsweringStream<Answer> {
       maxBytes: Math.min(Math.max(0, request.maxOutstandingBytes), Number.MAX_SAFE_INTEGER),
       maxPerKey: maxPerKeyOf(subscription),
       onReadable: () => void this.recheck().then(() => this.flushSoon()),
-      onSilent: () => this.control.whenAlive(() => this.opened?.consumer.revive()),
+      onSilent: () => this.call.whenAlive(() => this.opened?.consumer.revive()),
       onEnd: (reason) => this.end(reason),
     });
     this.opened = { subscription, consumer };

@@ -1,40 +1,24 @@
-import type { Metadata, ServerDuplexStream } from '@grpc/grpc-js';
 import type { Broker } from '../../model/broker.js';
 import { ReplyQueue } from '../../model/reply-queue.js';
+import { afterPromises } from '../../model/timing.js';
 import { toServiceError } from './calls.js';
-
-export type DuplexCall = ServerDuplexStream<Buffer, Buffer>;
+import type { DuplexCall } from './duplex-call.js';
 
 /** Requests that may wait for their answers before the stream is no longer read. */
 const MAX_UNANSWERED = 1024;
 
-/** What the server can do for a two-way call, and grpc-js cannot. */
-export interface CallControl {
-  /** While held, no request is read. A paused call would read sixteen ahead, whatever their size. */
-  hold(held: boolean): void;
-  /** Calls back once the client has taken all that it was sent, and has answered a ping. */
-  whenAlive(callback: () => void): void;
-}
-
-/** By a call's metadata, which an interceptor and a handler both see. */
-export const CALL_CONTROLS = new WeakMap<Metadata, CallControl>();
-
 /** A two-way stream that answers requests in order, and reads no faster than it can answer. */
 export abstract class AnsweringStream<Answer> {
-  protected readonly control: CallControl;
   private readonly owed = new ReplyQueue<Answer>();
-  private writing = false;
   private holds = 0;
   private flushing = false;
   private ending: { error: unknown } | undefined;
   private finish: (() => void) | undefined;
 
   constructor(
-    private readonly call: DuplexCall,
+    protected readonly call: DuplexCall,
     protected readonly broker: Broker,
-  ) {
-    this.control = CALL_CONTROLS.get(call.metadata)!;
-  }
+  ) {}
 
   /** Takes a request. Throwing ends the stream. */
   protected abstract receive(frame: Buffer): void;
@@ -56,8 +40,11 @@ export abstract class AnsweringStream<Answer> {
       };
       if (this.call.cancelled) return this.finish();
       this.call.on('cancelled', () => this.finish?.());
-      this.call.on('end', () => this.end(undefined));
-      this.call.on('data', (frame: Buffer) => this.read(frame));
+      this.call.start({
+        onRequest: (frame) => this.read(frame),
+        onEnd: () => this.end(undefined),
+        onRoom: () => this.flushSoon(),
+      });
       signal.addEventListener('abort', () => this.end(signal.reason));
       if (signal.aborted) this.end(signal.reason);
     });
@@ -93,7 +80,7 @@ export abstract class AnsweringStream<Answer> {
   protected flushSoon(): void {
     if (this.flushing) return;
     this.flushing = true;
-    queueMicrotask(() => process.nextTick(() => this.flush()));
+    afterPromises(this.flush);
   }
 
   private read(frame: Buffer): void {
@@ -106,36 +93,33 @@ export abstract class AnsweringStream<Answer> {
     this.throttle();
   }
 
-  private flush(): void {
+  private readonly flush = (): void => {
     this.flushing = false;
     if (this.finish === undefined) return;
     try {
-      if (!this.writing) this.writeNext();
+      while (this.call.hasRoom && this.writeNext());
     } catch (error) {
       this.end(error);
     }
     this.throttle();
-    if (this.ending === undefined || this.writing || this.owed.length + this.holds > 0) return;
-    if (this.ending.error === undefined) this.call.end();
-    else this.call.emit('error', toServiceError(this.ending.error));
+    if (this.ending === undefined || !this.call.hasRoom || this.owed.length + this.holds > 0)
+      return;
+    const { error } = this.ending;
+    this.call.sendStatus(error === undefined ? undefined : toServiceError(error));
     this.finish();
-  }
+  };
 
-  private writeNext(): void {
+  private writeNext(): boolean {
     const answers: Answer[] = [];
     for (let answer; (answer = this.owed.shift()) !== undefined;) answers.push(answer);
     const response = this.respond(answers);
-    if (response === undefined) return;
-    this.writing = true;
-    this.call.write(response, () => {
-      this.writing = false;
-      this.flushSoon();
-    });
+    if (response !== undefined) this.call.write(response);
+    return response !== undefined;
   }
 
   /** An ending stream is read on, into nothing: unread data would keep its connection open. */
   private throttle(): void {
     const full = this.owed.length >= MAX_UNANSWERED || this.owed.isFull;
-    this.control.hold(!this.isEnding && (full || this.holds > 0));
+    this.call.hold(!this.isEnding && (full || this.holds > 0));
   }
 }

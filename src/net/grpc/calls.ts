@@ -1,4 +1,5 @@
 // What every door on the gRPC port needs.
+import type { Http2Stream } from 'node:http2';
 import { Metadata, status } from '@grpc/grpc-js';
 import type { StatusObject } from '@grpc/grpc-js';
 import { Failure } from '#gen/api';
@@ -7,6 +8,9 @@ import { WherryError } from '../../model/errors.js';
 import type { ErrorCode } from '../../model/errors.js';
 import { FAILURE_TRAILER, written } from '../../model/native.js';
 import type { ClientDetails } from '../../model/connections.js';
+import { certificateCredentials } from '../tls/client-certificate.js';
+
+export type Status = Pick<StatusObject, 'code' | 'details'> & { readonly metadata?: Metadata };
 
 const STATUS: Record<ErrorCode, status> = {
   INVALID: status.INVALID_ARGUMENT,
@@ -53,6 +57,10 @@ function fitTrailer(text: string): string {
 export interface Shown {
   readonly transportSecurityType?: string;
   readonly certificate?: Credentials;
+}
+
+export function shownOn(stream: Http2Stream): Shown {
+  return { certificate: certificateCredentials(stream.session?.socket) };
 }
 
 export interface IncomingCall {

@@ -5,7 +5,7 @@ import { Metadata, status, type StatusObject } from '@grpc/grpc-js';
 import { CHUNK_BYTES, type Reservation } from '../limits/inbound-budget.js';
 import { messageOf, WherryError } from '../../model/errors.js';
 import { MAX_FRAME_BYTES } from '../../model/native.js';
-import { GrpcFrames, PREFIX_BYTES } from './frames.js';
+import { GrpcFrames, PREFIX_BYTES } from '../../model/grpc-frames.js';
 import { takeInput } from './internals.js';
 import type { AdmissionQueue } from '../limits/admission-queue.js';
 
@@ -19,6 +19,7 @@ const INFLATERS = new Map([
   ['gzip', promisify(gunzip)],
   ['deflate', promisify(inflate)],
 ]);
+export const ACCEPTED_ENCODINGS = ['identity', ...INFLATERS.keys()].join();
 
 /** One at a time: a few kilobytes can become a whole frame, and the log's syncs share these threads. */
 let inflating: Promise<unknown> = Promise.resolve();
@@ -27,6 +28,8 @@ export interface RequestSink {
   readonly path: string;
   readonly requestStream: boolean;
   readonly encoding: string;
+  /** It reads once, and then takes each request as it comes. */
+  readonly isEager: boolean;
   /** Undefined follows the last request. */
   deliver(request: Buffer | undefined): void;
   fail(reason: StatusObject): void;
@@ -34,7 +37,7 @@ export interface RequestSink {
 
 /** Reads one call's requests, and counts each against the node's inbound budget from its first byte until a door has it. */
 export class RequestReader {
-  readonly #frames = new GrpcFrames();
+  readonly #frames = new GrpcFrames(MAX_FRAME_BYTES);
   readonly #whole: Buffer[] = [];
   readonly #isPublic: boolean;
   readonly #requestBytes: number;
@@ -43,6 +46,7 @@ export class RequestReader {
   #takenBytes = 0;
   #wanted = false;
   #held = false;
+  #advancing = false;
 
   constructor(
     private readonly stream: ServerHttp2Stream,
@@ -99,19 +103,32 @@ export class RequestReader {
   }
 
   readonly #advance = (): void => {
+    this.#advancing = true;
+    while (this.#step());
+    this.#advancing = false;
+  };
+
+  /** Says whether to go on. */
+  #step(): boolean {
     const { stream, reservation, sink } = this;
     // Unread data would keep a stream that is over from closing.
-    if (reservation.closed || stream.closed) return void stream.resume();
-    if (!this.#wanted || this.#held) return;
+    if (reservation.closed || stream.closed) return this.#awaitInput();
+    if (!this.#wanted || this.#held) return false;
     reservation.add(-this.#takenBytes);
     this.#takenBytes = 0;
     const frame = this.#whole.shift();
-    if (!frame && !stream.readableEnded) return void stream.resume();
+    if (!frame && !stream.readableEnded) return this.#awaitInput();
     this.#wanted = false;
     if (!frame) sink.deliver(undefined);
     else if (frame[0] === 1 && sink.encoding !== 'identity') this.#inflate(frame);
     else this.#admit(frame.subarray(PREFIX_BYTES));
-  };
+    return sink.isEager;
+  }
+
+  #awaitInput(): false {
+    if (this.stream.isPaused()) this.stream.resume();
+    return false;
+  }
 
   #admit(request: Buffer): void {
     const isSmall = request.length <= SMALL_BYTES;
@@ -121,6 +138,10 @@ export class RequestReader {
         this.#takenBytes = request.length + this.#requestBytes + this.#callBytes;
       this.#callBytes = 0;
       this.sink.deliver(request);
+      if (!this.sink.isEager) return;
+      this.#wanted = true;
+      // One that has waited for the queue or the inflater comes from outside the loop.
+      if (!this.#advancing) this.read();
     };
     if (isSmall) enter();
     else this.admissionQueue.pass(this, request.length, enter);
@@ -145,7 +166,7 @@ export class RequestReader {
 
   #fail(code: status, details: string): void {
     const metadata = new Metadata();
-    metadata.set('grpc-accept-encoding', ['identity', ...INFLATERS.keys()].join());
+    metadata.set('grpc-accept-encoding', ACCEPTED_ENCODINGS);
     this.sink.fail({ code, details, metadata });
   }
 }

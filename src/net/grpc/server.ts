@@ -13,7 +13,9 @@ import { withFirstBytes } from '../first-bytes.js';
 import { credentialsOf } from './calls.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { BoundedCall, type CallContext } from './bounded-call.js';
+import { BoundedCall } from './bounded-call.js';
+import type { CallBounds, CallContext } from './call-bounds.js';
+import { DuplexCall } from './duplex-call.js';
 import { CALLS_STEP, GrpcConnections } from './connections.js';
 import { createInjector } from './internals.js';
 import { AdmissionQueue } from '../limits/admission-queue.js';
@@ -32,7 +34,7 @@ export class GrpcServer {
   readonly #server: Server;
   readonly #injector: ConnectionInjector;
   readonly #context: CallContext;
-  readonly #calls: FairShare<BoundedCall>;
+  readonly #calls: FairShare<CallBounds>;
   readonly #crowded: WherryError;
   /** The stream for which grpc-js is about to call the interceptor. */
   #opening: [ServerHttp2Stream, IncomingHttpHeaders] | undefined;
@@ -45,26 +47,40 @@ export class GrpcServer {
     this.#calls = new FairShare(callsMax, (call) => call.refuse(this.#crowded));
     this.#server = new Server({ ...OPTIONS, interceptors: [this.#intercept] });
     for (const door of doors) door.registerGrpc?.(this.#server);
-    const [injector, http2] = createInjector(this.#server);
+    const [injector, http2, serveOrdinary] = createInjector(this.#server);
     this.#injector = injector;
     http2.on('session', (session) => connections.add(session));
-    http2.prependListener('stream', (stream, headers) => (this.#opening = [stream, headers]));
-    http2.on('stream', () => (this.#opening = undefined));
+    const streams = new Map(doors.flatMap(({ grpcStreams = {} }) => Object.entries(grpcStreams)));
+    http2.on('stream', (stream, headers) => {
+      const serve = streams.get(String(headers[':path']));
+      if (serve && headers['content-type']?.startsWith('application/grpc')) {
+        const call = new DuplexCall(stream, headers, this.#context);
+        this.#count(call.bounds, stream, headers);
+        if (!call.cancelled) serve(call);
+        return;
+      }
+      this.#opening = [stream, headers];
+      serveOrdinary(stream, headers);
+      this.#opening = undefined;
+    });
   }
 
   readonly #intercept: ServerInterceptor = (method, next) => {
     const [stream, headers] = this.#opening!;
-    const encoding = String(headers['grpc-encoding'] ?? 'identity');
-    const call = new BoundedCall(next, method, stream, encoding, this.#context);
+    const call = new BoundedCall(next, method, stream, headers, this.#context);
+    this.#count(call.bounds, stream, headers);
+    return call;
+  };
+
+  #count(call: CallBounds, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     // A call with a made-up token ends at its first request, and counts against the inbound budget till then.
     const credentials = credentialsOf(headers.authorization);
-    const { remoteAddress = '', remotePort } = next.getConnectionInfo();
+    const { remoteAddress = '', remotePort } = stream.session?.socket ?? {};
     const party = credentials.kind === 'token' ? credentials.token : '';
     if (this.#calls.add([party, remoteAddress, String(remotePort)], call))
       stream.once('close', () => this.#calls.delete(call));
     else call.refuse(this.#crowded);
-    return call;
-  };
+  }
 
   /**
    * Serves a connection that opens as HTTP/2, and passes any other on. Only the first bytes are

@@ -1,9 +1,36 @@
-import { MAX_FRAME_BYTES } from '../../model/native.js';
+import type { Writable } from 'node:stream';
 
 /** A flag for compression, and the length. */
 export const PREFIX_BYTES = 5;
 const GROWTH = 4;
 const NOTHING = Buffer.alloc(0);
+/** Up to here a copy costs less than a write in pieces. */
+const COPIED_BYTES = 4000;
+
+/** Sends one message. Its pieces must not change until it has gone. */
+export function writeFrame(
+  stream: Writable,
+  pieces: readonly Uint8Array[],
+  onSent?: () => void,
+): void {
+  let length = 0;
+  for (const piece of pieces) length += piece.length;
+  const head = Buffer.allocUnsafe(PREFIX_BYTES + (length <= COPIED_BYTES ? length : 0));
+  head[0] = 0;
+  let at = head.writeUInt32BE(length, 1);
+  if (length <= COPIED_BYTES) {
+    for (const piece of pieces) {
+      head.set(piece, at);
+      at += piece.length;
+    }
+    return void stream.write(head, onSent);
+  }
+  stream.cork();
+  stream.write(head);
+  for (const piece of pieces.slice(0, -1)) stream.write(piece);
+  stream.write(pieces.at(-1), onSent);
+  stream.uncork();
+}
 
 /**
  * Cuts a call's input into frames, in place of grpc-js's decoder. That one keeps a frame's chunks
@@ -14,6 +41,9 @@ export class GrpcFrames {
   #frame = NOTHING;
   #filled = 0;
   #length = 0;
+
+  /** With no `maxBytes` the sender is trusted, and gets room for whatever length it announces. */
+  constructor(private readonly maxBytes?: number) {}
 
   /** What it holds of a frame that is not yet whole. */
   get bytes(): number {
@@ -45,11 +75,12 @@ export class GrpcFrames {
 
   #begin(): void {
     const length = this.#prefix.readUInt32BE(1);
+    const { maxBytes } = this;
     // In gRPC's own words, by which clients know it.
-    if (length > MAX_FRAME_BYTES)
-      throw new Error(`Received message larger than max (${length} vs ${MAX_FRAME_BYTES})`);
+    if (maxBytes !== undefined && length > maxBytes)
+      throw new Error(`Received message larger than max (${length} vs ${maxBytes})`);
     // A stream's frames are mostly alike, so one no larger than twice the last is trusted.
-    const trusted = PREFIX_BYTES + length <= 2 * this.#length;
+    const trusted = maxBytes === undefined || PREFIX_BYTES + length <= 2 * this.#length;
     this.#length = PREFIX_BYTES + length;
     if (trusted) this.#makeRoom(this.#length);
   }
