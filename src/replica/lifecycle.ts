@@ -309,6 +309,7 @@ export class Lifecycle<Result, M extends Machine<Result>> {
       onDamage: (reason) =>
         logger.error({ reason }, 'The log is damaged: mending it from other nodes'),
       onSynced: () => this.driver?.synced(),
+      appliedIndex: () => this.driver?.applier.appliedIndex,
       onSpace: () => {
         this.driver?.peerStatuses.tellAll();
         this.driver?.wake();

@@ -63,7 +63,7 @@ const TUNING_HELP: Record<keyof Tuning, string> = {
   reserveBytes: 'disk space set aside for acks and elections',
   maintainMs: 'how often storage checks its space, rewrites sparse files and scrubs',
   scrubBytes: 'how much of its files it checks for damage each time',
-  cacheBytes: 'memory for recent log entries',
+  cacheBytes: 'memory for recent log entries; up to six times this while they wait to be applied',
   chunkBytes: 'the size of the pieces of a snapshot',
 };
 

@@ -79,6 +79,7 @@ export class NodeStorage implements Storage {
     this.#closeDirectory = closeDirectory;
     this.#log = new Log(dir.chain, dir.tuning.cacheBytes, dir.failStop, {
       onSynced: () => options.onSynced?.(),
+      appliedIndex: () => options.appliedIndex?.() ?? Infinity,
       isPinned: (index) => dir.store.pinnedSizes()(index) > 0,
     });
     this.#reclaimer = new Reclaimer(dir);
@@ -322,6 +323,7 @@ export class NodeStorage implements Storage {
 
   async maintain(): Promise<void> {
     if (this.#interrupted) return;
+    this.#log.evict();
     this.#checkSpace();
     this.#maintenance ??= this.#inTurn(() => this.#maintain())
       .catch(ignore)

@@ -40,6 +40,8 @@ export interface StorageOptions {
   readonly onDamage?: (reason: string) => void;
   /** `syncedIndex` has risen. */
   readonly onSynced?: () => void;
+  /** Later entries are about to be read, and stay in memory for longer. */
+  readonly appliedIndex?: () => number | undefined;
   /** `spaceLow` has changed. */
   readonly onSpace?: () => void;
   /** Told how far a long check or copy has come. */

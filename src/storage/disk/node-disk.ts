@@ -9,8 +9,8 @@ import { lockWithLevel, openLevel } from './level.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
-/** Copying this much into the page cache takes less time than a trip through the thread pool. */
-const INLINE_WRITE_BYTES = 128 * 1024;
+/** Copying this much into the page cache takes less time than a busy node takes to hear from the thread pool. */
+const INLINE_WRITE_BYTES = 2 * 1024 * 1024;
 
 const read = promisify(fs.read);
 const writev = promisify(fs.writev);

@@ -12,6 +12,7 @@ import { ENTRY_OVERHEAD_BYTES, Tail } from './tail.js';
 
 export interface LogHost {
   onSynced(): void;
+  appliedIndex(): number;
   isPinned(index: number): boolean;
 }
 
@@ -141,6 +142,11 @@ export class Log {
     this.#failStop.check();
   }
 
+  /** Lets go of the entries in memory that there is no room for. */
+  evict(): void {
+    this.#tail.evict(this.syncedIndex, this.#host.appliedIndex());
+  }
+
   /** Ends the segment that is being written, and starts another. */
   async seal(): Promise<void> {
     this.#failStop.check();
@@ -236,7 +242,7 @@ export class Log {
     const [before, synced] = [this.syncedIndex, this.#chain.lastIndex];
     this.unsyncedBytes -= this.#tailBytes(before, synced);
     this.syncedIndex = synced;
-    this.#tail.evictUpTo(synced);
+    this.evict();
     if (this.#waiters.length > 0) {
       for (const waiter of this.#waiters) if (waiter.index <= synced) waiter.resolve();
       this.#waiters = this.#waiters.filter((waiter) => waiter.index > synced);

@@ -1,4 +1,5 @@
-import { crc32 } from 'node:zlib';
+// The same checksum as zlib's, several times as fast on long data.
+import { crc32 } from '@node-rs/crc32';
 import { type Cipher, NONCE_BYTES, TAG_BYTES } from '../disk/cipher.js';
 import type { Entry, Position } from './entry.js';
 

@@ -3,6 +3,9 @@ import type { Entry } from './entry.js';
 /** About what an entry costs in memory besides its data. */
 export const ENTRY_OVERHEAD_BYTES = 256;
 
+/** Entries that have yet to be applied may take this many times the usual room. */
+const UNAPPLIED_TIMES = 8;
+
 /** The newest entries, in memory: all that are not yet synced, and as many more as fit. */
 export class Tail {
   readonly entries: Entry[] = [];
@@ -47,11 +50,17 @@ export class Tail {
     this.first = first;
   }
 
-  evictUpTo(index: number): void {
-    if (this.#bytes <= this.#bytesMax) return;
+  /** An entry that is dropped before it is applied is only read again a moment later. */
+  evict(synced: number, applied: number): void {
+    this.#shrinkTo(this.#bytesMax, Math.min(synced, applied));
+    this.#shrinkTo(UNAPPLIED_TIMES * this.#bytesMax, synced);
+  }
+
+  #shrinkTo(bytesMax: number, last: number): void {
+    if (this.#bytes <= bytesMax || this.first > last) return;
     // An eighth at a time, as each eviction moves all the rest.
     let count = 0;
-    while (this.#bytes > (this.#bytesMax * 7) / 8 && this.first + count <= index) {
+    while (this.#bytes > (bytesMax * 7) / 8 && this.first + count <= last) {
       this.#bytes -= costOf(this.entries[count++]!);
     }
     this.entries.splice(0, count);
