@@ -221,7 +221,12 @@ export class Driver<Result = unknown> {
       options.observers?.sync?.((now - this.#unsyncedSince) / 1000);
       this.#unsyncedSince = this.storage.unsyncedBytes > 0 ? now : undefined;
     }
-    this.wake();
+    const { raft } = this;
+    const { commitIndex } = raft;
+    raft.leadership?.advanceCommit();
+    // A leader's own sync usually comes first, and the follower's reply then brings the turn.
+    if (!raft.leadership || raft.commitIndex > commitIndex) this.#wakeAtOnce();
+    else if (this.#leaderState?.proposer.awaitsDisk) this.wake();
   }
 
   /** Passes a request to the leader, if there is one. */
@@ -236,6 +241,13 @@ export class Driver<Result = unknown> {
     this.#leaderState?.close();
     this.#thriftyReplication.stop();
     this.peerPool.close();
+  }
+
+  /** For a step of a commit, which has nothing to gain from the rest of this pass. */
+  #wakeAtOnce(): void {
+    if (this.#turnDue) return;
+    this.#turnDue = true;
+    void Promise.resolve().then(this.#runTurn);
   }
 
   #react(handle: () => void): void {
@@ -257,6 +269,9 @@ export class Driver<Result = unknown> {
     if (message) {
       if (this.#admits(from, message)) this.raft.step(from, message);
       if (this.raft.forkIndex) this.#onFork(from, this.raft.forkIndex);
+      if (laneOf(message) !== Lane.LANE_BULK) return;
+      this.#timeSync();
+      this.#wakeAtOnce();
     } else if (frame.forward) {
       if (frame.forward.term !== this.raft.term) return;
       this.#currentLeaderState()?.proposer.enqueue({ parts: [payload], bytes: payload.length });
@@ -344,7 +359,7 @@ export class Driver<Result = unknown> {
     for (const { to, message } of messages) {
       this.peerPool.send(to, laneOf(message), encodeMessage(message));
     }
-    if (storage.unsyncedBytes > 0) this.#unsyncedSince ??= context.environment.clock.monotonic();
+    this.#timeSync();
     // A leader on copied files renumbers before its first session, and must not forget to.
     if (this.#trimmed && !raft.logTruncated && (!leaderState || context.proposals.session !== 0)) {
       this.#trimmed = false;
@@ -359,6 +374,11 @@ export class Driver<Result = unknown> {
     }
     context.reads.applied(this.applier.appliedIndex);
     context.changed();
+  }
+
+  #timeSync(): void {
+    if (this.storage.unsyncedBytes > 0)
+      this.#unsyncedSince ??= this.context.environment.clock.monotonic();
   }
 
   #followRoute(): void {

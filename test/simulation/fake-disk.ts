@@ -25,6 +25,8 @@ class Folder {
   }
 }
 
+const QUICK_MS = 2;
+
 const systemError = (code: string) => Object.assign(new Error(`simulated ${code}`), { code });
 
 function setLink(names: Map<string, Item>, name: string, item: Item | undefined) {
@@ -165,6 +167,15 @@ export class FakeDisk {
       file.change(position, lacking > 0 ? data.subarray(0, -lacking) : data);
       if (lacking > 0) throw systemError('ENOSPC');
     };
+    const finishSync = (end: (succeeded: boolean) => void) => {
+      const failed = this.failNextSync;
+      this.failNextSync = false;
+      opened();
+      end(!failed);
+      if (failed) throw systemError('EIO');
+    };
+    // A fault that is aimed at a sync needs one that takes time.
+    const isQuick = () => this.syncMs <= QUICK_MS && !this.onNextSync && this.#random.chance(0.5);
     return {
       size: () => opened().visible.size,
       readSync: (position, length) => opened().visible.read(position, length),
@@ -180,12 +191,12 @@ export class FakeDisk {
         this.onNextSync?.();
         this.onNextSync = undefined;
         await pause();
-        const failed = this.failNextSync;
-        this.failNextSync = false;
-        opened();
-        end(!failed);
-        if (failed) throw systemError('EIO');
+        finishSync(end);
       },
+      get syncsQuickly() {
+        return isQuick();
+      },
+      syncInline: () => finishSync(opened().beginSync()),
       close: () => {
         opened();
         open = false;

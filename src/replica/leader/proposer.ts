@@ -9,6 +9,8 @@ const QUEUED_BYTES_MAX = 256 * MIB;
 
 /** Makes a leader's entries, for one term: packs commands, stamps time and logs checkpoints. */
 export class Proposer {
+  /** It logs nothing more until some of the log is synced. */
+  awaitsDisk = false;
   readonly #driver: Driver;
   #queue: Run[] = [];
   #queuedBytes = 0;
@@ -49,7 +51,8 @@ export class Proposer {
   /** Logs all that is waiting, in one append. */
   flush(): void {
     const { raft, storage } = this.#driver;
-    if (!raft.canPropose || storage.unsyncedBytes > UNSYNCED_BYTES_MAX) return;
+    this.awaitsDisk = storage.unsyncedBytes > UNSYNCED_BYTES_MAX;
+    if (!raft.canPropose || this.awaitsDisk) return;
     const batch = this.#queue.length > 0 && !this.#gathering() ? this.#pack() : [];
     if (this.#checkpointDue()) {
       batch.push(this.#encode(EntryKind.checkpoint, []));

@@ -42,6 +42,9 @@ export interface DiskFile {
   writeSync(position: number, bytes: Buffer): void;
   resize(size: number): void;
   sync(): Promise<void>;
+  /** While this holds, a small write is better followed by `syncInline` than by `sync`. */
+  readonly syncsQuickly: boolean;
+  syncInline(): void;
   /** No other call may be under way. */
   close(): void;
 }

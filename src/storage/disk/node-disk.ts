@@ -6,6 +6,7 @@ import { holdSpares, whenDescriptorsAllow, withSpare } from './descriptors.js';
 import type { Disk, DiskFile } from './disk.js';
 import { DamageError, hasErrorCode } from './errors.js';
 import { lockWithLevel, openLevel } from './level.js';
+import { SyncTimes } from './sync-times.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
@@ -20,6 +21,7 @@ const fdatasync = promisify(fs.fdatasync);
 class NodeFile implements DiskFile {
   protected readonly fd: number;
   readonly #path: string;
+  readonly #syncTimes = new SyncTimes();
 
   constructor(fd: number, path: string) {
     this.fd = fd;
@@ -71,8 +73,20 @@ class NodeFile implements DiskFile {
     fs.ftruncateSync(this.fd, size);
   }
 
-  sync(): Promise<void> {
-    return fdatasync(this.fd);
+  async sync(): Promise<void> {
+    const start = performance.now();
+    await fdatasync(this.fd);
+    this.#syncTimes.notePooled(performance.now() - start);
+  }
+
+  get syncsQuickly(): boolean {
+    return this.#syncTimes.areQuick;
+  }
+
+  syncInline(): void {
+    const start = performance.now();
+    fs.fdatasyncSync(this.fd);
+    this.#syncTimes.noteInline(performance.now() - start);
   }
 
   close(): void {

@@ -10,6 +10,9 @@ import type { SegmentChain } from './segment-chain.js';
 import { type Segment, segmentHolding } from './segment.js';
 import { ENTRY_OVERHEAD_BYTES, Tail } from './tail.js';
 
+/** A larger write keeps the disk long enough for this thread to do something else. */
+const INLINE_BYTES = 96 * 1024;
+
 export interface LogHost {
   onSynced(): void;
   appliedIndex(): number;
@@ -208,7 +211,8 @@ export class Log {
     try {
       while (this.#hasWork) {
         this.#failStop.check();
-        await this.#writeOnce();
+        const writing = this.#writeOnce();
+        if (writing) await writing;
         if (this.#cutAfter === Infinity) this.#announce();
       }
       for (const waiter of this.#waiters.splice(0)) waiter.resolve();
@@ -221,21 +225,22 @@ export class Log {
     }
   }
 
-  async #writeOnce(): Promise<void> {
+  /** Undefined if it is done already. */
+  #writeOnce(): Promise<void> | undefined {
     const { writer, lastIndex: written } = this.#chain;
     const cutAfter = this.#cutAfter;
     this.#cutAfter = Infinity;
     if (cutAfter < written) return this.#chain.roll(cutAfter);
     if (this.#sealWaiters.length > 0) {
-      await this.#chain.roll(written);
-      for (const waiter of this.#sealWaiters.splice(0)) waiter.resolve();
-      return;
+      return this.#chain.roll(written).then(() => {
+        for (const waiter of this.#sealWaiters.splice(0)) waiter.resolve();
+      });
     }
-    if (written === this.lastIndex) return;
+    if (written === this.lastIndex) return undefined;
     const entries = writer.fitting(this.#tail.entries, written + 1 - this.#tail.first);
     if (entries.length === 0) return this.#chain.roll(written);
-    await writer.write(entries);
-    await writer.sync();
+    if (this.unsyncedBytes <= INLINE_BYTES && writer.saveInline(entries)) return undefined;
+    return writer.write(entries).then(() => writer.sync());
   }
 
   #announce(): void {

@@ -1,5 +1,5 @@
 import type { DiskFile, WithRoom } from '../disk/disk.js';
-import { DamageError } from '../disk/errors.js';
+import { DamageError, isDiskFull } from '../disk/errors.js';
 import type { Entry } from './entry.js';
 import { encodeHeader, encodeRecord, END_MARK, HEADER_BYTES } from './record.js';
 import { type KnownLogState, type Recovered, recoverRecords } from './recovery.js';
@@ -37,16 +37,28 @@ export class SegmentWriter {
 
   /** With no entries, this rewrites the end mark, so that it vouches for the last write. */
   async write(entries: readonly Entry[]): Promise<void> {
-    const { salt, cipher, bytes: start } = this.segment;
-    const buffers: Buffer[] = [];
-    for (const entry of entries) buffers.push(...encodeRecord(entry, salt, start, cipher));
-    buffers.push(encodeHeader(END_MARK, salt, start));
+    const start = this.segment.bytes;
+    const buffers = this.#encode(entries);
     await this.#withRoom(() => this.#file.write(start, buffers));
-    for (const entry of entries) this.segment.add(entry, this.segment.storedBytes(entry));
+    this.#add(entries);
   }
 
   sync(): Promise<void> {
     return this.#file.sync();
+  }
+
+  /** Writes and syncs on this thread. False if the disk is slow or full, and `write` must do it. */
+  saveInline(entries: readonly Entry[]): boolean {
+    if (!this.#file.syncsQuickly) return false;
+    try {
+      this.#file.writeSync(this.segment.bytes, Buffer.concat(this.#encode(entries)));
+    } catch (error) {
+      if (isDiskFull(error)) return false;
+      throw error;
+    }
+    this.#add(entries);
+    this.#file.syncInline();
+    return true;
   }
 
   /** The segment counts as sealed only from `markSealed`. */
@@ -81,5 +93,17 @@ export class SegmentWriter {
   close(): void {
     if (this.#open) this.#file.close();
     this.#open = false;
+  }
+
+  #encode(entries: readonly Entry[]): Buffer[] {
+    const { salt, cipher, bytes: start } = this.segment;
+    const buffers: Buffer[] = [];
+    for (const entry of entries) buffers.push(...encodeRecord(entry, salt, start, cipher));
+    buffers.push(encodeHeader(END_MARK, salt, start));
+    return buffers;
+  }
+
+  #add(entries: readonly Entry[]): void {
+    for (const entry of entries) this.segment.add(entry, this.segment.storedBytes(entry));
   }
 }
