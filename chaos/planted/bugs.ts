@@ -26,6 +26,7 @@ export const BUGS: readonly Bug[] = [
         find: 'return this.#file.sync();',
         replace: 'return Promise.resolve();',
       },
+      { file: 'storage/log/segment-writer.js', find: 'this.#file.syncInline();', replace: '' },
     ],
     faults: 'power-loss-all',
     symptom: /FAILED \(safety\)|FAILED \(liveness\).*damage/i,

@@ -65,7 +65,13 @@ export function majorityOf(voters: number): number {
   return (voters >> 1) + 1;
 }
 
-/** The highest value that a majority has reached. Reorders `values`. */
-export function reachedByMajority(values: number[]): number {
-  return values.sort((a, b) => b - a)[majorityOf(values.length) - 1] ?? 0;
+/** The highest value that a majority has reached. For so few, counting is far quicker than `sort`. */
+export function reachedByMajority(values: readonly number[]): number {
+  let highest = 0;
+  for (const value of values) {
+    let reached = 0;
+    for (const other of values) if (other >= value) reached++;
+    if (value > highest && reached >= majorityOf(values.length)) highest = value;
+  }
+  return highest;
 }

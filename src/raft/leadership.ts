@@ -133,25 +133,30 @@ export class Leadership {
     this.advanceCommit();
     if (this.#sinceHeartbeatMs >= this.#host.pacing.heartbeatMs) this.#heartbeat();
     if (this.#reads.length > 0 && this.established) this.#confirmReads();
-    const spare = this.thriftyReplication && !this.successor ? this.#spareFollowers() : [];
-    this.spared = spare.some(({ next }) => next <= this.#host.log.lastIndex);
-    for (const [id, follower] of this.followers) {
-      if (!spare.includes(follower)) this.#replicate(id, follower);
-    }
+    const spares = this.thriftyReplication && !this.successor;
+    this.spared = false;
+    this.followers.forEach((follower, id) => {
+      if (!spares || !this.#isSpare(follower)) this.#replicate(id, follower);
+      else if (follower.next <= this.#host.log.lastIndex) this.spared = true;
+    });
     if (!this.successor || this.#successorTold) return;
     this.#successorTold = this.followers.get(this.successor)?.match === this.#host.log.lastIndex;
     if (this.#successorTold) this.#host.send(this.successor, MessageType.campaignNow);
   }
 
-  /** The voters beyond a majority, which is made of those that have clients and then those furthest ahead. */
-  #spareFollowers(): Progress[] {
+  /** It is a voter beyond a majority, which is made of those that have clients and then those furthest ahead. */
+  #isSpare(follower: Progress): boolean {
+    if (follower.eager || follower.state !== 'stream') return false;
     const { voters } = this.#host;
-    return voters
-      .flatMap((id) => this.followers.get(id) ?? [])
-      .filter(({ state }) => state === 'stream')
-      .sort((a, b) => Number(b.eager) - Number(a.eager) || b.match - a.match)
-      .slice(majorityOf(voters.length) - 1)
-      .filter(({ eager }) => !eager);
+    let before = 0;
+    let isListed = false;
+    for (const id of voters) {
+      const other = this.followers.get(id);
+      if (other === follower) isListed = true;
+      else if (other?.state !== 'stream') continue;
+      else if (other.eager || other.match >= follower.match + Number(isListed)) before++;
+    }
+    return isListed && before >= majorityOf(voters.length) - 1;
   }
 
   #majority(own: number, valueOf: (follower: Progress) => number): number {

@@ -23,6 +23,8 @@ const APPEND_BYTES = MIB;
 const WINDOW_BYTES = 8 * MIB;
 /** One turn applies no more than this, so that heartbeats and clients are served meanwhile. */
 const APPLY = { entries: 256, bytes: 4 * MIB, ms: 10 };
+/** A follower that nobody waits on lets this much gather, until its next tick: a run is cheaper to apply. */
+const LAZY_APPLY_BYTES = 8 * 1024;
 const SESSION_REQUEST_MS = 200;
 
 /** A node's data directory, opened and loaded. */
@@ -62,6 +64,8 @@ export class Driver<Result = unknown> {
   #sinceSessionRequestMs = Infinity;
   #unsyncedSince: number | undefined;
   #appliedAtTick = 0;
+  /** Of entries received since apply last caught up. A tick makes it infinite. */
+  #gatheredBytes = 0;
   readonly #commitMark: CommitMark;
   /** Until it has applied all that it knew to be committed, its history cannot be compared. */
   #replayIndex: number;
@@ -199,6 +203,7 @@ export class Driver<Result = unknown> {
       const awaitsDisk = this.#awaitingSave || this.storage.unsyncedBytes > 0;
       this.stalled = awaitsDisk && appliedIndex === this.#appliedAtTick;
       this.#appliedAtTick = appliedIndex;
+      this.#gatheredBytes = Infinity;
       this.#sinceSessionRequestMs += elapsedMs;
       this.peerPool.tick(
         elapsedMs,
@@ -270,6 +275,7 @@ export class Driver<Result = unknown> {
       if (this.#admits(from, message)) this.raft.step(from, message);
       if (this.raft.forkIndex) this.#onFork(from, this.raft.forkIndex);
       if (laneOf(message) !== Lane.LANE_BULK) return;
+      this.#gatheredBytes += payload.length;
       this.#timeSync();
       this.#wakeAtOnce();
     } else if (frame.forward) {
@@ -426,6 +432,7 @@ export class Driver<Result = unknown> {
     const { applier, raft } = this;
     const first = applier.appliedIndex + 1;
     if (first > raft.commitIndex || this.#awaitingSave) return;
+    if (!raft.eager && !raft.leadership && this.#gatheredBytes < LAZY_APPLY_BYTES) return;
     const { clock } = this.context.environment;
     const deadline = clock.monotonic() + APPLY.ms;
     const last = Math.min(raft.commitIndex, first + APPLY.entries - 1);
@@ -434,6 +441,7 @@ export class Driver<Result = unknown> {
       this.#applyEntry(entry);
       if (clock.monotonic() >= deadline) break;
     }
+    if (applier.appliedIndex === raft.commitIndex) this.#gatheredBytes = 0;
     if (applier.appliedIndex < raft.commitIndex || (raft.leadership && applier.needsFlush))
       this.wake();
   }

@@ -3,6 +3,9 @@ import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
 /** The labels of a group's series: none in a cluster that is one group. */
 export type GroupLabels = Readonly<{ shard?: string }>;
 
+/** Observing a run of samples costs a fraction of observing each in the middle of its commit. */
+const HELD_MAX = 64;
+
 /** A histogram of seconds, with a series for each Raft group that this member has at a scrape. */
 export function groupHistogram(
   { name, help }: { name: string; help: string },
@@ -15,6 +18,13 @@ export function groupHistogram(
     known.set(labels.shard, labels);
     histogram.zero(labels);
   };
+  const held: [GroupLabels, number][] = [];
+  const observeHeld = (): void => {
+    for (const [labels, seconds] of held.splice(0)) {
+      open(labels);
+      histogram.observe(labels, seconds);
+    }
+  };
   const histogram = new Histogram<'shard'>({
     name,
     help,
@@ -22,6 +32,7 @@ export function groupHistogram(
     labelNames: ['shard'],
     registers: [registry],
     collect() {
+      observeHeld();
       const present = groups();
       present.forEach(open);
       for (const [shard, labels] of known) {
@@ -32,7 +43,6 @@ export function groupHistogram(
     },
   });
   return (labels, seconds) => {
-    open(labels);
-    histogram.observe(labels, seconds);
+    if (held.push([labels, seconds]) === HELD_MAX) observeHeld();
   };
 }

@@ -23,11 +23,25 @@ export function encodeFrame(frame: Frame.$Properties, payload: readonly Buffer[]
 }
 
 export function encodeMessage(message: Message): Buffer[] {
-  const raft = new RaftFrame(message);
-  if (message.entries.length === 0) return encodeFrame({ raft });
-  raft.entryTerms = message.entries.map((entry) => entry.term);
-  raft.entrySizes = message.entries.map((entry) => entry.data.length);
-  const payload = message.entries.map((entry) => entry.data);
+  // The generated constructor would look each field up by its name, which is far slower.
+  const raft = new RaftFrame();
+  raft.type = message.type;
+  raft.term = message.term;
+  raft.index = message.index;
+  raft.logTerm = message.logTerm;
+  raft.commit = message.commit;
+  raft.hint = message.hint;
+  raft.round = message.round;
+  raft.rejected = message.rejected;
+  raft.forced = message.forced;
+  raft.logTruncated = message.logTruncated;
+  raft.eager = message.eager;
+  const payload: Buffer[] = [];
+  for (const { term, data } of message.entries) {
+    raft.entryTerms.push(term);
+    raft.entrySizes.push(data.length);
+    payload.push(data);
+  }
   return encodeFrame({ raft }, payload);
 }
 
@@ -59,7 +73,19 @@ function decodeMessage(raft: RaftFrame, payload: Buffer): Message {
     return { index: index + 1 + position, term: entryTerm, data };
   });
   if (offset !== payload.length) throw new Error('the entries do not fill the frame');
-  return new Message(type, term, Object.assign(raft, { entries }));
+  const { rejected, forced, logTruncated, eager } = raft;
+  return new Message(type, term, {
+    index,
+    logTerm,
+    commit,
+    hint,
+    round,
+    rejected,
+    forced,
+    logTruncated,
+    eager,
+    entries,
+  });
 }
 
 function isMessageType(type: number): type is MessageType {

@@ -13,7 +13,10 @@ afterEach(() => vi.restoreAllMocks());
 const method = (type, name) => type.prototype[name];
 
 const BUGS = {
-  'the log is not synced': () => vi.spyOn(SegmentWriter.prototype, 'sync').mockResolvedValue(),
+  'the log is not synced': () => {
+    vi.spyOn(SegmentWriter.prototype, 'saveInline').mockReturnValue(false);
+    vi.spyOn(SegmentWriter.prototype, 'sync').mockResolvedValue();
+  },
   'a vote is not saved': () => vi.spyOn(NodeStorage.prototype, 'saveVote').mockResolvedValue(),
   'a live segment is deleted': () => vi.spyOn(Reclaimer.prototype, 'account').mockReturnValue(),
   'a read does not ask the leader': () =>
