@@ -7,6 +7,7 @@ import { LIMITS } from '../model/limits.js';
 import type { Publish, PublisherSequence, Settle } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import { presizedWriter } from '../model/native.js';
+import { RunEncoder } from './run-encoder.js';
 import { completeRef } from './settings.js';
 import { addressBatch, addTimestamp } from './streams/checks.js';
 
@@ -134,11 +135,12 @@ function encodeBatch(publish: Publish, payload: protobuf.Writer): Batch {
   if (publish.partition !== undefined || publish.producer) addressBatch(batch, publish);
   let [plain, idless] = [true, true];
   let routingKey = messages[0]?.routingKey ?? null;
+  const encoder = new RunEncoder(payload);
   for (const message of messages) {
     const start = payload.pos;
     const isEncoded = message instanceof EncodedMessage;
     if (isEncoded) payload.raw(message.bytes);
-    else Message.encode(message, payload);
+    else encoder.encode(message);
     const fields = isEncoded ? message.others : message;
     const length = payload.pos - start;
     const size = sizeOf(message);

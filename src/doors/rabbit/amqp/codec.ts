@@ -113,7 +113,7 @@ export type Deliverer = (
   body: Uint8Array,
 ) => void;
 
-/** A method frame that differs from the last only in its delivery tag is copied from it. */
+/** Where a delivery differs from the last only in its tag and its body, its frames are copied from that. */
 export function deliverer(
   writer: Writer,
   channel: number,
@@ -121,24 +121,27 @@ export function deliverer(
   consumerTag: string,
 ): Deliverer {
   const tagOffset = FRAME_START + 4 + 1 + Buffer.byteLength(consumerTag);
-  let last: Method<'basic.deliver'> | undefined;
-  let [start, end] = [0, 0];
-  return (deliveryTag, redelivered, { exchange, routingKey }, properties, body) => {
+  let last: { label: Label; redelivered: boolean } | undefined;
+  /** The last one's bytes up to its body, and where among them its header has the size of that. */
+  let [start, end, sizeOffset] = [0, 0, 0];
+  return (deliveryTag, redelivered, label, properties, body) => {
     const at = writer.length;
-    if (
-      last?.routingKey === routingKey &&
-      last.exchange === exchange &&
-      last.redelivered === redelivered
-    ) {
+    const isOneFrame = body.length > 0 && body.length <= frameMax - FRAME_OVERHEAD;
+    if (isOneFrame && last?.label === label && last.redelivered === redelivered) {
       writer.repeat(start, end);
       writer.setU32(at + tagOffset, Math.floor(deliveryTag / 2 ** 32));
       writer.setU32(at + tagOffset + 4, deliveryTag >>> 0);
-    } else {
-      last = { name: 'basic.deliver', consumerTag, deliveryTag, redelivered, exchange, routingKey };
-      writeMethod(writer, channel, last);
-      [start, end] = [at, writer.length];
+      writer.setU32(at + sizeOffset, body.length);
+      writer.bytes(body);
+      return closeFrame(writer, at + end - start);
     }
+    const { exchange, routingKey } = label;
+    const fields = { consumerTag, deliveryTag, redelivered, exchange, routingKey };
+    writeMethod(writer, channel, { name: 'basic.deliver', ...fields });
+    sizeOffset = writer.length - at + FRAME_START + PROPERTIES_OFFSET - 4;
     writeContent(writer, channel, frameMax, properties, body);
+    last = isOneFrame ? { label, redelivered } : undefined;
+    [start, end] = [at, writer.length - body.length - 1];
   };
 }
 

@@ -41,6 +41,7 @@ export interface BatcherEvents {
 const BATCH_BYTES = LIMITS.batchBytes / 8;
 /** A batch this large is worth a commit of its own. */
 const WORTHWHILE_BYTES = 256 * 1024;
+const GATHERED_BYTES = 4 * WORTHWHILE_BYTES;
 /** What a settlement or receipt under way counts as, so that those are bounded too. */
 const CALL_BYTES = 1024;
 const WAITER_BYTES = 256;
@@ -82,6 +83,7 @@ export class Batcher {
   /** Acked by a client that then failed to pass them on. */
   #putBack: OpenSettle[] = [];
   #putBackTimer: NodeJS.Timeout | undefined;
+  #gathering: NodeJS.Immediate | undefined;
   #waiters = 0;
   #isAbandoned = false;
 
@@ -153,10 +155,25 @@ export class Batcher {
     });
   }
 
+  /** While the client is in the middle of a write, the reads of one turn of the loop share a batch. */
+  setMidWrite(isMidWrite: boolean): void {
+    if (!isMidWrite) {
+      clearImmediate(this.#gathering);
+      this.#gathering = undefined;
+    } else if (this.#batch.length > 0) {
+      this.#gathering ??= setImmediate(() => {
+        this.#gathering = undefined;
+        this.flushSoon();
+      });
+    }
+  }
+
   /** As `flush`, unless all that there is may wait a moment to share a commit. */
   flushSoon(): void {
     const waits =
-      this.#batch.length === 0 || (this.#burst.isUnderWay && this.#batchBytes < WORTHWHILE_BYTES);
+      this.#batch.length === 0 ||
+      (this.#gathering !== undefined && this.#batchBytes < GATHERED_BYTES) ||
+      (this.#burst.isUnderWay && this.#batchBytes < WORTHWHILE_BYTES);
     if (!waits || this.#urgent || this.#requeues) this.flush();
     else this.#sendSettles(true);
   }
@@ -298,7 +315,7 @@ export class Batcher {
 
   #sendSettles(lazy = false): void {
     this.#requeues = false;
-    for (const settle of this.#settles.splice(0)) this.#send({ ...settle, lazy });
+    for (const settle of this.#settles.splice(0)) this.#send({ lazy, ...settle });
   }
 
   #sendPutBack(): void {

@@ -305,6 +305,7 @@ export abstract class Connection {
     }
     this.#stalled = step === true && !this.#ended;
     if (typeof step !== 'boolean') return this.#wait(step);
+    this.clientContext?.batcher.setMidWrite(this.inbox.length > 0);
     // Acks may have made room for deliveries.
     this.clientContext?.pump();
     this.onIdle?.();

@@ -25,7 +25,8 @@ export interface FeedOptions {
   onCancel(): void;
 }
 
-const READ_MESSAGES = 4096;
+/** A turn is one write, which the client works on while the next is made. */
+const READ_MESSAGES = 512;
 const READ_BYTES = 256 * 1024;
 const FEED_BYTES = 2048;
 

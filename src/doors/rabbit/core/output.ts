@@ -3,7 +3,8 @@ import type { Reservation } from '../../../net/limits/inbound-budget.js';
 import { Writer } from './bytes.js';
 import type { ByteStream } from './byte-stream.js';
 
-const DELIVERY_BYTES = 512 * 1024;
+/** Deliveries wait while this much is unsent. */
+const DELIVERY_BYTES = 64 * 1024;
 /**
  * Above anything that deliveries alone reach, so that a client which is busy writing is still read.
  * Only one that asks for replies and never reads them gets here.

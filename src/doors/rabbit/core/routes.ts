@@ -53,7 +53,7 @@ export function batchesOf<Item extends Outgoing>(items: readonly Item[]): Item[]
 }
 
 export function publishOf(batch: readonly Outgoing[]): Publish {
-  return { ...batch[0]!.route, messages: batch.map(({ message }) => message) };
+  return { messages: batch.map(({ message }) => message), ...batch[0]!.route };
 }
 
 /** Gives the outcome of each message, and never rejects. */
@@ -62,7 +62,7 @@ export async function publishBatch(
   batch: readonly (Outgoing & { readonly publisher: PublishTracker })[],
   chain: string | undefined,
 ): Promise<Outcome[]> {
-  const publish = { ...publishOf(batch), keepPartial: true, chain };
+  const publish = { keepPartial: true, chain, ...publishOf(batch) };
   try {
     let result = await broker.publish(publish);
     // A stream is no subscription, so the default exchange finds it only at a second try.
