@@ -4,6 +4,7 @@ import type { Delivery } from '../../model/messaging.js';
 import type { PushFormat } from '../../model/push.js';
 
 const HEADER_VALUE = /^[\x20-\x7e]{1,512}$/;
+const TRACE_HEADERS = ['traceparent', 'tracestate'];
 
 const envelope: PushFormat = {
   render(subscription, delivery) {
@@ -61,8 +62,10 @@ function headersOf({ name }: Subscription, { id, attempt }: Delivery): Record<st
 
 /** A W3C trace goes on through a push, in any format. */
 export function traceHeaders({ message: { attributes } }: Delivery): Record<string, string> {
-  const names = ['traceparent', 'tracestate'].filter((name) =>
-    HEADER_VALUE.test(attributes[name] ?? ''),
-  );
-  return Object.fromEntries(names.map((name) => [name, attributes[name]!]));
+  const headers: Record<string, string> = {};
+  for (const name of TRACE_HEADERS) {
+    const value = attributes[name];
+    if (value && HEADER_VALUE.test(value)) headers[name] = value;
+  }
+  return headers;
 }

@@ -1,11 +1,18 @@
 import { lookup } from 'node:dns';
 import type { LookupFunction } from 'node:net';
-import type { Agent } from 'undici';
+import type { Agent, Dispatcher } from 'undici';
 import type { PushRequest } from '../../model/push.js';
 import { addressProblem, urlProblem } from './address-guard.js';
 
 /** Of an answer's body, this much is read so that its connection can be used again. */
 const ANSWER_BYTES = 64 * 1024;
+
+/** Where requests go. Its address has been judged, unless it is a name. */
+export interface Target {
+  readonly url: string;
+  readonly origin: string;
+  readonly path: string;
+}
 
 /** Sends POST requests, following no redirect and reaching no forbidden address. */
 export class HttpSender {
@@ -14,35 +21,28 @@ export class HttpSender {
 
   constructor(private readonly refusesLoopback: boolean) {}
 
-  /** Resolves with the status. */
-  async post(url: URL, { headers, body }: PushRequest, timeoutMs: number): Promise<number> {
-    const problem = urlProblem(url, this.refusesLoopback);
+  targetOf(url: string): Target {
+    const parsed = new URL(url);
+    const problem = urlProblem(parsed, this.refusesLoopback);
     if (problem) throw new Error(problem);
+    return { url, origin: parsed.origin, path: parsed.pathname + parsed.search };
+  }
+
+  /** Resolves with the status. */
+  async post(
+    { origin, path }: Target,
+    { headers, body }: PushRequest,
+    timeoutMs: number,
+  ): Promise<number> {
     this.agent ??= import('undici').then(
       ({ Agent }) =>
         new Agent({ connect: { lookup: this.guardedLookup }, headersTimeout: 0, bodyTimeout: 0 }),
     );
     const agent = await this.agent;
-    const cancel = new AbortController();
-    const timer = setTimeout(
-      () => cancel.abort(new Error(`no answer within ${timeoutMs} ms`)),
-      timeoutMs,
-    );
-    try {
-      const { origin, pathname, search } = url;
-      const answer = await agent.request({
-        origin,
-        path: pathname + search,
-        method: 'POST',
-        headers,
-        body,
-        signal: cancel.signal,
-      });
-      await answer.body.dump({ limit: ANSWER_BYTES }).catch(() => {});
-      return answer.statusCode;
-    } finally {
-      clearTimeout(timer);
-    }
+    return new Promise((resolve, reject) => {
+      const answer = new Answer(timeoutMs, resolve, reject);
+      agent.dispatch({ origin, path, method: 'POST', headers, body }, answer);
+    });
   }
 
   async close(): Promise<void> {
@@ -60,4 +60,52 @@ export class HttpSender {
       done(problem ? new Error(problem) : null, found, family);
     });
   };
+}
+
+/** Takes an answer's status, and reads its body into nothing. */
+class Answer implements Dispatcher.DispatchHandler {
+  private readonly timer: NodeJS.Timeout;
+  private controller: Dispatcher.DispatchController | undefined;
+  private reason: Error | undefined;
+  private status = 0;
+  private bytes = 0;
+
+  constructor(
+    timeoutMs: number,
+    private readonly resolve: (status: number) => void,
+    private readonly reject: (error: Error) => void,
+  ) {
+    this.timer = setTimeout(() => this.abort(`no answer within ${timeoutMs} ms`), timeoutMs);
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.controller = controller;
+    if (this.reason) controller.abort(this.reason);
+  }
+
+  onResponseStart(_controller: unknown, status: number): void {
+    if (status >= 200) this.status = status;
+  }
+
+  onResponseData(_controller: unknown, chunk: Buffer): void {
+    if ((this.bytes += chunk.length) > ANSWER_BYTES) this.abort('the answer is long');
+  }
+
+  onResponseEnd(): void {
+    clearTimeout(this.timer);
+    this.resolve(this.status);
+  }
+
+  /** A status stands, whatever becomes of the body. */
+  onResponseError(_controller: unknown, error: Error): void {
+    clearTimeout(this.timer);
+    if (this.status > 0) this.resolve(this.status);
+    else this.reject(error);
+  }
+
+  /** One that is still connecting ends when that does, so that it stays within the window. */
+  private abort(why: string): void {
+    this.reason = new Error(why);
+    this.controller?.abort(this.reason);
+  }
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { Action, type Subscription } from '#gen/api';
+import { type DeliveryRef, refsOf } from '../../model/ack-id.js';
 import { DEFAULTS } from '../../model/defaults.js';
 import { messageOf } from '../../model/errors.js';
 import type { Consumer, Delivery } from '../../model/messaging.js';
@@ -8,13 +9,15 @@ import type { PushFormat } from '../../model/push.js';
 import type { Connection } from '../connection.js';
 import type { BrokerCore } from '../core.js';
 import { traceHeaders } from './formats.js';
-import type { HttpSender } from './http-sender.js';
+import type { HttpSender, Target } from './http-sender.js';
 
 const FIRST_WINDOW = 2;
 const PAUSE_MS_MIN = 100;
 const PAUSE_MS_MAX = 10_000;
 const BYTES_UNDER_WAY = 32 * 1024 * 1024;
 const RESTART_MS = 250;
+/** How long acks wait for others, while there are messages at hand. */
+const ACKS_WAIT_MS = 10;
 
 export interface PushTools {
   readonly core: BrokerCore;
@@ -30,6 +33,10 @@ export class Pusher {
   private readonly underWay = new Set<Promise<void>>();
   private connection: Connection | undefined;
   private consumer: Consumer | undefined;
+  private target: Target | undefined;
+  private acks: DeliveryRef[] = [];
+  private acksTimer: NodeJS.Timeout | undefined;
+  private acksSoon: NodeJS.Immediate | undefined;
   private window: number;
   private credit = 0;
   private pause: NodeJS.Timeout | undefined;
@@ -60,6 +67,7 @@ export class Pusher {
     clearTimeout(this.pause);
     const cancelled = this.consumer?.cancel();
     await Promise.all([cancelled, ...this.underWay]);
+    this.sendAcks();
     await this.connection?.close();
   }
 
@@ -89,6 +97,7 @@ export class Pusher {
   private async restart(ended: Connection): Promise<void> {
     this.consumer = undefined;
     await Promise.all(this.underWay);
+    this.sendAcks();
     await ended.close();
     await sleep(RESTART_MS, undefined, { ref: false });
     await this.start();
@@ -108,7 +117,7 @@ export class Pusher {
     }
     while (!this.pause && this.underWay.size < this.window) {
       const deliveries = consumer.read(this.window - this.underWay.size);
-      if (deliveries.length === 0) return;
+      if (deliveries.length === 0) return this.sendAcksSoon();
       for (const delivery of deliveries) {
         const request: Promise<void> = this.send(delivery).then(() => {
           this.underWay.delete(request);
@@ -127,10 +136,12 @@ export class Pusher {
       if (!format)
         throw new Error(`the leader has the door for format "${formatName}" switched off`);
       const { headers, body } = await format.render(settings, delivery);
-      const request = { headers: { ...traceHeaders(delivery), ...headers }, body };
+      const request = { headers: Object.assign(traceHeaders(delivery), headers), body };
       const timeoutMs =
         settings.ackDeadlineMs > 1 ? settings.ackDeadlineMs : DEFAULTS.ackDeadlineMs;
-      const status = await this.tools.sender.post(new URL(url), request, timeoutMs);
+      const { sender } = this.tools;
+      if (this.target?.url !== url) this.target = sender.targetOf(url);
+      const status = await sender.post(this.target, request, timeoutMs);
       if (!(format.isAck?.(status) ?? (status >= 200 && status < 300)))
         throw new Error(`the endpoint answered ${status}`);
     } catch (error) {
@@ -141,7 +152,23 @@ export class Pusher {
     }
     this.window = Math.min(this.window + 1, this.settings.push!.maxConcurrency);
     this.pauseMs = 0;
-    void this.settle(Action.ACTION_ACK, delivery);
+    this.acks.push(...refsOf([delivery]));
+    this.acksTimer ??= setTimeout(() => this.sendAcks(), ACKS_WAIT_MS);
+    if (4 * this.acks.length >= this.credit) this.sendAcksSoon();
+  }
+
+  /** With those of the other answers that have arrived. */
+  private sendAcksSoon(): void {
+    if (this.acks.length > 0) this.acksSoon ??= setImmediate(() => this.sendAcks());
+  }
+
+  private sendAcks(): void {
+    clearTimeout(this.acksTimer);
+    clearImmediate(this.acksSoon);
+    this.acksTimer = this.acksSoon = undefined;
+    // In order, so that they make few ranges.
+    const acks = this.acks.splice(0).sort((a, b) => a.position - b.position);
+    if (acks.length > 0) void this.settle(Action.ACTION_ACK, acks);
   }
 
   private async fail(delivery: Delivery, error: string): Promise<void> {
@@ -154,7 +181,7 @@ export class Pusher {
         this.tools.logger.warn({ namespace, subscription: name }, error);
       this.pauseFor(this.pauseMs);
     }
-    await this.settle(Action.ACTION_NACK, delivery, error);
+    await this.settle(Action.ACTION_NACK, [delivery], error);
   }
 
   private pauseFor(waitMs: number): void {
@@ -165,13 +192,13 @@ export class Pusher {
     }, waitMs).unref();
   }
 
-  private settle(action: Action, delivery: Delivery, error?: string): Promise<void> {
+  private settle(action: Action, deliveries: DeliveryRef[], error?: string): Promise<void> {
     const connection = this.connection!;
     return this.tools.core.insist(() =>
       connection.settle({
         subscription: this.settings,
         action,
-        deliveries: [delivery],
+        deliveries,
         error,
         lazy: true,
       }),
