@@ -81,7 +81,7 @@ export class Allowance {
     const abort = (): void => wait.abort();
     signal?.addEventListener('abort', abort);
     try {
-      return await pull({ ...options, signal: wait.signal });
+      return await pull(Object.assign({}, options, { signal: wait.signal }));
     } finally {
       signal?.removeEventListener('abort', abort);
       waitingPulls.delete(wait);

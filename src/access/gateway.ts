@@ -143,19 +143,18 @@ export class AccessGateway implements Gateway {
     const user = login?.user ?? '';
     let presence: Presence | undefined;
     // A copy, so that each connection has its own key, and keeps no secret.
-    const client: ClientInfo = {
-      ...given,
-      credentials: { kind: 'none' },
+    const client: ClientInfo = Object.assign({}, given, {
+      credentials: { kind: 'none' } as const,
       subjects: user === ADMIN_NAME ? undefined : login?.subjects,
       holder: proof?.holder,
       onDropped:
         given.onDropped &&
-        ((reason) => {
+        ((reason: WherryError): void => {
           allowance.pacer.end(reason);
           presence?.leave();
           given.onDropped?.(reason);
         }),
-    };
+    });
     const allowance = new Allowance(this.tenants, user, client);
     if (login) this.logins.set(client, login);
     const account = (): Account | undefined => (login ? login.account : this.anonymous);

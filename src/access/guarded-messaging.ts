@@ -1,6 +1,6 @@
 import type { Broker, Change, QueueBroker } from '../model/broker.js';
 import { hasCode } from '../model/errors.js';
-import type { Publish, PublisherSequence } from '../model/messaging.js';
+import type { Publish, PublisherSequence, PullOptions } from '../model/messaging.js';
 import type { Ref } from '../model/names.js';
 import type { Allowance } from './allowance.js';
 import { CONSUME, type Guard, PUBLISH, SEE } from './guard.js';
@@ -74,10 +74,11 @@ export abstract class GuardedMessaging {
   async pull(...[subscription, options]: Args<'pull'>): Returns<'pull'> {
     const check = this.guard.checked(() => this.guard.needOnSubscription(CONSUME, subscription));
     const client = options.owned ? this.presence?.label : undefined;
-    const asked = { ...options, client };
+    let { waitMs } = options;
     // Nothing cuts a single request off in a shard, so it waits no longer than its token lasts.
-    if (asked.waitMs && this.expiresAt && !this.presence)
-      asked.waitMs = Math.min(asked.waitMs, Math.max(0, Math.floor(this.expiresAt - Date.now())));
+    if (waitMs && this.expiresAt && !this.presence)
+      waitMs = Math.min(waitMs, Math.max(0, Math.floor(this.expiresAt - Date.now())));
+    const asked: PullOptions = Object.assign({}, options, { client, waitMs });
     const deliveries = await this.allowance.pull(subscription, asked, (allowed) =>
       this.inTurn(() => applied(check, () => this.inner.pull(subscription, allowed))),
     );

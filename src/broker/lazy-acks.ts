@@ -27,7 +27,7 @@ export class LazyAcks {
   async add(acks: HeldAcks, count: number): Promise<SettleResult> {
     const { ranges } = acks.settlement;
     const key = `${acks.connection}/${ranges[0]}`;
-    const held = this.held.get(key) ?? { ...acks, ...deferred<SettleResult>(), count: 0 };
+    const held = this.held.get(key) ?? { count: 0, ...acks, ...deferred<SettleResult>() };
     // A connection's last call must be the last to end.
     if (this.held.delete(key)) held.settlement.ranges.push(...ranges);
     this.held.set(key, held);
