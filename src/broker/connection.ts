@@ -78,7 +78,9 @@ export class Connection extends DryRunCalls implements QueueBroker, PullControl 
   }
 
   publish(publish: Publish): Promise<PublishResult> {
-    return this.hub.writer.publish(this.sequencer, publish);
+    const written = this.hub.writer.publish(this.sequencer, publish);
+    this.hub.pulls.expect(publish, written);
+    return written;
   }
 
   commit(batch: AtomicBatch): Promise<PublishResult[]> {

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Action } from '#gen/api';
+import { Action, type Message } from '#gen/api';
 import { type Authority, Take } from '#gen/state';
 import { checkText, checkWhole } from '../model/checks.js';
+import { fieldsOf } from '../model/encoded-message.js';
 import { WherryError } from '../model/errors.js';
 import { LIMITS } from '../model/limits.js';
-import type { Delivery, PullOptions } from '../model/messaging.js';
-import type { Ref } from '../model/names.js';
+import type { Delivery, Publish, PullOptions } from '../model/messaging.js';
+import { DEFAULT_NAMESPACE, type Ref } from '../model/names.js';
 import type { Slot } from '../state/backlog/slot.js';
 import { checkPull } from '../state/operations/consumers.js';
 import type { Queue } from '../state/queue/queue.js';
@@ -36,6 +37,8 @@ interface Line {
   readonly waiters: Set<Waiter>;
   /** How many messages the pulls on their way through the log may take. */
   reserved: number;
+  /** How many messages this node has on their way through the log to it. */
+  expected: number;
   users: number;
   version: number;
 }
@@ -99,6 +102,24 @@ export class PullScheduler {
     }
   }
 
+  /** Waiting pulls follow a publish into the log, so that one commit stores and leases its messages. */
+  expect({ to, destination, messages }: Publish, written: Promise<unknown>): void {
+    if (this.waiting === 0 || to !== 'subscription' || messages.length === 0) return;
+    const ref = { namespace: destination.namespace || DEFAULT_NAMESPACE, name: destination.name };
+    const queue = this.core.state.catalog.findSubscription(ref);
+    const line = queue && this.lines.get(queue.id);
+    if (!line || !goesToPulls(queue, fieldsOf(messages[0]!))) return;
+    const { length } = messages;
+    const arrived = (): void => void (line.expected -= length);
+    line.expected += length;
+    written.then(arrived, arrived);
+    for (const waiter of line.waiters) {
+      if (queue.backlog.ready + line.expected <= line.reserved) return;
+      line.reserved += waiter.wanted;
+      waiter.wake(true);
+    }
+  }
+
   /** The machine was replaced, so each pull looks again. */
   wakeAll(): void {
     for (const { waiters } of this.lines.values()) for (const waiter of waiters) waiter.wake(false);
@@ -135,6 +156,7 @@ export class PullScheduler {
     const line = this.lines.get(queue.id) ?? {
       waiters: new Set<Waiter>(),
       reserved: 0,
+      expected: 0,
       users: 0,
       version: 0,
     };
@@ -226,6 +248,13 @@ export class PullScheduler {
     void this.core.insist(() => sequencer.run('settle', release, EXEMPT));
     return [];
   }
+}
+
+/** A guess: a pull that follows it in vain goes back to waiting. */
+function goesToPulls(queue: Queue, { delayMs, deliverTime }: Message): boolean {
+  const { settings, consumers, mayDeliver } = queue;
+  const isDelayed = (delayMs ?? settings.delayMs) > 0 || deliverTime > 0;
+  return mayDeliver && !isDelayed && !settings.ordered && consumers.size === 0;
 }
 
 function takeOf(core: BrokerCore, ref: Ref, options: PullOptions): Take {

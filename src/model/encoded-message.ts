@@ -34,6 +34,11 @@ export class EncodedMessage {
   }
 }
 
+/** Its keys and schedule. The body and attributes may be missing. */
+export function fieldsOf(message: Message | EncodedMessage): Message {
+  return message instanceof EncodedMessage ? message.others : message;
+}
+
 /** Reads a delimited `Message`. One that is not laid out as encoders do it is decoded whole. */
 export function readMessage(reader: protobuf.Reader): Message | EncodedMessage {
   const length = reader.size();

@@ -1,6 +1,5 @@
 // Which shard takes a publish. Any would store it rightly, by way of outboxes. The one that it reaches is fastest.
-import type { Message } from '#gen/api';
-import { EncodedMessage } from '../../model/encoded-message.js';
+import { fieldsOf } from '../../model/encoded-message.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Publish } from '../../model/messaging.js';
 import { partitionOf } from '../../model/partitioner.js';
@@ -70,10 +69,6 @@ export function keylessPartition(
   if (partitions.length <= 1 || messages.some((message) => hasKey(fieldsOf(message))))
     return undefined;
   return partitionOf(NO_KEY, publisher, partitions.length);
-}
-
-function fieldsOf(message: Message | EncodedMessage): Message {
-  return message instanceof EncodedMessage ? message.others : message;
 }
 
 /** Whether a member with this shard's own catalog could have chosen it. */
