@@ -38,8 +38,8 @@ export async function openStorage(
   let opened = false;
   const failStop = new FailStop((error) => opened && options.onFailure(error));
   try {
-    const dir = await openDirectory(options, purpose, failStop, closers);
-    await recover(dir, options);
+    const { dir, isNew } = await openDirectory(options, purpose, failStop, closers);
+    await recover(dir, isNew, options);
     opened = true;
     // Never from inside a call that the replica has made.
     const onSpace = (): void => void Promise.resolve().then(options.onSpace);
@@ -57,7 +57,7 @@ async function openDirectory(
   purpose: Purpose,
   failStop: FailStop,
   closers: (() => unknown)[],
-): Promise<OpenDirectory> {
+): Promise<{ dir: OpenDirectory; isNew: boolean }> {
   const { disk, directory, random, onDamage } = options;
   const names = await disk.list(directory);
   if (purpose === 'inspect' && !names.includes(MANIFEST) && !names.includes(DATA)) {
@@ -88,7 +88,8 @@ async function openDirectory(
     onDamage,
   });
   closers.push(() => files.close());
-  if (state.phase !== Phase.PHASE_READY) await createData(options, manifest, files, purpose);
+  const isNew = state.phase !== Phase.PHASE_READY;
+  if (isNew) await createData(options, manifest, files, purpose);
   await checkOrigin({ disk, directory, manifest, reserve });
 
   const database = await openRows(disk, rowsPath(directory, state.rowsId), state.rowsKey, false);
@@ -105,7 +106,8 @@ async function openDirectory(
   );
   closers.push(() => chain.writer.close());
   const { missing } = new PinCoverage([]);
-  return { disk, directory, tuning, failStop, reserve, manifest, store, chain, missing };
+  const dir = { disk, directory, tuning, failStop, reserve, manifest, store, chain, missing };
+  return { dir, isNew };
 }
 
 function fitTuning({ disk, directory, tuning }: StorageOptions): StorageTuning {
@@ -169,6 +171,7 @@ async function createData(
 /** Checks the rows, the log and the manifest against each other, then starts a new segment. */
 async function recover(
   dir: OpenDirectory,
+  isNew: boolean,
   { onProgress, onDamage }: StorageOptions,
 ): Promise<void> {
   const { manifest, store, chain } = dir;
@@ -178,7 +181,8 @@ async function recover(
       `the state store has gone back from checkpoint ${savedIndex} to ${store.saved.index}`,
     );
   }
-  const trimmed = await chain.recover(store.saved.index);
+  // That reads the whole of the last file into memory.
+  const trimmed = !isNew && (await chain.recover(store.saved.index));
   if (chain.lastIndex < store.saved.index) {
     throw new DamageError(
       `the log ends at entry ${chain.lastIndex}, before checkpoint ${store.saved.index}`,

@@ -6,7 +6,8 @@ import type { Cursor, Database, DiskFile } from './disk.js';
 import { DamageError, hasErrorCode, isOutOfDescriptors } from './errors.js';
 
 const MIB = 1024 * 1024;
-const CURSOR_ROWS = 1000;
+/** Checking this many holds the main thread for a fraction of a millisecond. */
+const CURSOR_ROWS = 256;
 const KEY_BYTES_MAX = 64 * 1024;
 /** No UTF-8 text sorts after this byte. */
 const AFTER_ALL_KEYS = Buffer.of(0xff);

@@ -9,6 +9,8 @@ import { SLOT_BYTES, SegmentIndex } from './segment-index.js';
 /** Bounds the table of contents, which is in memory while a segment is written or scanned. */
 export const SEGMENT_ENTRIES_MAX = 65_536;
 const RUN_ENTRIES_MAX = 1024;
+/** Checking this many records holds the main thread for a fraction of a millisecond. */
+const SCAN_ENTRIES_MAX = 256;
 
 /**
  * One file of the log: records, an end mark and, once sealed, a table of contents. The table has no
@@ -105,7 +107,7 @@ export class Segment {
     const slot = this.#slotOf(file, first);
     const count = Math.min(last - first + 1, this.count - slot, RUN_ENTRIES_MAX);
     const table = this.#table(file, slot, count);
-    const end = runEnd(table, 0, maxBytes, () => true);
+    const end = runEnd(table, 0, count, maxBytes, () => true);
     const [offset, length] = this.#span(table, 0, end);
     const entries = this.#decode(file.readSync(offset, length), table, 0, end);
     if (entries.some((entry, n) => entry.index !== first + n)) throw this.#lacks(first);
@@ -145,7 +147,7 @@ export class Segment {
         slot++;
         continue;
       }
-      const end = runEnd(table, slot, maxBytes, wanted);
+      const end = runEnd(table, slot, SCAN_ENTRIES_MAX, maxBytes, wanted);
       yield this.#decode(await file.read(...this.#span(table, slot, end)), table, slot, end);
       slot = end;
     }
@@ -221,11 +223,13 @@ export function segmentHolding(segments: readonly Segment[], index: number): Seg
 function runEnd(
   table: SegmentIndex,
   first: number,
+  maxCount: number,
   maxBytes: number,
   wanted: (index: number) => boolean,
 ): number {
+  const limit = Math.min(table.count, first + maxCount);
   let end = first + 1;
-  for (let bytes = table.length(first); end < table.count && wanted(table.index(end)); end++) {
+  for (let bytes = table.length(first); end < limit && wanted(table.index(end)); end++) {
     bytes += table.length(end);
     if (bytes > maxBytes) break;
   }
