@@ -57,6 +57,12 @@ const STEP_MS = 16;
 const GRANT_MIN = 64;
 const BYTES_PER_GRANTED_UNIT = 32;
 
+/** A namespace holds no slash. */
+function accountsOf(namespace: string): Record<Work | 'namespace', string> {
+  const commands = `commands/${namespace}`;
+  return { namespace, commands, turns: commands, upkeep: `upkeep/${namespace}`, dispatch: `dispatch/${namespace}` };
+}
+
 /**
  * Work runs up a debt, and stops at its account's limit. Debts are forgiven in equal shares as time
  * passes. So a burst of entries gains a namespace nothing, and a quiet one always has room.
@@ -71,6 +77,8 @@ export class AccountMeter implements Meter {
   private account = '';
   private grantee: string | undefined;
   private opening = 0;
+  /** Those of the namespace that was last at work. Names that are made anew must be hashed anew. */
+  private accounts = accountsOf('');
 
   constructor(
     private readonly meta: Meta,
@@ -96,15 +104,15 @@ export class AccountMeter implements Meter {
 
   open(namespace: string, work: Work, yields = false): void {
     this.close();
-    // A namespace holds no slash.
-    this.account = `${work === 'turns' ? 'commands' : work}/${namespace}`;
+    if (namespace !== this.accounts.namespace) this.accounts = accountsOf(namespace);
+    this.account = this.accounts[work];
     // Any room at all lets one message through, whatever it costs.
     const isOverdrawn = this.closed >= OVERDRAWN_STEPS * this.step;
     const mayUseGrant = work === 'dispatch' || (work === 'commands' && !isOverdrawn);
-    this.grantee = mayUseGrant ? namespace : undefined;
+    this.grantee = mayUseGrant ? this.accounts.namespace : undefined;
     const own = LIMIT_STEPS[work] * this.step - this.debts.of(this.account);
     const shared = yields ? 0 : Math.max(0, ENTRY_STEPS * this.step - this.closed);
-    const granted = this.grantee === undefined ? 0 : (this.granted.get(namespace) ?? 0);
+    const granted = this.grantee === undefined ? 0 : (this.granted.get(this.grantee) ?? 0);
     this.budget = this.opening =
       Math.min(own, shared, work === 'turns' ? this.step / 2 : Infinity) + granted;
   }
@@ -120,10 +128,11 @@ export class AccountMeter implements Meter {
   grant(namespace: string, commandBytes: number): void {
     this.close();
     const wanted = GRANT_MIN + Math.floor(commandBytes / BYTES_PER_GRANTED_UNIT);
-    const least = this.granted.has(namespace) ? 0 : GRANT_MIN;
+    const before = this.granted.get(namespace);
+    const least = before === undefined ? GRANT_MIN : 0;
     const units = Math.max(least, Math.min(wanted, GRANTED_STEPS * this.step - this.grantedInAll));
     this.grantedInAll += units;
-    this.granted.set(namespace, (this.granted.get(namespace) ?? 0) + units);
+    this.granted.set(namespace, (before ?? 0) + units);
   }
 
   forgiveStep(): void {
@@ -154,6 +163,7 @@ export class AccountMeter implements Meter {
   }
 
   private forgive(units: number): void {
+    if (this.debts.size === 0) return;
     const share = Math.ceil(units / this.debts.size);
     if (share > 0) for (const account of this.debts.keys()) this.debts.add(account, -share);
   }

@@ -58,6 +58,6 @@ export class Cargo {
 }
 
 function addRow(table: TableWriter, ...row: number[]): void {
-  table.row.set(row);
+  Object.assign(table.row, row);
   table.add();
 }

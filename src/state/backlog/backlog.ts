@@ -101,6 +101,11 @@ export class Backlog {
     this.tree.scan(from, timestamp, visit);
   }
 
+  /** For a job that has gone past a slot, and will not be back. */
+  pass(slot: Slot): void {
+    this.tree.retire(slot);
+  }
+
   /** For compaction: the slot becomes the only one of this key. Gives the position that it replaces. */
   supersede(slot: Slot, key: string): number | undefined {
     const position = this.pager.keys.replace(this.id, key, slot.position);

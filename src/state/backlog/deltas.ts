@@ -7,12 +7,14 @@ import { Table } from '#gen/state';
 export class TableWriter {
   readonly table = new Table();
   /** Fill this, then call `add`. */
-  readonly row: Float64Array;
-  private readonly last: Float64Array;
-  private readonly steps: Float64Array;
+  readonly row: number[];
+  private readonly last: number[];
+  private readonly steps: number[];
 
   constructor(columns: number) {
-    [this.row, this.last, this.steps] = threeRows(columns);
+    this.row = zeros(columns);
+    this.last = zeros(columns);
+    this.steps = zeros(columns);
   }
 
   add(): void {
@@ -36,10 +38,11 @@ export class TableWriter {
 export function readTable(
   table: Table | null,
   columns: number,
-  visit: (row: Float64Array) => void,
+  visit: (row: readonly number[]) => void,
 ): void {
   const deltas = table?.deltas ?? [];
-  const [row, steps] = threeRows(columns);
+  const row = zeros(columns);
+  const steps = zeros(columns);
   for (let at = 0; at < deltas.length;) {
     const mask = deltas[at++]!;
     for (let column = 0; column < columns; column++) {
@@ -50,9 +53,11 @@ export function readTable(
   }
 }
 
-function threeRows(columns: number): [Float64Array, Float64Array, Float64Array] {
-  const all = new Float64Array(3 * columns);
-  return [all.subarray(0, columns), all.subarray(columns, 2 * columns), all.subarray(2 * columns)];
+/** A typed array costs more to make than a small table does to pack. */
+function zeros(columns: number): number[] {
+  const row: number[] = [];
+  while (row.length < columns) row.push(0);
+  return row;
 }
 
 /** V8 boxes a field for good once it has held a float, even a whole one. */

@@ -3,7 +3,7 @@ import { readTable, TableWriter, whole } from './deltas.js';
 import { type ScannedSlot, Slot } from './slot.js';
 
 export const PAGE_SLOTS = 128;
-const COLUMNS = 22;
+const COLUMNS = 23;
 const NO_ARRIVAL = {
   id: 0,
   entry: 0,
@@ -53,6 +53,7 @@ export function encodePage(slots: Slots): Uint8Array {
     row[19] = slot.key === '' ? 0 : page.texts.push(slot.key);
     row[20] = slot.note ? page.notes.push(slot.note) : 0;
     row[21] = slot.timestamp;
+    row[22] = slot.plain ? 1 : 0;
     writer.add();
   }
   page.slots = writer.table;
@@ -106,6 +107,7 @@ function eachSlot(bytes: Uint8Array, take: (slot: Slot) => void): void {
       time: row[8]!,
       topic: row[18] === 0 ? '' : texts[row[18]! - 1]!,
       note: row[20] === 0 ? undefined : notes[row[20]! - 1],
+      plain: row[22] === 1,
     });
     slot.state = whole(row[3]!);
     slot.priority = whole(row[4]!);

@@ -88,9 +88,9 @@ export class SlotTree {
     this.page!.set(slot, undefined);
   }
 
-  /** For a slot that is done with but kept. Acks come mostly in order, so its page's last ends the page. */
+  /** For a slot that is done with but kept. That comes mostly in order, so its page's last ends the page. */
   retire(slot: Slot): void {
-    if (slot.end % PAGE_SLOTS === 0) this.pager.rest(this.page!);
+    if (slot.end % PAGE_SLOTS === 0 && this.seek(slot.position, false)) this.pager.rest(this.page!);
   }
 
   /** In order of position. */

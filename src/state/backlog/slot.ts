@@ -40,6 +40,8 @@ export interface Arrival {
   note: Note | undefined;
   /** The message's own, as `storedTimestamp` gives it. Only a partition keeps it. */
   timestamp?: number;
+  /** From level 2: it is known to have no key, priority, delay or time to live, and need not be read for them. */
+  plain?: boolean;
   /** Over one for a run. Its id and offset are then those of its first message, and its lengths are sums. */
   count?: number;
   extents?: Extents | undefined;
@@ -81,6 +83,7 @@ export class Slot implements Arrival {
   topic: string;
   /** Shared between slots, so it is replaced and never changed. */
   note: Note | undefined;
+  plain: boolean;
   count: number;
   extents: Extents | undefined;
   position = 0;
@@ -115,6 +118,7 @@ export class Slot implements Arrival {
     this.time = arrival.time;
     this.topic = arrival.topic;
     this.note = arrival.note;
+    this.plain = arrival.plain ?? false;
     this.count = arrival.count ?? 1;
     this.extents = arrival.extents;
   }

@@ -1,4 +1,4 @@
-import { Redrive, RedriveState } from '#gen/api';
+import { Message, Redrive, RedriveState } from '#gen/api';
 import { type CancelRedrive, Note, type StartRedrive } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { inScopes } from '../../model/wildcard.js';
@@ -16,8 +16,11 @@ export const MOVABLE = WAITING | only(PARKED);
 const REDRIVES_KEPT = 10;
 /** A redrive that was held up, as by an outage, makes up for no more than this. */
 const BURST_MS = 100;
-/** Each move reads its message from the log. */
+/** A move reads its message from the log, unless that is plain. Either way it stores its note again. */
 const MOVE_COST = 16;
+const PLAIN_MOVE_COST = 4;
+/** To a subscription, any plain message is as good as this one. */
+const PLAIN = new Message();
 
 export function startRedrive(state: State, command: StartRedrive, origin: Origin): Redrive {
   const { subscription, targetSubscription, maxPerSecond } = command;
@@ -135,17 +138,19 @@ export function redriveSlot(
     quotaRefusesMove(state, [target], load, queue)
   )
     return 'skipped';
-  const moved = new Note({
-    deaths: note?.deaths,
-    moved: true,
-    mark: note?.mark,
-    amendment: note?.amendment,
-    deadLetter: target === queue && note?.deadLetter,
-    routingKey: death && note?.routingKey !== null ? death.routingKey : note?.routingKey,
-  });
-  moveTo(state, [target], slot, state.readMessage(slot), death?.topic ?? slot.topic, moved);
+  const moved = new Note();
+  moved.moved = true;
+  if (note) {
+    moved.deaths = note.deaths;
+    moved.mark = note.mark;
+    moved.amendment = note.amendment;
+    moved.deadLetter = target === queue && note.deadLetter;
+    moved.routingKey = death && note.routingKey !== null ? death.routingKey : note.routingKey;
+  }
+  const message = slot.plain ? PLAIN : state.readMessage(slot);
+  moveTo(state, [target], slot, message, death?.topic ?? slot.topic, moved);
   transition(queue, slot, GONE, state.now);
   if (!state.isLevel1) queue.countAgainstQuota();
-  state.meter.budget -= MOVE_COST;
+  state.meter.budget -= slot.plain ? PLAIN_MOVE_COST * Math.max(1, moved.deaths.length) : MOVE_COST;
   return 'moved';
 }

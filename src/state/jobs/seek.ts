@@ -9,23 +9,27 @@ import { COST } from '../meter.js';
 import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { place as placeSlot } from '../queue/transitions.js';
+import { NO_KEYS } from '../routing/router.js';
 import { areOfOneGroup } from '../shards/message-ids.js';
 import type { Origin, State } from '../state.js';
-import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
+import { type JobTicket, MESSAGE_COST, PLAIN_COST, startJob, trash } from './job.js';
 import { stopRedrive } from './redrive.js';
 
 /** One message, as the subscription itself and the other sources have it. */
 interface Found {
-  own?: Slot;
+  own: Slot | undefined;
   /** From a history or snapshot, and meant for this subscription. */
-  replayed?: Slot;
+  replayed: Slot | undefined;
 }
 
 /** The next slots of the old backlog, or of a source. */
 interface Cursor {
   readonly source: Source | undefined;
+  readonly backlog: Backlog;
   readonly slots: readonly Slot[];
   at: number;
+  /** Whether the source's topics lead to the subscription. Null if that depends on the message. */
+  leadsThere: boolean | null | undefined;
 }
 
 export function seek(
@@ -71,28 +75,12 @@ export function stepSeek(state: State, queue: Queue, job: Job): void {
   const staging = state.queues.get(job.target)!;
   state.schedule(staging);
   const limit = Math.ceil(state.meter.budget / MESSAGE_COST / (1 + job.sources.length));
-  const cursors = [undefined, ...job.sources].map((source): Cursor => {
-    const from = source ? state.queues.get(source.queue) : queue;
-    const isGone = !from || from.row.kind === QueueKind.QUEUE_KIND_TRASH;
-    // A partition also holds what transactions have aborted or left open.
-    const states = from?.topic ? only(READY) : WITH_BODY;
-    const slots = isGone ? [] : from.backlog.find(states, (source ?? job).from, limit);
-    return { source, slots, at: 0 };
-  });
   const old = queue.backlog;
   // Under the subscription's own settings, the new backlog is filled as a publish would fill it.
   queue.backlog = staging.backlog;
   let last = false;
-  // Beyond the end of a full read, that lane may hold more.
-  while (!last && state.meter.budget > 0 && cursors.every(({ at }) => at < limit)) {
-    let next: Slot | undefined;
-    for (const { slots, at } of cursors)
-      if (slots[at] && (!next || precedes(state, slots[at], next))) next = slots[at];
-    last = !next;
-    if (next) place(state, queue, job, takeMessage(state, queue, job, old, cursors, next.id));
-  }
-  // Afterwards, so that a seek of many topics still gets somewhere.
-  state.meter.charge(cursors.length * COST.page);
+  do last = merge(state, queue, job, old, limit);
+  while (!last && !state.isLevel1 && state.meter.hasRoom);
   if (!last) {
     queue.backlog = old;
     return;
@@ -105,6 +93,32 @@ export function stepSeek(state: State, queue: Queue, job: Job): void {
     consumer.messages = consumer.bytes = consumer.suspect = 0;
     if (!consumer.active) queue.removeConsumer(consumer);
   }
+}
+
+/** Goes through up to `limit` slots of each lane. True if no lane has any more. */
+function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number): boolean {
+  const cursors = [undefined, ...job.sources].map((source): Cursor => {
+    const from = source ? state.queues.get(source.queue) : queue;
+    const isGone = !from || from.row.kind === QueueKind.QUEUE_KIND_TRASH;
+    // A partition also holds what transactions have aborted or left open.
+    const states = from?.topic ? only(READY) : WITH_BODY;
+    const backlog = source && from ? from.backlog : old;
+    const slots = isGone ? [] : backlog.find(states, (source ?? job).from, limit);
+    return { source, backlog, slots, at: 0, leadsThere: undefined };
+  });
+  let last = false;
+  // Beyond the end of a full read, that lane may hold more.
+  while (!last && state.meter.budget > 0 && cursors.every(({ at }) => at < limit)) {
+    let next: Slot | undefined;
+    for (const { slots, at } of cursors)
+      if (at < slots.length && (!next || precedes(state, slots[at]!, next))) next = slots[at];
+    last = !next;
+    if (next) place(state, queue, job, takeMessage(state, queue, job, old, cursors, next.id));
+  }
+  // Afterwards, so that a seek of many topics still gets somewhere.
+  state.meter.charge(cursors.length * COST.page);
+  state.pager.trim();
+  return last;
 }
 
 function precedes({ shards }: State, slot: Slot, other: Slot): boolean {
@@ -122,19 +136,20 @@ function takeMessage(
   cursors: Cursor[],
   id: number,
 ): Found {
-  const found: Found = {};
+  const found: Found = { own: undefined, replayed: undefined };
   state.meter.charge(Math.floor(cursors.length / COST.glances));
   for (const cursor of cursors) {
     const { source } = cursor;
     const slot = cursor.slots[cursor.at];
     if (slot?.id !== id) continue;
     cursor.at++;
+    cursor.backlog.pass(slot);
     (source ?? job).from = slot.position + 1;
-    state.meter.budget -= MESSAGE_COST;
+    state.meter.budget -= slot.plain ? PLAIN_COST : MESSAGE_COST;
     const wanted = slot.time >= job.time && slot.id <= job.lastMessageId;
     if (!source) found.own = slot;
     else if (!wanted || (slot.lease !== 0 && hasCopy(state, job, old, slot.lease))) continue;
-    else if (found.own || reaches(state, queue, source, slot)) found.replayed = slot;
+    else if (found.own || reaches(state, queue, cursor, slot)) found.replayed = slot;
   }
   return found;
 }
@@ -157,7 +172,7 @@ function place(state: State, queue: Queue, job: Job, { own, replayed }: Found): 
   const slot = own ?? replayed;
   if (!slot) return;
   if (replayed || staysUnacked(state, job, slot)) {
-    placeSlot(queue, slot, state.readMessage(slot), state.now);
+    placeSlot(queue, slot, slot.plain ? undefined : state.readMessage(slot), state.now);
   } else if (queue.settings.retainAcked) {
     const retained = new Slot(slot);
     retained.state = RETAINED;
@@ -177,18 +192,33 @@ function staysUnacked(state: State, job: Job, slot: Slot): boolean {
   return isLater && slot.state !== RETAINED;
 }
 
-function reaches(state: State, queue: Queue, source: Source, slot: Slot): boolean {
+function reaches(state: State, queue: Queue, cursor: Cursor, slot: Slot): boolean {
+  const source = cursor.source!;
   const snapshot = state.queues.get(source.queue)?.snapshot;
   const isCopied =
     snapshot && slot.id <= snapshot.lastCopiedId && slot.time <= (snapshot.copiedTime || Infinity);
   if (isCopied && snapshot.source === queue.id) return true;
+  if (cursor.leadsThere === undefined) cursor.leadsThere = leadsTo(state, source, queue);
+  if (cursor.leadsThere !== null) return cursor.leadsThere;
   const message = state.readMessage(slot);
-  const { topicsById } = state.catalog;
-  const topics = source.topics.flatMap((id) => topicsById.get(id) ?? []);
+  const topics = topicsOf(state, source);
   // Once its topics are deleted there is no binding left to ask.
   if (topics.length === 0) return snapshot?.source === queue.id;
   const subject = subjectOf(state, slot, message, slot.note?.deaths);
   return topics.some((topic) => state.route(topic, message, subject).targets?.includes(queue));
+}
+
+/** Null if each message has to be routed. */
+function leadsTo(state: State, source: Source, queue: Queue): boolean | null {
+  const topics = topicsOf(state, source);
+  if (state.isLevel1 || topics.length === 0) return null;
+  const routes = topics.map((topic) => state.route(topic, NO_KEYS));
+  if (routes.some(({ usedKeys, metFilter }) => usedKeys || metFilter)) return null;
+  return routes.some(({ targets }) => targets?.includes(queue));
+}
+
+function topicsOf({ catalog }: State, source: Source): TopicNode[] {
+  return source.topics.flatMap((id) => catalog.topicsById.get(id) ?? []);
 }
 
 /** These topics, and every one with a path of bindings to them. */

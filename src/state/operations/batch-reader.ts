@@ -39,6 +39,7 @@ export class BatchReader {
       topic,
       note: undefined,
       timestamp: 0,
+      plain: batch.plain && !state.isLevel1,
     };
     this.offset = origin.offset + batch.offset;
   }

@@ -106,7 +106,8 @@ function perform(
 ): PublishResult[] | Unfinished {
   const { refusal, batches, atomic, publisher } = command;
   if (refusal) throw WherryError.fromFailure(refusal);
-  const progress = origin.progress ?? new Progress({ publisher });
+  const progress = origin.progress ?? new Progress();
+  progress.publisher = publisher;
   const open = (at: number): Publication => new Publication(state, batches[at]!, origin, progress);
   // Each turn again, until the turn that both admits the batch and appends it.
   const repeat = batches[0]?.producer && !progress.admitted && checkSequence(state, batches[0]);

@@ -53,6 +53,7 @@ export function hungryConsumers(queue: Queue): ConsumerRow[] {
     if (lead > 0) hungry = [consumer];
     else if (lead === 0) hungry.push(consumer);
   }
+  if (hungry.length < 2) return hungry;
   const next = hungry.findIndex(({ id }) => id > queue.row.turn);
   return next <= 0 ? hungry : [...hungry.slice(next), ...hungry.slice(0, next)];
 }

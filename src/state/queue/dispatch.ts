@@ -96,6 +96,7 @@ function nextTokenTime({ row, settings }: Queue, now: number): number {
 /** Credit that has come back to a pool goes first to the member that has waited longest. */
 export function shareFreedCredit(state: State): void {
   const { pools } = state;
+  if (pools.freed.size === 0) return;
   for (const pool of pools.freed) {
     pools.freed.delete(pool);
     state.meter.charge(pool.members.size / COST.glances);

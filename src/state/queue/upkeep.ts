@@ -64,11 +64,7 @@ export function dueTimeOf(queue: Queue, { queues }: State): number {
 
 /** At the end of an entry that touched a queue: one bounded step of all that is due, then deliveries. */
 export function upkeep(state: State, queue: Queue): void {
-  const openAccount = (): void => {
-    state.open(queue.row.namespace, 'upkeep');
-    if (state.fanOuts.areFull) state.open(queue.row.namespace, 'upkeep', true);
-  };
-  openAccount();
+  openAccount(state, queue);
   if (queue.isTransit) return upkeepTransit(state, queue);
   if (queue.snapshot?.startTime === 0) takeListedSnapshot(state, queue);
   if (mustLeave(queue, state.shards.self)) leave(state, queue);
@@ -99,8 +95,13 @@ export function upkeep(state: State, queue: Queue): void {
   shareFreedCredit(state);
   if (queue.isSubscription) dispatch(state, queue);
   if (!overflows(queue) || queue.row.behindSince !== 0) return;
-  openAccount();
+  openAccount(state, queue);
   dropOldest(state, queue);
+}
+
+function openAccount(state: State, { row }: Queue): void {
+  state.open(row.namespace, 'upkeep');
+  if (state.fanOuts.areFull) state.open(row.namespace, 'upkeep', true);
 }
 
 function stepJob(state: State, queue: Queue): void {

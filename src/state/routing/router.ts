@@ -18,6 +18,9 @@ export interface Routable {
   readonly extraRoutingKeys: readonly string[];
 }
 
+/** For asking where a topic leads whatever the message. */
+export const NO_KEYS: Routable = { routingKey: '', extraRoutingKeys: [] };
+
 /** Gives what filters test. It is called only if one needs it. */
 export type LoadSubject = (steps: Steps) => Pick<Message, 'data' | 'attributes' | 'attributeTypes'>;
 

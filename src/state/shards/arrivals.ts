@@ -53,6 +53,7 @@ export function receive(
   const { id, entry, offset, length, size, topic, note } = sent;
   const arrival: Arrival = { id, entry, offset, length, size, time: state.now, topic, note };
   arrival.timestamp = sent.timestamp;
+  arrival.plain = sent.plain;
   const envelope = Envelope.decode(encoded);
   state.meter.charge(2 + Math.floor((length - size) / COST.bytesHashed));
   const refusal = isForced ? undefined : refusalByQueue(state, queue, loadOf(state, length, size));

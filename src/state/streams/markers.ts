@@ -8,6 +8,7 @@ import { COST } from '../meter.js';
 import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { isRepeat } from '../shards/repeats.js';
+import { NO_KEYS } from '../routing/router.js';
 import type { State } from '../state.js';
 import { Unfinished } from '../waitlist/waitlist.js';
 import { ABORTED, findPartition, servedPartition, PENDING } from './partitions.js';
@@ -80,7 +81,7 @@ function resolve(state: State, queue: Queue, producer: ProducerRow, commits: boo
 
 /** Whether any message of the topic can reach more than its own partitions. */
 function leadsOn(state: State, topic: TopicNode): boolean {
-  const { targets, usedKeys } = state.route(topic, { routingKey: '', extraRoutingKeys: [] });
+  const { targets, usedKeys } = state.route(topic, NO_KEYS);
   return usedKeys || targets?.length !== 1;
 }
 

@@ -224,7 +224,7 @@ export class FanOuts {
 
 /** Publishing reuses its arrival, and an envelope holds more than a schedule. */
 export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined): Copy {
-  const { id, entry, offset, length, size, time, topic, note } = arrival;
+  const { id, entry, offset, length, size, time, topic, note, plain } = arrival;
   const timestamp = 'timestamp' in arrival ? arrival.timestamp : 0;
   const schedule = given && {
     orderingKey: given.orderingKey,
@@ -243,6 +243,7 @@ export function copyOf(arrival: Arrival | CopyRow, given: Schedule | undefined):
     topic,
     note: note ?? undefined,
     timestamp,
+    plain,
     count: 1,
     extents: undefined,
     schedule,

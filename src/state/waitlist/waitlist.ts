@@ -92,6 +92,7 @@ export class Waitlist {
   }
 
   forgetIdle(): void {
+    if (this.tenants.size === 0) return;
     for (const { namespace, lanes, fanOuts } of this.tenants.values())
       if (lanes.size + fanOuts.size === 0) this.tenants.delete(namespace);
   }
