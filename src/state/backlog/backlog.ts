@@ -77,8 +77,9 @@ export class Backlog {
     return this.tree.peek(position);
   }
 
-  find(states: number, from: number, limit: number): Slot[] {
-    return this.tree.find({ states, priority: -1, dueBy: Infinity, from, limit, inRuns: false });
+  /** With `inRuns`, a slot that is found may be a run, which a later lookup within it cuts short. */
+  find(states: number, from: number, limit: number, inRuns = false): Slot[] {
+    return this.tree.find({ states, priority: -1, dueBy: Infinity, from, limit, inRuns });
   }
 
   findReady(priority: number, from: number, limit: number, inRuns = false): Slot[] {

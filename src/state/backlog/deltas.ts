@@ -10,6 +10,8 @@ export class TableWriter {
   readonly row: number[];
   private readonly last: number[];
   private readonly steps: number[];
+  /** The columns whose step is not zero. */
+  private moving = 0;
 
   constructor(columns: number) {
     this.row = zeros(columns);
@@ -17,40 +19,53 @@ export class TableWriter {
     this.steps = zeros(columns);
   }
 
-  add(): void {
+  /** `changed` is a mask with every column that may differ from the row before. */
+  add(changed = (1 << this.row.length) - 1): void {
     const { row, last, steps } = this;
     const { deltas } = this.table;
     const maskAt = deltas.push(0) - 1;
     let mask = 0;
-    for (let column = 0; column < row.length; column++) {
+    for (let left = changed | this.moving; left !== 0; left &= left - 1) {
+      const column = lowestBit(left);
       const step = row[column]! - last[column]!;
       last[column] = row[column]!;
       if (step === steps[column]) continue;
       steps[column] = step;
       mask |= 1 << column;
+      this.moving = withBit(this.moving, column, step !== 0);
       deltas.push(step);
     }
     deltas[maskAt] = mask;
   }
 }
 
-/** Calls `visit` with each row. The array is reused. */
+/** Calls `visit` with each row, and a mask of the columns that differ from the last. The array is reused. */
 export function readTable(
   table: Table | null,
   columns: number,
-  visit: (row: readonly number[]) => void,
+  visit: (row: readonly number[], changed: number) => void,
 ): void {
   const deltas = table?.deltas ?? [];
   const row = zeros(columns);
   const steps = zeros(columns);
-  for (let at = 0; at < deltas.length;) {
-    const mask = deltas[at++]!;
-    for (let column = 0; column < columns; column++) {
-      if (mask & (1 << column)) steps[column] = deltas[at++]!;
+  let moving = 0;
+  for (let at = 0; at < deltas.length; ) {
+    const mask = deltas[at++]! & ((1 << columns) - 1);
+    for (let left = mask | moving; left !== 0; left &= left - 1) {
+      const column = lowestBit(left);
+      if (mask & (1 << column)) moving = withBit(moving, column, (steps[column] = deltas[at++]!) !== 0);
       row[column]! += steps[column]!;
     }
-    visit(row);
+    visit(row, moving);
   }
+}
+
+function lowestBit(mask: number): number {
+  return 31 - Math.clz32(mask & -mask);
+}
+
+function withBit(mask: number, bit: number, isSet: boolean): number {
+  return isSet ? mask | (1 << bit) : mask & ~(1 << bit);
 }
 
 /** A typed array costs more to make than a small table does to pack. */

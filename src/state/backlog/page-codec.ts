@@ -1,9 +1,13 @@
-import { PageRow } from '#gen/state';
+import { type Note, PageRow } from '#gen/state';
+import { areAlike, withMessageId } from './alike-notes.js';
 import { readTable, TableWriter, whole } from './deltas.js';
-import { type ScannedSlot, Slot } from './slot.js';
+import { Extents } from './extents.js';
+import { READY, type ScannedSlot, Slot } from './slot.js';
 
 export const PAGE_SLOTS = 128;
-const COLUMNS = 23;
+const COLUMNS = 24;
+/** The columns in which the messages of a run differ: offset, length, size, position and id. */
+const OWN_COLUMNS = 0b110_0111;
 const NO_ARRIVAL = {
   id: 0,
   entry: 0,
@@ -30,14 +34,21 @@ export function encodePage(slots: Slots): Uint8Array {
     if (!slot) continue;
     member = slot === last ? member + 1 : 0;
     last = slot;
-    if (slot.topic !== topic) topicNumber = page.texts.push((topic = slot.topic));
     row[0] = slot.offsetAt(member);
     row[1] = slot.lengthAt(member);
     row[2] = slot.sizeAt(member);
-    row[3] = slot.state;
-    row[4] = slot.priority;
     row[5] = slot.position + member;
     row[6] = slot.id + member;
+    if (member > 0 && !slot.note) {
+      writer.add(OWN_COLUMNS);
+      continue;
+    }
+    if (slot.topic !== topic) topicNumber = page.texts.push((topic = slot.topic));
+    const { note } = slot;
+    const lastNote = note && slot.plain ? page.notes.at(-1) : undefined;
+    const sharesNote = lastNote !== undefined && areAlike(note!, lastNote);
+    row[3] = slot.state;
+    row[4] = slot.priority;
     row[7] = slot.entry;
     row[8] = slot.time;
     row[9] = slot.wakeTime;
@@ -51,25 +62,35 @@ export function encodePage(slots: Slots): Uint8Array {
     row[17] = slot.next;
     row[18] = topicNumber;
     row[19] = slot.key === '' ? 0 : page.texts.push(slot.key);
-    row[20] = slot.note ? page.notes.push(slot.note) : 0;
+    row[20] = sharesNote ? page.notes.length : note ? page.notes.push(note) : 0;
     row[21] = slot.timestamp;
     row[22] = slot.plain ? 1 : 0;
+    row[23] = sharesNote ? note!.deaths[0]!.messageId : 0;
     writer.add();
   }
   page.slots = writer.table;
   return PageRow.encode(page).finish();
 }
 
+/** Ready messages that have never been tried come back as runs. */
 export function decodePage(bytes: Uint8Array): Slots {
+  const page = PageRow.decode(bytes);
   const slots: Slots = [];
-  eachSlot(bytes, (slot) => (slots[slot.position % PAGE_SLOTS] = slot));
+  let last: Slot | undefined;
+  readTable(page.slots, COLUMNS, (row, changed) => {
+    if (last && (changed & ~OWN_COLUMNS) === 0 && continuesRun(last, row))
+      lengthen(last, whole(row[1]!), whole(row[2]!));
+    else last = slotOf(page, row);
+    slots[(last.end - 1) % PAGE_SLOTS] = last;
+  });
   return slots;
 }
 
-/** For a run of any slots that `encodePage` was given. */
+/** For any single slots that `encodePage` was given. */
 export function decodePageSlots(bytes: Uint8Array): Slot[] {
+  const page = PageRow.decode(bytes);
   const slots: Slot[] = [];
-  eachSlot(bytes, (slot) => slots.push(slot));
+  readTable(page.slots, COLUMNS, (row) => slots.push(slotOf(page, row)));
   return slots;
 }
 
@@ -88,16 +109,32 @@ export function scanPage(bytes: Uint8Array, visit: (slot: ScannedSlot) => boolea
     slot.entry = whole(row[7]!);
     slot.time = row[8]!;
     slot.topic = row[18] === 0 ? '' : texts[row[18]! - 1]!;
-    slot.note = row[20] === 0 ? undefined : notes[row[20]! - 1];
+    slot.note = noteOf(notes, row);
     slot.timestamp = whole(row[21]!);
     goesOn = visit(slot);
   });
   return goesOn;
 }
 
-function eachSlot(bytes: Uint8Array, take: (slot: Slot) => void): void {
-  const { slots: table, texts, notes } = PageRow.decode(bytes);
-  readTable(table, COLUMNS, (row) => {
+function continuesRun(run: Slot, row: readonly number[]): boolean {
+  const isFresh = run.state === READY && run.deliveries + run.attempts + run.priority === 0;
+  const follows = row[5] === run.end && row[6] === run.id + run.count && row[0] === run.offset + run.length;
+  return isFresh && follows && run.key === '' && !run.note;
+}
+
+function lengthen(run: Slot, length: number, size: number): void {
+  const extents = run.extents ?? new Extents(run.id, run.offset);
+  if (extents.count === 0) extents.add(run.length, run.size);
+  extents.add(length, size);
+  extents.narrow(run, run.id, extents.count);
+}
+
+function noteOf(notes: readonly Note[], row: readonly number[]): Note | undefined {
+  const note = row[20] === 0 ? undefined : notes[row[20]! - 1];
+  return row[23] === 0 ? note : withMessageId(note!, whole(row[23]!));
+}
+
+function slotOf({ texts, notes }: PageRow, row: readonly number[]): Slot {
     const slot = new Slot({
       id: whole(row[6]!),
       entry: whole(row[7]!),
@@ -106,7 +143,7 @@ function eachSlot(bytes: Uint8Array, take: (slot: Slot) => void): void {
       size: whole(row[2]!),
       time: row[8]!,
       topic: row[18] === 0 ? '' : texts[row[18]! - 1]!,
-      note: row[20] === 0 ? undefined : notes[row[20]! - 1],
+      note: noteOf(notes, row),
       plain: row[22] === 1,
     });
     slot.state = whole(row[3]!);
@@ -123,6 +160,5 @@ function eachSlot(bytes: Uint8Array, take: (slot: Slot) => void): void {
     slot.next = whole(row[17]!);
     slot.key = row[19] === 0 ? '' : texts[row[19]! - 1]!;
     slot.timestamp = whole(row[21]!);
-    take(slot);
-  });
+    return slot;
 }

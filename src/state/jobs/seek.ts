@@ -28,6 +28,8 @@ interface Cursor {
   readonly backlog: Backlog;
   readonly slots: readonly Slot[];
   at: number;
+  /** How many messages it has gone past. */
+  passed: number;
   /** Whether the source's topics lead to the subscription. Null if that depends on the message. */
   leadsThere: boolean | null | undefined;
 }
@@ -103,17 +105,19 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
     // A partition also holds what transactions have aborted or left open.
     const states = from?.topic ? only(READY) : WITH_BODY;
     const backlog = source && from ? from.backlog : old;
-    const slots = isGone ? [] : backlog.find(states, (source ?? job).from, limit);
-    return { source, backlog, slots, at: 0, leadsThere: undefined };
+    const slots = isGone ? [] : backlog.find(states, (source ?? job).from, limit, source !== undefined);
+    return { source, backlog, slots, at: 0, passed: 0, leadsThere: undefined };
   });
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
-  while (!last && state.meter.budget > 0 && cursors.every(({ at }) => at < limit)) {
+  while (!last && state.meter.budget > 0 && cursors.every(({ passed }) => passed < limit)) {
     let next: Slot | undefined;
     for (const { slots, at } of cursors)
       if (at < slots.length && (!next || precedes(state, slots[at]!, next))) next = slots[at];
     last = !next;
-    if (next) place(state, queue, job, takeMessage(state, queue, job, old, cursors, next.id));
+    if (!next) break;
+    const count = next.count > 1 ? countAlike(state, job, cursors, next) : 1;
+    place(state, queue, job, takeMessage(state, queue, job, old, cursors, next.id, count));
   }
   // Afterwards, so that a seek of many topics still gets somewhere.
   state.meter.charge(cursors.length * COST.page);
@@ -127,7 +131,20 @@ function precedes({ shards }: State, slot: Slot, other: Slot): boolean {
   return goesById ? slot.id < other.id : slot.time < other.time;
 }
 
-/** Moves past one message in each lane that has it next. */
+/** How many messages of a run are sure to come next and to fare alike, within the budget. */
+function countAlike({ meter }: State, job: Job, cursors: Cursor[], run: Slot): number {
+  if (!run.plain || run.lease !== 0 || job.snapshot !== 0) return 1;
+  const cost = PLAIN_COST + Math.floor(cursors.length / COST.glances);
+  let count = Math.min(run.count, Math.ceil(meter.budget / cost), job.lastMessageId - run.id + 1);
+  for (const { slots, at, leadsThere } of cursors) {
+    const slot = slots[at];
+    if (slot === run && run.time >= job.time && typeof leadsThere !== 'boolean') return 1;
+    if (slot && slot !== run && slot.id >= run.id) count = Math.min(count, slot.id - run.id);
+  }
+  return count > 1 && areOfOneGroup(run.id, run.id + count - 1) ? count : 1;
+}
+
+/** Moves past one message in each lane that has it next, or past `count` that only one lane has. */
 function takeMessage(
   state: State,
   queue: Queue,
@@ -135,17 +152,20 @@ function takeMessage(
   old: Backlog,
   cursors: Cursor[],
   id: number,
+  count: number,
 ): Found {
   const found: Found = { own: undefined, replayed: undefined };
-  state.meter.charge(Math.floor(cursors.length / COST.glances));
+  state.meter.charge(count * Math.floor(cursors.length / COST.glances));
   for (const cursor of cursors) {
-    const { source } = cursor;
-    const slot = cursor.slots[cursor.at];
-    if (slot?.id !== id) continue;
-    cursor.at++;
-    cursor.backlog.pass(slot);
-    (source ?? job).from = slot.position + 1;
-    state.meter.budget -= slot.plain ? PLAIN_COST : MESSAGE_COST;
+    const { source, backlog } = cursor;
+    const head = cursor.slots[cursor.at];
+    if (head?.id !== id) continue;
+    const slot = head.count > count ? backlog.get(head.position, count)! : head;
+    if (slot === head) cursor.at++;
+    cursor.passed += count;
+    backlog.pass(slot);
+    (source ?? job).from = slot.end;
+    state.meter.budget -= count * (slot.plain ? PLAIN_COST : MESSAGE_COST);
     const wanted = slot.time >= job.time && slot.id <= job.lastMessageId;
     if (!source) found.own = slot;
     else if (!wanted || (slot.lease !== 0 && hasCopy(state, job, old, slot.lease))) continue;
