@@ -60,7 +60,13 @@ const BYTES_PER_GRANTED_UNIT = 32;
 /** A namespace holds no slash. */
 function accountsOf(namespace: string): Record<Work | 'namespace', string> {
   const commands = `commands/${namespace}`;
-  return { namespace, commands, turns: commands, upkeep: `upkeep/${namespace}`, dispatch: `dispatch/${namespace}` };
+  return {
+    namespace,
+    commands,
+    turns: commands,
+    upkeep: `upkeep/${namespace}`,
+    dispatch: `dispatch/${namespace}`,
+  };
 }
 
 /**

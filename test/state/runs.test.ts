@@ -19,10 +19,15 @@ async function start(tuning, topic = {}, subscriptions = [{}]) {
   for (const name of ['t', 'u'])
     machine.run('createTopic', completeTopic(new api.Topic({ name, ...topic })));
   for (const [at, settings] of subscriptions.entries()) {
-    const subscription = completeSubscription(new api.Subscription({ name: `s${at}`, ...settings }));
+    const subscription = completeSubscription(
+      new api.Subscription({ name: `s${at}`, ...settings }),
+    );
     machine.run('createSubscription', new proto.CreateSubscription({ subscription }));
     for (const name of ['t', 'u'])
-      machine.run('bind', completeBinding(new api.Binding({ topic: name, subscription: `s${at}` })));
+      machine.run(
+        'bind',
+        completeBinding(new api.Binding({ topic: name, subscription: `s${at}` })),
+      );
   }
   return machine;
 }
@@ -53,12 +58,19 @@ async function play(seed) {
   const granted = (consumer, { queue, lease, slots }) => {
     longest = Math.max(longest, ...slots.map(({ count }) => count));
     const deliveries = slots.flatMap(({ position, count }) =>
-      Array.from({ length: count }, (_, at) => ({ subscriptionId: queue.id, lease, position: position + at })),
+      Array.from({ length: count }, (_, at) => ({
+        subscriptionId: queue.id,
+        lease,
+        position: position + at,
+      })),
     );
     held.push({ subscription: queue.settings, deliveries });
     seen.push(`${consumer.id} gets ${deliveries.map(({ position }) => position).join()}`);
   };
-  machine.state.observer = new Proxy({}, { get: (_, name) => (name === 'granted' ? granted : () => {}) });
+  machine.state.observer = new Proxy(
+    {},
+    { get: (_, name) => (name === 'granted' ? granted : () => {}) },
+  );
   for (let step = 1; step <= 40; step++) {
     const subscription = ref(`s${below(subscriptions.length)}`);
     machine.time += pick([0, 1, 30]);
@@ -106,7 +118,10 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 8) }, (_, seed)
 test('a seek and a redrive read no plain message, and keep the priority of any other', async () => {
   const machine = await start({}, { retentionMs: 3_600_000 });
   const subscription = ref('s0');
-  publish(machine, Array.from({ length: 300 }, () => message('plain')));
+  publish(
+    machine,
+    Array.from({ length: 300 }, () => message('plain')),
+  );
   publish(machine, [message('urgent', { priority: 3 })]);
   const urgent = machine.state.index;
   const queue = machine.state.catalog.subscription(subscription);
@@ -151,6 +166,8 @@ test('a page shares a note only between slots that agree in every field of it', 
     });
   expect(notesIn([slotWith(0), slotWith(1), slotWith(2)])).toBe(1);
   expect(changesOf(proto.Note).length + changesOf(api.Death).length).toBeGreaterThan(20);
-  for (const noted of changesOf(proto.Note)) expect(notesIn([slotWith(0), slotWith(1, noted)])).toBe(2);
-  for (const died of changesOf(api.Death)) expect(notesIn([slotWith(0), slotWith(1, {}, died)])).toBe(2);
+  for (const noted of changesOf(proto.Note))
+    expect(notesIn([slotWith(0), slotWith(1, noted)])).toBe(2);
+  for (const died of changesOf(api.Death))
+    expect(notesIn([slotWith(0), slotWith(1, {}, died)])).toBe(2);
 });

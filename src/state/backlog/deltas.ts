@@ -49,11 +49,12 @@ export function readTable(
   const row = zeros(columns);
   const steps = zeros(columns);
   let moving = 0;
-  for (let at = 0; at < deltas.length; ) {
+  for (let at = 0; at < deltas.length;) {
     const mask = deltas[at++]! & ((1 << columns) - 1);
     for (let left = mask | moving; left !== 0; left &= left - 1) {
       const column = lowestBit(left);
-      if (mask & (1 << column)) moving = withBit(moving, column, (steps[column] = deltas[at++]!) !== 0);
+      if (mask & (1 << column))
+        moving = withBit(moving, column, (steps[column] = deltas[at++]!) !== 0);
       row[column]! += steps[column]!;
     }
     visit(row, moving);

@@ -118,7 +118,8 @@ export function scanPage(bytes: Uint8Array, visit: (slot: ScannedSlot) => boolea
 
 function continuesRun(run: Slot, row: readonly number[]): boolean {
   const isFresh = run.state === READY && run.deliveries + run.attempts + run.priority === 0;
-  const follows = row[5] === run.end && row[6] === run.id + run.count && row[0] === run.offset + run.length;
+  const follows =
+    row[5] === run.end && row[6] === run.id + run.count && row[0] === run.offset + run.length;
   return isFresh && follows && run.key === '' && !run.note;
 }
 
@@ -135,30 +136,30 @@ function noteOf(notes: readonly Note[], row: readonly number[]): Note | undefine
 }
 
 function slotOf({ texts, notes }: PageRow, row: readonly number[]): Slot {
-    const slot = new Slot({
-      id: whole(row[6]!),
-      entry: whole(row[7]!),
-      offset: whole(row[0]!),
-      length: whole(row[1]!),
-      size: whole(row[2]!),
-      time: row[8]!,
-      topic: row[18] === 0 ? '' : texts[row[18]! - 1]!,
-      note: noteOf(notes, row),
-      plain: row[22] === 1,
-    });
-    slot.state = whole(row[3]!);
-    slot.priority = whole(row[4]!);
-    slot.position = whole(row[5]!);
-    slot.wakeTime = row[9]!;
-    slot.expireTime = row[10]!;
-    slot.attempts = whole(row[11]!);
-    slot.deliveries = whole(row[12]!);
-    slot.firstDeliveryTime = row[13]!;
-    slot.lease = whole(row[14]!);
-    slot.holder = whole(row[15]!);
-    slot.previous = whole(row[16]!);
-    slot.next = whole(row[17]!);
-    slot.key = row[19] === 0 ? '' : texts[row[19]! - 1]!;
-    slot.timestamp = whole(row[21]!);
-    return slot;
+  const slot = new Slot({
+    id: whole(row[6]!),
+    entry: whole(row[7]!),
+    offset: whole(row[0]!),
+    length: whole(row[1]!),
+    size: whole(row[2]!),
+    time: row[8]!,
+    topic: row[18] === 0 ? '' : texts[row[18]! - 1]!,
+    note: noteOf(notes, row),
+    plain: row[22] === 1,
+  });
+  slot.state = whole(row[3]!);
+  slot.priority = whole(row[4]!);
+  slot.position = whole(row[5]!);
+  slot.wakeTime = row[9]!;
+  slot.expireTime = row[10]!;
+  slot.attempts = whole(row[11]!);
+  slot.deliveries = whole(row[12]!);
+  slot.firstDeliveryTime = row[13]!;
+  slot.lease = whole(row[14]!);
+  slot.holder = whole(row[15]!);
+  slot.previous = whole(row[16]!);
+  slot.next = whole(row[17]!);
+  slot.key = row[19] === 0 ? '' : texts[row[19]! - 1]!;
+  slot.timestamp = whole(row[21]!);
+  return slot;
 }

@@ -75,6 +75,7 @@ export function stepRedrive(state: State, queue: Queue): void {
   const { row, backlog } = queue;
   if (!redrive) return;
   while (state.meter.budget > 0) {
+    state.pager.trim();
     const slots = backlog
       .find(MOVABLE, row.redriveFrom, 64)
       .filter(({ position }) => position < row.redriveEnd);

@@ -105,7 +105,9 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
     // A partition also holds what transactions have aborted or left open.
     const states = from?.topic ? only(READY) : WITH_BODY;
     const backlog = source && from ? from.backlog : old;
-    const slots = isGone ? [] : backlog.find(states, (source ?? job).from, limit, source !== undefined);
+    const slots = isGone
+      ? []
+      : backlog.find(states, (source ?? job).from, limit, source !== undefined);
     return { source, backlog, slots, at: 0, passed: 0, leadsThere: undefined };
   });
   let last = false;

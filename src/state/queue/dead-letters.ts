@@ -130,7 +130,18 @@ export function moveTo(
   const id = state.newMessageId();
   const { orderingKey, priority } = message;
   const timestamp = storedTimestamp(message.timestamp);
-  const arrival = { id, entry, offset, length, size, time: state.now, timestamp, topic, note, plain };
+  const arrival = {
+    id,
+    entry,
+    offset,
+    length,
+    size,
+    time: state.now,
+    timestamp,
+    topic,
+    note,
+    plain,
+  };
   const schedule = { orderingKey, priority, delayMs: 0, deliverTime: 0, ttlMs: null };
   state.fanOuts.copy(targets, arrival, schedule, (to) => partitionFor(to, message, topic));
   if (!state.isLevel1) for (const target of targets) target.countAgainstQuota();
