@@ -8,11 +8,13 @@ export interface TrialOptions extends SystemOptions {
   readonly scale: number;
 }
 
-/** One measurement, on a cluster of its own. */
+/** One measurement, on a cluster of its own unless its case shares one. */
 export interface Trial<Cluster extends Running = Running> {
   readonly cluster: Cluster;
   /** On the disk under test. */
   readonly directory: string;
+  /** A name that is new to the cluster. */
+  readonly queue: string;
   readonly seconds: number;
   scaled(count: number): number;
 }
@@ -24,8 +26,8 @@ export type Measure<Cluster extends Running = Running> = (
 /** One line of a case's table. */
 export interface Entry {
   readonly name: string;
-  readonly system: Pick<System, 'name' | 'lacks'>;
-  run(options: TrialOptions): Promise<Figures>;
+  readonly system: System;
+  measure(trial: Trial): Promise<Figures>;
 }
 
 /** A bound on one figure, or on its ratio to the best of some others. */
@@ -40,6 +42,8 @@ export interface Target {
   readonly overFigure?: FigureName;
   readonly atLeast?: number;
   readonly atMost?: number;
+  /** The manual lists it only if it is missed. */
+  readonly minor?: boolean;
   /** Another way to meet it. */
   readonly or?: Target;
 }
@@ -47,8 +51,14 @@ export interface Target {
 export interface Case {
   readonly name: string;
   readonly title: string;
-  /** The figure to draw. */
-  readonly chart?: FigureName;
+  /** The figures by which Wherry is set against the peers. */
+  readonly compare?: readonly FigureName[];
+  /** How long a timed load is measured, if not for the usual time. */
+  readonly seconds?: number;
+  /** What it takes by design, at full scale, beyond the limit of a trial. */
+  readonly minutes?: number;
+  /** The entries have one system, and run in turn on one cluster of it. */
+  readonly sharesCluster?: boolean;
   /** How many trials to take the median of. Default: 1. */
   readonly runs?: number;
   readonly entries: readonly Entry[];
@@ -66,24 +76,7 @@ export function entry<Cluster extends Running>(
   system: System<Cluster>,
   measure: Measure<Cluster>,
 ): Entry {
-  return {
-    name,
-    system,
-    async run(options) {
-      const cluster = await system.start(options);
-      try {
-        const scaled = (count: number): number => Math.ceil(count * options.scale);
-        return await measure({
-          cluster,
-          directory: options.directory,
-          seconds: options.seconds,
-          scaled,
-        });
-      } finally {
-        await cluster.stop();
-      }
-    },
-  };
+  return { name, system, measure };
 }
 
 /** The name under which an entry's results are kept. */

@@ -6,7 +6,7 @@ import { rabbitMq } from '../systems/rabbitmq.js';
 import { wherry } from '../systems/wherry.js';
 import type { TrafficShape } from '../traffic.js';
 
-const rhea: Driver = async (context) => (await import('../drivers/amqp10.js')).rheaDriver(context);
+export const rhea: Driver = async (context) => (await import('../drivers/amqp10.js')).rheaDriver(context);
 
 /** Where rhea is the limit, the brokers' CPU for a message tells them apart. */
 function speed(load: string, title: string, shape: TrafficShape, atLeast: number): Case {
@@ -14,6 +14,7 @@ function speed(load: string, title: string, shape: TrafficShape, atLeast: number
   return {
     name: `amqp10-${load}`,
     title,
+    compare: ['rate'],
     entries: [
       entry('Wherry', wherry(), throughput(rhea, shape)),
       entry('RabbitMQ', rabbitMq, throughput(rhea, shape)),

@@ -12,9 +12,18 @@ export const HALF_OF_LARGE: Bound = {
   figure: 'rate',
   over: ['large/Wherry'],
   atLeast: 0.5,
+  minor: true,
 };
 
 export const NO_ELECTION: Bound = { text: 'elections', figure: 'elections', atMost: 0 };
+
+export function minor(bounds: readonly Bound[]): Bound[] {
+  return bounds.map((bound) => ({ ...bound, minor: true }));
+}
+
+export function onWherry(bounds: readonly Bound[]): Target[] {
+  return bounds.map((bound) => ({ ...bound, entry: 'Wherry' }));
+}
 
 export const OLD = 'Wherry 0.1';
 
@@ -41,7 +50,7 @@ export function alone(
     name,
     title,
     entries: [entry('Wherry', system, measure)],
-    targets: bounds.map((bound) => ({ ...bound, entry: 'Wherry' })),
+    targets: onWherry(bounds),
   };
 }
 

@@ -1,7 +1,8 @@
 import { type Case, entry, type Group, type Measure } from '../case.js';
 import { copySpeed, release, sparseDisk } from '../measures/healing.js';
+import { compaction } from '../measures/recovery.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
-import { type Bound } from './common.js';
+import { alone, type Bound, minor } from './common.js';
 
 /** Each variant has the same bounds. One with an `overFigure` is a ratio to that of its own. */
 function variants(
@@ -17,6 +18,7 @@ function variants(
     targets: Object.keys(measures).flatMap((label) =>
       bounds.map((bound) => ({
         ...bound,
+        minor: true,
         text: `${label}: ${bound.text}`,
         entry: label,
         ...(bound.overFigure && { over: [label] }),
@@ -29,9 +31,13 @@ export const healing: Group = {
   name: 'healing',
   title: 'Freeing space, copying and releasing',
   cases: [
+    {
+      ...alone('compaction', 'One message held while 5 GB pass', compaction, minor([{ text: 'MB on each disk', figure: 'disk', atMost: 300 }])),
+      seconds: 10,
+    },
     variants(
       'sparse-disk',
-      'Disk a minute after 600,000 messages, of which a few stay',
+      'Disk within a minute of 600,000 messages, of which a few stay',
       { '1 in 200': sparseDisk(600_000, 200), '1 in 3': sparseDisk(600_000, 3) },
       [
         {

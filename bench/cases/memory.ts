@@ -1,8 +1,9 @@
-import type { Group } from '../case.js';
-import { sdk } from '../drivers/sdk.js';
-import { delayed, stuckKeys, waiting } from '../measures/memory.js';
+import { type Case, entry, type Group } from '../case.js';
+import { counted, delayed, stuckKeys } from '../measures/memory.js';
 import { purge } from '../measures/operations.js';
-import { alone, besideOld, type Bound, NO_ELECTION } from './common.js';
+import { deepBacklog } from '../measures/recovery.js';
+import { release01, wherry } from '../systems/wherry.js';
+import { alone, type Bound, minor, NO_ELECTION, OLD, onWherry } from './common.js';
 
 function bounded(resident: number, peak: number): Bound[] {
   return [
@@ -15,21 +16,32 @@ const DEEP = 5_000_000;
 const MANY = 1_000_000;
 const SINGLY = 'The same, published one at a time';
 
+const MODEST = minor(bounded(256, 256));
+
+const deep: Case = {
+  name: 'waiting',
+  title: '5,000,000 of 1 KiB wait; a node restarts; a new one copies them beside 1,000 msg/s',
+  entries: [entry('Wherry', wherry(), deepBacklog(DEEP)), entry(OLD, release01, counted(DEEP))],
+  targets: onWherry([
+    ...bounded(150, 200),
+    ...minor([
+      { text: 'restart, s', figure: 'restartSeconds', atMost: 5 },
+      { text: "the new node's peak MiB", figure: 'peakOfNewNode', atMost: 256 },
+      { text: 'msg/s meanwhile', figure: 'rate', atLeast: 900 },
+    ]),
+  ]),
+};
+
+export const backlogs: Group = { name: 'backlogs', title: 'A deep backlog', cases: [deep] };
+
 export const memory: Group = {
   name: 'memory',
-  title: 'Memory under deep backlogs',
+  title: 'Memory under other backlogs',
   cases: [
-    besideOld('waiting', '5,000,000 of 1 KiB waiting', waiting(sdk(), DEEP), bounded(150, 200)),
-    alone('waiting-singly', SINGLY, waiting(sdk(), DEEP, 'singly'), bounded(150, 200)),
-    alone('delayed', '1,000,000 delayed', delayed(MANY, 'batched'), bounded(256, 256)),
-    alone('delayed-singly', SINGLY, delayed(MANY, 'singly'), bounded(256, 256)),
-    alone(
-      'stuck-keys',
-      '1,000,000 keys behind stuck heads',
-      stuckKeys(MANY, 'batched'),
-      bounded(256, 256),
-    ),
-    alone('stuck-keys-singly', SINGLY, stuckKeys(MANY, 'singly'), bounded(256, 256)),
-    alone('purge-deep', 'Purging 5,000,000', purge(DEEP), [NO_ELECTION]),
+    alone('waiting-singly', '5,000,000 published one at a time, and purged', purge(DEEP), minor([...bounded(150, 200), NO_ELECTION])),
+    alone('delayed', '1,000,000 delayed', delayed(MANY, 'batched'), MODEST),
+    alone('delayed-singly', SINGLY, delayed(MANY, 'singly'), MODEST),
+    alone('stuck-keys', '1,000,000 keys behind stuck heads', stuckKeys(MANY, 'batched'), MODEST),
+    alone('stuck-keys-singly', SINGLY, stuckKeys(MANY, 'singly'), MODEST),
   ],
 };

@@ -5,7 +5,7 @@ import type { Abuse } from '../neighbour/scene.js';
 import * as share from '../neighbour/share.js';
 import * as work from '../neighbour/work.js';
 import { wherry } from '../systems/wherry.js';
-import { alone, type Bound } from './common.js';
+import { alone, type Bound, minor } from './common.js';
 import { searching } from '../measures/management.js';
 
 const UNDISTURBED: readonly Bound[] = [
@@ -23,7 +23,8 @@ function abuse(
   system = wherry(),
   expectsRefusals = false,
 ): Case {
-  return alone(name, title, beside(act, { expectsRefusals }), UNDISTURBED, system);
+  const measure = beside(act, { expectsRefusals });
+  return { ...alone(name, title, measure, minor(UNDISTURBED), system), seconds: 10 };
 }
 
 export const neighbour: Group = {

@@ -6,15 +6,14 @@ import { failover } from '../measures/failover.js';
 import { latency } from '../measures/latency.js';
 import { speedOfDisk } from '../measures/machine.js';
 import { waiting } from '../measures/memory.js';
-import { AWAITED, KIB, LARGE, MIB, SMALL } from '../measures/sessions.js';
+import { AWAITED, BIG, HUGE, LARGE, ONE, SMALL } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
 import { bare } from '../systems/system.js';
 import { release01, wherry } from '../systems/wherry.js';
 import type { TrafficShape } from '../traffic.js';
-import { type Bound, NO_ELECTION, OLD } from './common.js';
+import { type Bound, NO_ELECTION, OLD, onWherry } from './common.js';
 import { ALL_PEERS, everySystem, SYNCING_PEERS, timesTheBest } from './rivals.js';
 
-const BYTES_IN_FLIGHT = 64 * MIB;
 const DELIVERIES_IN_FLIGHT = 40_000;
 
 const label = (count: number): string => count.toLocaleString('en-US');
@@ -23,12 +22,11 @@ const label = (count: number): string => count.toLocaleString('en-US');
 function contest(
   name: string,
   title: string,
-  chart: Case['chart'],
+  compare: Case['compare'],
   measure: Parameters<typeof everySystem>[0],
   bounds: readonly Bound[] = [],
 ): Case {
-  const targets = bounds.map((bound) => ({ ...bound, entry: 'Wherry' }));
-  return { name, title, chart, entries: everySystem(measure), targets };
+  return { name, title, compare, entries: everySystem(measure), targets: onWherry(bounds) };
 }
 
 function withOld(within: Case, measure: Measure): Case {
@@ -44,7 +42,7 @@ function speed(
   bounds: readonly Bound[] = [],
 ): Case {
   const measure = (driver: Driver): Measure => throughput(driver, shape);
-  const within = contest(name, title, 'rate', measure, [timesTheBest(times.sdk), ...bounds]);
+  const within = contest(name, title, ['rate'], measure, [timesTheBest(times.sdk), ...bounds]);
   const overRabbit = { entry: 'Wherry, amqplib', over: ['RabbitMQ'] };
   const targets: Target[] = [
     {
@@ -66,7 +64,7 @@ function latencyAt(name: string, rate: number, bounds?: readonly Bound[]): Case 
   return contest(
     name,
     `Publish to delivery at ${label(rate)} msg/s`,
-    'p99',
+    ['p50', 'p99', 'coldP99'],
     (driver) => latency(driver, rate),
     bounds,
   );
@@ -80,7 +78,7 @@ function connections(count: number, bounds?: readonly Bound[]): Case {
   return contest(
     `connections-${count}`,
     `1 KiB through ${label(count)} connections`,
-    'rate',
+    ['rate'],
     measure,
     bounds,
   );
@@ -95,19 +93,19 @@ function fanOut(count: number, bounds: readonly Bound[] = []): Case {
       const figures = await throughput(driverFor(copies), { ...LARGE, window, copies })(trial);
       return { ...figures, deliveries: figures.rate! * copies };
     };
-  return contest(`fan-out-${count}`, `Fan-out to ${label(count)}`, 'deliveries', measure, [
+  return contest(`fan-out-${count}`, `Fan-out to ${label(count)}`, ['deliveries'], measure, [
     timesTheBest(2, 'deliveries'),
     ...bounds,
   ]);
 }
 
 /** The copies of all three nodes go to one disk. */
-function bodies(name: string, title: string, size: number): Case {
+function bodies(name: string, title: string, shape: TrafficShape): Case {
   const measure =
     (driver: Driver): Measure =>
     async (trial) => {
-      const figures = await throughput(driver, { size, window: BYTES_IN_FLIGHT / size })(trial);
-      const bodySpeed = (figures.rate! * size) / 1e6;
+      const figures = await throughput(driver, shape)(trial);
+      const bodySpeed = (figures.rate! * shape.size) / 1e6;
       return { ...figures, bodySpeed, storedSpeed: bodySpeed * trial.cluster.nodes.length };
     };
   const or: Target = {
@@ -118,7 +116,7 @@ function bodies(name: string, title: string, size: number): Case {
     overFigure: 'diskSpeed',
     atLeast: 0.8,
   };
-  return contest(name, title, 'bodySpeed', measure, [{ ...timesTheBest(2), or }, NO_ELECTION]);
+  return contest(name, title, ['bodySpeed'], measure, [{ ...timesTheBest(2), or }, NO_ELECTION]);
 }
 
 const NO_FALL: Bound = {
@@ -145,16 +143,19 @@ const headline: Case[] = [
   contest(
     'failover',
     'SIGKILL of the leader to the next confirm',
-    'failover',
+    ['failover'],
     (driver) => failover(driver, 'SIGKILL'),
     [{ text: 'time over the best peer', figure: 'failover', over: ALL_PEERS, atMost: 0.15 }],
   ),
 ];
 
+/** A p99 needs more samples than a rate. */
+const SECONDS: Record<string, number> = { latency: 10 };
+
 export const peers: Group = {
   name: 'peers',
   title: 'Beside RabbitMQ and JetStream',
-  cases: headline.map((within) => ({ ...within, runs: 3 })),
+  cases: headline.map((within) => ({ ...within, runs: 3, seconds: SECONDS[within.name] ?? 5 })),
 };
 
 export const loads: Group = {
@@ -164,8 +165,8 @@ export const loads: Group = {
     contest(
       'one-publisher',
       'One publisher that awaits 1 KiB',
-      'rate',
-      (driver) => throughput(driver, { ...AWAITED, window: 1 }),
+      ['rate'],
+      (driver) => throughput(driver, ONE),
       [
         {
           text: 'speed over the best syncing peer',
@@ -201,13 +202,13 @@ export const loads: Group = {
         })),
       ],
     },
-    bodies('body-64kib', 'Bodies of 64 KiB', 64 * KIB),
-    bodies('body-8mib', 'Bodies of 8 MiB', 8 * MIB),
+    bodies('body-64kib', 'Bodies of 64 KiB', BIG),
+    bodies('body-8mib', 'Bodies of 8 MiB', HUGE),
     withOld(
       contest(
         'silent-failover',
         'SIGSTOP of the leader to the next confirm',
-        'failover',
+        ['failover'],
         (driver) => failover(driver, 'SIGSTOP'),
         [{ text: 'ms', figure: 'failover', atMost: 600 }],
       ),
@@ -216,7 +217,7 @@ export const loads: Group = {
     contest(
       'backlog',
       '500,000 of 1 KiB waiting',
-      'resident',
+      ['resident'],
       (driver) => waiting(driver, 500_000),
       [{ text: 'resident MiB', figure: 'resident', atMost: 150 }],
     ),

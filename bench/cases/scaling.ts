@@ -20,7 +20,7 @@ function standingBacklog(count: number): Measure {
 }
 
 function tenfold(over: string): Bound[] {
-  return [{ text: 'growth of CPU a message', figure: 'brokerCpu', over: [over], atMost: 2 }];
+  return [{ text: 'growth of CPU a message', figure: 'brokerCpu', over: [over], atMost: 2, minor: true }];
 }
 
 export const scaling: Group = {

@@ -1,8 +1,7 @@
-import { type Case, entry, type Group, type Measure, type Target } from '../case.js';
+import { type Case, entry, type Group, type Target } from '../case.js';
 import type { Driver } from '../driver.js';
 import { amqpWith } from '../drivers/amqp.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
-import type { FigureName } from '../figures.js';
 import { LARGE } from '../measures/sessions.js';
 import {
   declareAndDelete,
@@ -13,6 +12,7 @@ import {
   whileAddingNode,
 } from '../measures/shards.js';
 import { throughput } from '../measures/throughput.js';
+import type { System } from '../systems/system.js';
 import { type RunningWherry, wherry } from '../systems/wherry.js';
 import { alone } from './common.js';
 
@@ -27,8 +27,9 @@ const BASE = '3 members, 1 shard';
 const SIX = wherry({ nodes: 6, shards: 6 });
 /** Each with its bounds, over the first. */
 const LAYOUTS = [
-  { name: '6 members, 6 shards', system: SIX, cpu: 0.5, disk: 0.6 },
+  { id: 'six', name: '6 members, 6 shards', system: SIX, cpu: 0.5, disk: 0.6 },
   {
+    id: 'twelve',
     name: '12 members, 12 shards',
     system: wherry({ nodes: 12, shards: 12 }),
     cpu: 0.286,
@@ -36,6 +37,7 @@ const LAYOUTS = [
   },
   // The same disk, to within what the files of each group set aside.
   {
+    id: 'workers',
     name: '3 nodes of 4 workers',
     system: wherry({ workers: 4, shards: 12 }),
     cpu: 0.286,
@@ -66,61 +68,56 @@ function throughAmqp(made: Driver, queues: number, publishers: number): Driver {
   };
 }
 
-function table(
-  name: string,
-  title: string,
-  measure: Measure<RunningWherry>,
-  bounds: (layout: (typeof LAYOUTS)[number]) => [string, FigureName, number][],
-): Case {
-  const targets = LAYOUTS.flatMap((layout) =>
-    bounds(layout).map(([text, figure, atMost]): Target => ({
-      text: `${layout.name}: ${text}`,
-      entry: layout.name,
-      figure,
-      over: [BASE],
-      atMost,
-    })),
-  );
-  const entries = [{ name: BASE, system: wherry() }, ...LAYOUTS];
+/** Each with the bound on all members' CPU. */
+const LOADS: Record<string, [Driver, total: number]> = {
+  '12 queues': [toQueues, 1.3],
+  '12 queues, amqplib': [throughAmqp(toQueues, WAYS, 1), 1.7],
+  '12 partitions': [toPartitions, 1.3],
+  '12 partitions, amqplib': [throughAmqp(toPartitions, 1, AMQP_PUBLISHERS), 1.7],
+};
+
+/** A dozen members take long to start and to warm, so the loads share them. */
+function cpuTable(id: string, title: string, system: System<RunningWherry>, busiest?: number): Case {
+  const loads = Object.entries(LOADS);
+  const targets = loads.flatMap(([load, [, total]]): Target[] => {
+    const overOne = { entry: load, over: [`shards-one/${load}`] };
+    return [
+      { ...overOne, text: `${load}: busiest member's CPU`, figure: 'busiestCpu', atMost: busiest },
+      { ...overOne, text: 'all', figure: 'brokerCpu', atMost: total },
+    ];
+  });
   return {
-    name,
-    title,
-    entries: entries.map((each) => entry(each.name, each.system, measure)),
-    targets,
+    name: `shards-${id}`,
+    title: `1 KiB on ${title}`,
+    sharesCluster: true,
+    entries: loads.map(([load, [driver]]) => entry(load, system, throughput(driver, LARGE, { warm: warmUpEach }))),
+    targets: busiest ? targets : [],
   };
 }
 
-function cpuTable(name: string, title: string, driver: Driver, total: number): Case {
-  const measure = throughput(driver, LARGE, { warm: warmUpEach });
-  return table(name, title, measure, ({ cpu }) => [
-    ["the busiest member's CPU a message", 'busiestCpu', cpu],
-    ["all members' CPU a message", 'brokerCpu', total],
-  ]);
-}
-
 function diskTable(name: string, title: string, driver: Driver): Case {
-  const measure = fullestDisk(driver, BACKLOG);
-  return table(name, title, measure, ({ disk }) => [['the fullest disk', 'fullestDisk', disk]]);
+  const layouts = [{ name: BASE, system: wherry() }, ...LAYOUTS];
+  return {
+    name,
+    title,
+    entries: layouts.map((each) => entry(each.name, each.system, fullestDisk(driver, BACKLOG))),
+    targets: LAYOUTS.map((layout) => ({
+      text: `${layout.name}: fullest disk`,
+      entry: layout.name,
+      figure: 'fullestDisk',
+      over: [BASE],
+      atMost: layout.disk,
+      minor: true,
+    })),
+  };
 }
 
 export const shards: Group = {
   name: 'shards',
   title: 'Shards',
   cases: [
-    cpuTable('shards-queues', '1 KiB through a direct topic to 12 queues', toQueues, 1.3),
-    cpuTable('shards-partitions', '1 KiB through a topic of 12 partitions', toPartitions, 1.3),
-    cpuTable(
-      'shards-queues-amqp',
-      'The 12 queues, through amqplib on one address',
-      throughAmqp(toQueues, WAYS, 1),
-      1.7,
-    ),
-    cpuTable(
-      'shards-partitions-amqp',
-      'The 12 partitions, through amqplib on one address',
-      throughAmqp(toPartitions, 1, AMQP_PUBLISHERS),
-      1.7,
-    ),
+    cpuTable('one', BASE, wherry()),
+    ...LAYOUTS.map(({ id, name, system, cpu }) => cpuTable(id, name, system, cpu)),
     diskTable('shards-queues-disk', '2 million messages wait in 12 queues', toQueues),
     diskTable('shards-partitions-disk', '2 million messages wait in 12 partitions', toPartitions),
     alone(

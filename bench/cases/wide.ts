@@ -4,7 +4,7 @@ import { push } from '../drivers/push.js';
 import { sdk } from '../drivers/sdk.js';
 import { consolePages, lacksChromium } from '../measures/console.js';
 import { barePosts } from '../measures/machine.js';
-import { catalog, purge, redrive, seek, startUp } from '../measures/operations.js';
+import { catalog, redrive, seek, startUp } from '../measures/operations.js';
 import { coldDrain } from '../measures/recovery.js';
 import { LARGE } from '../measures/sessions.js';
 import { throughput } from '../measures/throughput.js';
@@ -122,20 +122,20 @@ export const operations: Group = {
   title: 'Operations',
   cases: [
     alone('catalog', 'Creating, listing and deleting 10,000 subscriptions', catalog(10_000)),
+    alone('catalog-policies', 'The same under 1,000 policies', catalog(10_000, 1000)),
     besideOld('seek', 'Seek over 1,000,000 messages', seek(1_000_000), [A_FIFTH]),
     besideOld('redrive', 'Redrive of 1,000,000 messages', redrive(1_000_000), [A_FIFTH]),
-    alone('purge', 'Purge of 1,000,000 messages', purge(1_000_000)),
-    alone('list-queues', "Listing 10,000 queues by RabbitMQ's HTTP API", listQueues(10_000), [
-      { text: 'seconds', figure: 'seconds', atMost: 1 },
+    alone('list-queues', "10,000 queues by RabbitMQ's HTTP API: listed, given a policy, exported", listQueues(10_000), [
+      { text: 'seconds', figure: 'seconds', atMost: 1, minor: true },
     ]),
-    alone('search', 'Search of 1,000,000 messages of 1 KiB, by attribute', search(1_000_000), [
-      { text: 'seconds', figure: 'seconds', atMost: 10 },
+    alone('search', 'Search of 1,000,000 messages of 1 KiB by attribute and by text, and moving a tenth', search(1_000_000), [
+      { text: 'seconds', figure: 'seconds', atMost: 10, minor: true },
     ]),
     alone(
       'console',
       'Opening each page of the console, with 10,000 subscriptions (needs chromium)',
       consolePages(10_000),
-      [{ text: 'slowest page, ms', figure: 'slowestPage', atMost: 1000 }],
+      [{ text: 'slowest page, ms', figure: 'slowestPage', atMost: 1000, minor: true }],
       { ...wherry(), lacks: lacksChromium },
     ),
     alone('start-up', 'Start of a node, and of the command', startUp, [], wherry({ nodes: 1 })),

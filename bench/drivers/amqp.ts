@@ -29,6 +29,9 @@ interface Routes {
 /** The same code for RabbitMQ and for Wherry: a quorum queue, confirms, and acks in bulk. */
 export const amqp: Driver = amqpWith();
 
+/** A stream queue, read from where it is when the consumer starts. */
+export const amqpStream: Driver = amqpWith(undefined, { arguments: { 'x-queue-type': 'stream' } });
+
 /** A fanout exchange with so many quorum queues. */
 export function amqpFanOut(count: number): Driver {
   return async (context) => {
@@ -47,7 +50,7 @@ export function amqpFanOut(count: number): Driver {
   };
 }
 
-export function amqpWith(routes?: Routes): Driver {
+export function amqpWith(routes?: Routes, declaration = QUORUM): Driver {
   return async (context) => {
     const { node, queue } = context;
     const { exchange = '', queues = [queue], publishers: count = 1 } = routes ?? {};
@@ -60,7 +63,7 @@ export function amqpWith(routes?: Routes): Driver {
     };
     const publishers: ConfirmChannel[] = [];
     while (publishers.length < count) publishers.push(await (await open()).createConfirmChannel());
-    if (!routes) await publishers[0]!.assertQueue(queue, QUORUM);
+    if (!routes) await publishers[0]!.assertQueue(queue, declaration);
 
     let unacked: ConsumeMessage | undefined;
     return {

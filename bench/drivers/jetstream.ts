@@ -5,6 +5,8 @@ import type { Confirm, Driver, DriverContext, Session } from '../driver.js';
 
 const CREATE_WIDTH = 50;
 const PULL_MESSAGES = 4000;
+/** A request that meets a change of leader is never answered, so it is soon made again. */
+const IMPATIENT = { timeout: 500 };
 const LETTER_S = 115;
 
 /** JetStream is fastest with the client, the stream's leader and the consumer's on one server. */
@@ -16,7 +18,7 @@ async function moveLeaderHere(
   const preferred = connection.info!.server_name;
   await until("JetStream's leader to move", async () => {
     if ((await leader()) === preferred) return true;
-    await connection.request(stepDownSubject, JSON.stringify({ placement: { preferred } }));
+    await connection.request(stepDownSubject, JSON.stringify({ placement: { preferred } }), IMPATIENT);
     return happens(async () => (await leader()) === preferred, 300);
   });
 }
@@ -26,8 +28,8 @@ async function createQueue(
   name: string,
   copies: number,
 ): Promise<void> {
-  const { streams, consumers } = await jetstreamManager(connection);
-  if ((await streams.names().next()).includes(name)) return;
+  const { streams, consumers } = await jetstreamManager(connection, { ...IMPATIENT, checkAPI: false });
+  if ((await until('the streams', () => streams.names().next())).includes(name)) return;
   await until('a stream', () => streams.add({ name, subjects: [name], num_replicas: 3 }));
   await moveLeaderHere(
     connection,

@@ -1,5 +1,5 @@
 import { type Channel, type ChannelModel, connect } from 'amqplib';
-import { sleep, until } from '../../cluster/harness/wait.js';
+import { happens, secondsOf, until } from '../../cluster/harness/wait.js';
 import type { LocalNode } from '../../cluster/index.js';
 import { DEFAULT_STORAGE_TUNING } from '../../src/storage/options.js';
 import type { Measure } from '../case.js';
@@ -27,7 +27,9 @@ export function sparseDisk(count: number, period: number): Measure<RunningWherry
     const survivors = Math.ceil(traffic.sent / period);
     await traffic.waitFor('delivery', () => traffic.arrived === traffic.sent - survivors);
     await session.close();
-    await sleep(trial.scaled(SETTLE_MS));
+    const { reserveBytes, trailBytes } = DEFAULT_STORAGE_TUNING;
+    const diskBound = (2 * survivors * KIB + reserveBytes + trailBytes) / 1e6;
+    const seconds = await secondsOf(() => happens(() => largestDisk(trial.cluster) <= diskBound, SETTLE_MS));
     const disk = largestDisk(trial.cluster);
     await withClient(trial, async (client) => {
       for (let from = 0; ;) {
@@ -38,8 +40,7 @@ export function sparseDisk(count: number, period: number): Measure<RunningWherry
       }
     });
     await traffic.finish();
-    const { reserveBytes, trailBytes } = DEFAULT_STORAGE_TUNING;
-    return { disk, diskBound: (2 * survivors * KIB + reserveBytes + trailBytes) / 1e6 };
+    return { seconds, disk, diskBound };
   };
 }
 

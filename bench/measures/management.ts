@@ -18,12 +18,21 @@ export function listQueues(queues: number): Measure<RunningWherry> {
         await client.createSubscription(`queue-${index}`);
         await client.publish({ subscription: `queue-${index}` }, 'x');
       });
-      const url = `${trial.cluster.members.at(-1)!.managementUrl}/api/queues`;
+      const url = `${trial.cluster.members.at(-1)!.managementUrl}/api`;
       const seconds = await secondsOf(async () => {
-        const { length } = (await (await fetch(url)).json()) as unknown[];
+        const { length } = (await (await fetch(`${url}/queues`)).json()) as unknown[];
         if (length !== count) throw new Error(`listed ${length} of ${count}`);
       });
-      return { seconds };
+      const policySeconds = await secondsOf(async () => {
+        const body = JSON.stringify({ pattern: '^queue-', definition: { 'max-length': 1000 } });
+        const answer = await fetch(`${url}/policies/%2F/cap`, { method: 'PUT', body });
+        if (!answer.ok) throw new Error(await answer.text());
+      });
+      const exportSeconds = await secondsOf(async () => {
+        const all = (await (await fetch(`${url}/definitions`)).json()) as { queues: unknown[] };
+        if (all.queues.length !== count) throw new Error(`exported ${all.queues.length} of ${count}`);
+      });
+      return { seconds, policySeconds, exportSeconds };
     });
 }
 
@@ -32,7 +41,19 @@ export function search(messages: number): Measure {
     withClient(trial, async (client) => {
       const count = trial.scaled(messages);
       await fillBacklog(client, count);
-      return { seconds: await secondsOf(() => findLast(client, count)) };
+      await client.createSubscription('aside');
+      return {
+        seconds: await secondsOf(() => findLast(client, count)),
+        textSeconds: await secondsOf(async () => {
+          for await (const { id } of client.findMessages(BACKLOG, { text: 'absent' }))
+            throw new Error(`message ${id} does not have that text`);
+        }),
+        moveSeconds: await secondsOf(async () => {
+          const filter = { attribute: 'order', suffix: '0' };
+          const { changed } = await client.moveMessages(BACKLOG, { filter }, 'aside');
+          if (changed !== Math.ceil(count / 10)) throw new Error(`moved ${changed} of ${count}`);
+        }),
+      };
     });
 }
 

@@ -9,7 +9,7 @@ import { pidsOf } from '../systems/system.js';
 import { Traffic } from '../traffic.js';
 import { closeAll, open, openMany, QUEUE, UNCONSUMED } from './sessions.js';
 
-const SETTLE_SECONDS = 5;
+const SETTLE_MS = 5000;
 const DAY_MS = 86_400_000;
 const SINGLE_PUBLISHERS = 64;
 const STATS_WAIT_MS = 600_000;
@@ -51,18 +51,29 @@ export async function untilStat(
   await until(`${stat} to be ${count}`, probe, STATS_WAIT_MS);
 }
 
-async function memoryOf(trial: Trial): Promise<Figures> {
-  await sleep(1000 * Math.min(SETTLE_SECONDS, trial.seconds));
+export async function memoryOf(trial: Trial): Promise<Figures> {
+  await sleep(SETTLE_MS);
   const pids = pidsOf(trial.cluster);
   return { resident: residentMiB(pids), peakResident: peakResidentMiB(pids) };
 }
 
-export function waiting(driver: Driver, count: number, manner?: Manner): Measure {
+export function waiting(driver: Driver, count: number): Measure {
   return async (trial) => {
-    const { traffic, sessions } = await fill(trial, driver, trial.scaled(count), manner);
+    const { traffic, sessions } = await fill(trial, driver, trial.scaled(count));
     const figures = await memoryOf(trial);
     await sessions[0].consume(traffic.receive);
     await traffic.finish();
+    await closeAll(sessions);
+    return figures;
+  };
+}
+
+/** As `waiting`, for a backlog that is too deep to read back in every case. The broker counts it. */
+export function counted(count: number): Measure {
+  return async (trial) => {
+    const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
+    const figures = await memoryOf(trial);
+    await withClient(trial, (client) => untilStat(client, 'ready', traffic.sent));
     await closeAll(sessions);
     return figures;
   };

@@ -5,16 +5,18 @@ import { COMMAND_PATH } from '../../cluster/index.js';
 import type { Measure } from '../case.js';
 import { sdk, subscriptionName } from '../drivers/sdk.js';
 import type { RunningWherry } from '../systems/wherry.js';
-import { fill, untilStat, withClient } from './memory.js';
+import { fill, memoryOf, untilStat, withClient } from './memory.js';
 import { closeAll, QUEUE } from './sessions.js';
 
 const SUBSCRIPTION = subscriptionName(QUEUE);
 const PATIENT = { timeoutMs: 600_000 };
 const WIDTH = 100;
 
-export function purge(count: number): Measure<RunningWherry> {
+/** The memory that a backlog of single publishes takes, and the time to purge it. */
+export function purge(count: number, ): Measure<RunningWherry> {
   return async (trial) => {
-    const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
+    const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count), 'singly');
+    const memory = await memoryOf(trial);
     await closeAll(sessions);
     const term = await trial.cluster.term();
     return withClient(trial, async (client) => {
@@ -23,7 +25,7 @@ export function purge(count: number): Measure<RunningWherry> {
         if (purged !== traffic.sent) throw new Error(`purged ${purged} of ${traffic.sent}`);
       });
       await untilStat(client, 'backlogMessages', 0);
-      return { seconds, elections: (await trial.cluster.term()) - term };
+      return { ...memory, seconds, elections: (await trial.cluster.term()) - term };
     });
   };
 }
@@ -69,13 +71,17 @@ export function redrive(count: number): Measure {
   };
 }
 
-export function catalog(subscriptions: number): Measure {
+/** Each subscription matches one of the policies, if there are any. */
+export function catalog(subscriptions: number, policies = 0): Measure {
   return (trial) =>
     withClient(trial, async (client) => {
       const count = trial.scaled(subscriptions);
       const forEach = (work: (name: string) => Promise<unknown>): Promise<number> =>
         secondsOf(() => inParallel(count, WIDTH, (index) => work(subscriptionName(QUEUE, index))));
       await client.createTopic(QUEUE);
+      await inParallel(trial.scaled(policies), 10, (index) =>
+        client.setPolicy(`policy-${index}`, { pattern: `^${QUEUE}-${index}.?$`, subscriptions: { maxMessages: 1000 } }),
+      );
       return {
         createSeconds: await forEach((name) => client.createSubscription(name, { topic: QUEUE })),
         listSeconds: await secondsOf(async () => {

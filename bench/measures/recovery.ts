@@ -9,7 +9,8 @@ import { peakResidentMiB, residentMiB } from '../meter.js';
 import { pidsOf } from '../systems/system.js';
 import type { RunningWherry } from '../systems/wherry.js';
 import { Traffic } from '../traffic.js';
-import { fill, withClient } from './memory.js';
+import { pace } from './latency.js';
+import { fill, memoryOf, withClient } from './memory.js';
 import { closeAll, KIB, LARGE, open, QUEUE } from './sessions.js';
 import { costOf } from './throughput.js';
 
@@ -41,19 +42,6 @@ export const compaction: Measure<RunningWherry> = (trial) =>
     return { disk };
   });
 
-/** From starting a killed follower until it is ready. The backlog is then read through it. */
-export const restart: Measure<RunningWherry> = async (trial) => {
-  const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(FIVE_GB_OF_MESSAGES));
-  const node = trial.cluster.members[1]!;
-  await node.kill();
-  const seconds = await secondsOf(() => node.start().then(() => node.ready(PATIENCE_MS)));
-  const reader = await open(trial, sdk({ pinned: true }), traffic, 1);
-  await reader.consume(traffic.receive);
-  await traffic.finish();
-  await closeAll([reader, ...sessions]);
-  return { seconds };
-};
-
 /** Starts an empty node, and waits until it votes and serves. */
 export async function addVoter(trial: Trial<RunningWherry>): Promise<LocalNode> {
   const node = await trial.cluster.local.addNode();
@@ -66,24 +54,32 @@ export async function addVoter(trial: Trial<RunningWherry>): Promise<LocalNode> 
   return node;
 }
 
-/** A fourth node copies a 5 GB backlog, while 1,000 messages a second are published. */
-export const catchUp: Measure<RunningWherry> = async (trial) => {
-  const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(FIVE_GB_OF_MESSAGES));
-  const before = traffic.confirmed;
-  const start = performance.now();
-  const timer = setInterval(() => {
-    while (traffic.sent - before < performance.now() - start) traffic.send(sessions[0]);
-  }, 10);
-  const node = await addVoter(trial);
-  clearInterval(timer);
-  const seconds = (performance.now() - start) / 1000;
-  const rate = (traffic.confirmed - before) / seconds;
-  const peakResident = peakResidentMiB([node.pid!]);
-  await sessions[0].consume(traffic.receive);
-  await traffic.finish();
-  await closeAll(sessions);
-  return { seconds, rate, peakResident };
-};
+/**
+ * One deep backlog serves three measures: the memory that it takes, the restart of a killed follower,
+ * and a fourth node's copy beside 1,000 publishes a second. It is then read through that follower.
+ */
+export function deepBacklog(count: number): Measure<RunningWherry> {
+  return async (trial) => {
+    const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
+    const memory = await memoryOf(trial);
+    const follower = trial.cluster.members[1]!;
+    await follower.kill();
+    const restartSeconds = await secondsOf(() => follower.start().then(() => follower.ready(PATIENCE_MS)));
+
+    const before = traffic.confirmed;
+    const paced = pace(traffic, sessions[0], 1000);
+    const copySeconds = await secondsOf(() => addVoter(trial));
+    paced.stop();
+    const rate = (traffic.confirmed - before) / copySeconds;
+    const peakOfNewNode = peakResidentMiB([trial.cluster.local.nodes.at(-1)!.pid!]);
+
+    const reader = await open(trial, sdk({ pinned: true }), traffic, 1);
+    await reader.consume(traffic.receive);
+    await traffic.finish();
+    await closeAll([reader, ...sessions]);
+    return { ...memory, restartSeconds, copySeconds, rate, peakOfNewNode };
+  };
+}
 
 /** Drains a backlog that neither the nodes nor the page cache hold, while publishes go on. */
 export function coldDrain(count: number): Measure<RunningWherry> {

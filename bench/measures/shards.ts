@@ -16,8 +16,8 @@ import { closeAll, LARGE, open, QUEUE } from './sessions.js';
 import { costOf, warmUp } from './throughput.js';
 
 const SETTLE_SECONDS = 3;
-/** Of CPU, for each member. */
-const WARM_UP_MICROS = 4_000_000;
+/** Of CPU, for each member: before a cluster's first load, and before each further one. */
+const WARM_UP_MICROS = { first: 4_000_000, further: 1_500_000 };
 const AFTER_KILL_SECONDS = 3;
 /** Messages a second that look for a pause: each of 12 queues gets one every 6 ms. */
 const PROBE_RATE = 2000;
@@ -26,7 +26,8 @@ const PROBE_RATE = 2000;
 export async function warmUpEach(trial: Trial, traffic: Traffic): Promise<void> {
   const pids = pidsOf(trial.cluster);
   const members = trial.cluster.nodes.flatMap(({ pid, workerPids }) => workerPids ?? pid);
-  const end = cpuMicros(pids) + trial.scaled(WARM_UP_MICROS) * members.length;
+  const micros = WARM_UP_MICROS[trial.queue === QUEUE ? 'first' : 'further'];
+  const end = cpuMicros(pids) + trial.scaled(micros) * members.length;
   while (cpuMicros(pids) < end) await traffic.run(0.2);
 }
 

@@ -1,7 +1,5 @@
 // Legal requests that ask much of apply.
-import { SNS } from '@aws-sdk/client-sns';
 import type { Client, Message } from '../../src/client/index.js';
-import { localAwsOptions } from '../drivers/sqs.js';
 import type { Abuse, Scene } from './scene.js';
 
 const BURST = 8000;
@@ -34,6 +32,9 @@ export function rejectIntoWideTopic(subscriptions: number): Abuse {
 
 /** No address is in any range, so each is tried against all. */
 export const costlyPolicy: Abuse = async (scene) => {
+  // Loaded here, or every trial would wait for them.
+  const { SNS } = await import('@aws-sdk/client-sns');
+  const { localAwsOptions } = await import('../drivers/sqs.js');
   const sns = new SNS(localAwsOptions(scene.trial.cluster.nodes[0]!.endpoint));
   const client = (await scene.connect()).inNamespace('default');
   await client.createSubscription('filtered');

@@ -15,7 +15,7 @@ export function drawChart(cases: readonly Case[], results: Results): string | un
   const parts: string[] = [];
   let y = 0;
   for (const within of cases) {
-    const figure = within.chart;
+    const figure = within.compare?.[0];
     if (!figure) continue;
     const bars = within.entries.flatMap((entry) => {
       const value = results[keyOf(within, entry.name)]?.figures[figure];

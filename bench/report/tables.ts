@@ -3,7 +3,7 @@ import { type FigureName, FIGURES } from '../figures.js';
 import { judge, type Results, type Verdict } from '../results.js';
 import { formatNumber } from './format.js';
 
-function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
+export function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
   if (rows.length === 0) return '';
   const lines = [header, header.map(() => '---'), ...rows];
   return lines.map((cells) => `| ${cells.join(' | ')} |\n`).join('');
@@ -31,7 +31,8 @@ export function figuresTable(cases: readonly Case[], results: Results): string {
   );
 }
 
-export function targetsTable(groups: readonly Group[], results: Results): string {
+export function targetsTable(groups: readonly Group[], results: Results, which: 'all' | 'major'): string {
+  let unlisted = 0;
   const rows = groups
     .flatMap((group) => group.cases)
     .flatMap((within) => {
@@ -42,12 +43,13 @@ export function targetsTable(groups: readonly Group[], results: Results): string
           return verdict ? [{ isMet: verdict.met, text: outcomeOf(way, verdict) }] : [];
         });
         const list = ways.some(({ isMet }) => isMet) ? met : missed;
-        if (ways.length > 0) list.push(ways.map(({ text }) => text).join(', or '));
+        if (list === met && target.minor && which === 'major') unlisted++;
+        else if (ways.length > 0) list.push(ways.map(({ text }) => text).join(', or '));
       }
       if (met.length + missed.length === 0) return [];
       return [[`\`${within.name}\``, met.join('; '), missed.join('; ')]];
     });
-  return table(['Case', 'Met', 'Missed'], rows);
+  return table(['Case', 'Met', 'Missed'], rows) + (unlisted ? `\n${unlisted} lesser bounds are met too.\n` : '');
 }
 
 function outcomeOf({ text, atLeast, atMost, over }: Target, { value, caveat }: Verdict): string {
@@ -67,5 +69,6 @@ export function conditionsOf(cases: readonly Case[], results: Results): string {
   const machines = [...new Set(used.map(({ hardware }) => hardware))].join('; ');
   const trials = range(used.map((result) => result.trials.length));
   const seconds = range(used.map((result) => result.seconds));
-  return `\nTrials: ${trials}. Seconds of a timed load: ${seconds}. On ${machines}.\n`;
+  const runs = new Set(used.map(({ run }) => run)).size;
+  return `\n${runs > 1 ? `From ${runs} separate runs. ` : ''}Trials: ${trials}. Seconds of a timed load: ${seconds}. On ${machines}.\n`;
 }

@@ -15,6 +15,8 @@ function configuration(amqpPort: number): string {
     'quorum_queue.commands_soft_limit = 512',
     'cluster_formation.peer_discovery_backend = classic_config',
     ...NAMES.map((name, index) => `cluster_formation.classic_config.nodes.${index + 1} = ${name}`),
+    'cluster_formation.discovery_retry_interval = 100',
+    'cluster_formation.discovery_retry_limit = 1000',
     'log.console = true',
     'log.file = false',
     '',
@@ -53,7 +55,7 @@ async function startNode(
     `RabbitMQ's node ${name} to start`,
     async () => (await readFile(log, 'utf8')).includes('Server startup complete'),
     START_MS,
-    200,
+    50,
   );
   const pid = Number(await readFile(join(home, 'pid'), 'utf8'));
   return { pid, endpoint: endpointOf({ amqpPort: ports.amqp }) };

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { type Browser, chromium } from 'playwright-core';
+import type { Browser } from 'playwright-core';
 
 /** The `chromium` on the path, or the one that CHROMIUM names. Empty if there is none. */
 export function chromiumPath(): string {
@@ -9,7 +9,9 @@ export function chromiumPath(): string {
 }
 
 /** It can reach loopback and `hosts`, and nothing else. */
-export function launchBrowser(...hosts: string[]): Promise<Browser> {
+export async function launchBrowser(...hosts: string[]): Promise<Browser> {
+  // It is large, and most that ask for the path never launch.
+  const { chromium } = await import('playwright-core');
   const reachable = ['127.0.0.1', 'localhost', ...hosts].map((host) => `EXCLUDE ${host}`);
   return chromium.launch({
     executablePath: chromiumPath(),
