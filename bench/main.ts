@@ -39,14 +39,20 @@ function describe(figures: Figures): string {
 }
 
 /** The entries take turns, so that a slow spell of the machine falls on all of them. */
-async function runCase(within: Case, keys: readonly string[], flags: Flags, run: string): Promise<Results> {
+async function runCase(
+  within: Case,
+  keys: readonly string[],
+  flags: Flags,
+  run: string,
+): Promise<Results> {
   const seconds = flags.seconds ?? within.seconds ?? USUAL_SECONDS;
   const scale = flags.scaleOnly?.includes(within.name) === false ? 1 : flags.scale;
   const limitMs = (flags.limit + (within.minutes ?? 0) * scale) * MINUTE_MS;
   const trials = new Map(keys.map((key) => [key, [] as Figures[]]));
   for (let round = 0; round < (flags.runs ?? within.runs ?? 1); round++) {
     for (const batch of within.sharesCluster ? [keys] : keys.map((key) => [key])) {
-      const profileDirectory = flags.profile && resolve(flags.profile, batch[0]!.replace(/\W+/g, '-'));
+      const profileDirectory =
+        flags.profile && resolve(flags.profile, batch[0]!.replace(/\W+/g, '-'));
       const missing = new Set(batch);
       let start = performance.now();
       const print = (key: string, text: string): void => {
@@ -56,11 +62,16 @@ async function runCase(within: Case, keys: readonly string[], flags: Flags, run:
       };
       const isLate = !within.minutes && performance.now() > flags.skipAfter * MINUTE_MS;
       if (!isLate) {
-        await runTrial(batch, { ...flags, seconds, scale, profileDirectory }, limitMs, ({ key, figures }) => {
-          missing.delete(key);
-          trials.get(key)!.push(figures);
-          print(key, describe(figures));
-        });
+        await runTrial(
+          batch,
+          { ...flags, seconds, scale, profileDirectory },
+          limitMs,
+          ({ key, figures }) => {
+            missing.delete(key);
+            trials.get(key)!.push(figures);
+            print(key, describe(figures));
+          },
+        );
       }
       for (const key of missing) print(key, isLate ? 'SKIPPED: the time is up' : 'FAILED');
       if (missing.size > 0) process.exitCode = 1;
@@ -114,7 +125,11 @@ const command = new Command('npm run bench --')
     positive,
   )
   .option('--scale <n>', 'multiplies counts and long durations, for smoke tests', positive, 1)
-  .option('--scale-only <list>', 'the cases that --scale is for', namesFrom(GROUPS.flatMap(({ cases }) => cases.map(({ name }) => name))))
+  .option(
+    '--scale-only <list>',
+    'the cases that --scale is for',
+    namesFrom(GROUPS.flatMap(({ cases }) => cases.map(({ name }) => name))),
+  )
   .option('--limit <minutes>', 'a trial that takes longer fails', positive, 10)
   .option('--skip-after <minutes>', 'from then on, start only the long runs', positive, Infinity)
   .option('--systems <list>', 'only these', namesFrom(['wherry', 'jetstream', 'rabbitmq', 'bare']))

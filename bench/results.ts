@@ -31,7 +31,9 @@ export function readResults(file: string): Results {
 
 export function medians(trials: readonly Figures[]): Figures {
   const names = Object.keys(trials[0]!) as FigureName[];
-  return Object.fromEntries(names.map((name) => [name, median(trials.flatMap((t) => t[name] ?? []))]));
+  return Object.fromEntries(
+    names.map((name) => [name, median(trials.flatMap((t) => t[name] ?? []))]),
+  );
 }
 
 export function hardware(): string {

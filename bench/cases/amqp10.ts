@@ -6,7 +6,8 @@ import { rabbitMq } from '../systems/rabbitmq.js';
 import { wherry } from '../systems/wherry.js';
 import type { TrafficShape } from '../traffic.js';
 
-export const rhea: Driver = async (context) => (await import('../drivers/amqp10.js')).rheaDriver(context);
+export const rhea: Driver = async (context) =>
+  (await import('../drivers/amqp10.js')).rheaDriver(context);
 
 /** Where rhea is the limit, the brokers' CPU for a message tells them apart. */
 function speed(load: string, title: string, shape: TrafficShape, atLeast: number): Case {

@@ -32,7 +32,12 @@ export const healing: Group = {
   title: 'Freeing space, copying and releasing',
   cases: [
     {
-      ...alone('compaction', 'One message held while 5 GB pass', compaction, minor([{ text: 'MB on each disk', figure: 'disk', atMost: 300 }])),
+      ...alone(
+        'compaction',
+        'One message held while 5 GB pass',
+        compaction,
+        minor([{ text: 'MB on each disk', figure: 'disk', atMost: 300 }]),
+      ),
       seconds: 10,
     },
     variants(

@@ -15,5 +15,20 @@ import { operations, wide } from './wide.js';
 
 /** In the order of a run: what matters most comes first, and the long runs last. */
 export const GROUPS: readonly Group[] = [
-  peers, loads, doors, operations, backlogs, wide, interfaces, features, amqp10, streams, shards, scaling, neighbour, healing, memory, endurance,
+  peers,
+  loads,
+  doors,
+  operations,
+  backlogs,
+  wide,
+  interfaces,
+  features,
+  amqp10,
+  streams,
+  shards,
+  scaling,
+  neighbour,
+  healing,
+  memory,
+  endurance,
 ];

@@ -1,8 +1,9 @@
+import { inParallel } from '../../cluster/harness/wait.js';
 import { type Case, entry, type Entry, type Group, type Measure } from '../case.js';
 import type { Driver } from '../driver.js';
 import { amqp, amqpStream } from '../drivers/amqp.js';
 import { amqpSignOns, jsonApi, managementApi } from '../drivers/requests.js';
-import { sdk } from '../drivers/sdk.js';
+import { sdk, subscriptionName } from '../drivers/sdk.js';
 import { kafkaJs, sdkStream } from '../drivers/streams.js';
 import { AWAITED, BIG, LARGE, ONE, SMALL } from '../measures/sessions.js';
 import { withStandby } from '../measures/standby.js';
@@ -13,6 +14,7 @@ import type { TrafficShape } from '../traffic.js';
 import { rhea } from './amqp10.js';
 
 const SHARDS = 3;
+const MOVE_WIDTH = 10;
 const FEW: TrafficShape = { ...AWAITED, window: 16 };
 
 /** An entry, and the one that has the same load without the feature. */
@@ -20,7 +22,18 @@ type Line = readonly [Entry, plain?: string];
 
 function feature(name: string, title: string, lines: readonly Line[]): Case {
   const targets = lines.flatMap(([{ name: label }, plain]) =>
-    plain ? [{ text: `${label}: speed over ${plain}`, entry: label, figure: 'rate' as const, over: [plain], atLeast: 0.5, minor: true }] : [],
+    plain
+      ? [
+          {
+            text: `${label}: speed over ${plain}`,
+            entry: label,
+            figure: 'rate' as const,
+            over: [plain],
+            atLeast: 0.5,
+            minor: true,
+          },
+        ]
+      : [],
   );
   return { name, title, entries: lines.map(([line]) => line), targets };
 }
@@ -29,8 +42,13 @@ function load(label: string, driver: Driver, shape: TrafficShape, system = wherr
   return entry(label, system, throughput(driver, shape));
 }
 
-function signedOn(label: string, driver: (credentials: { token: string }) => Driver, shape: TrafficShape): Entry {
-  const measure: Measure<SignedOn> = (trial) => throughput(driver({ token: trial.cluster.token }), shape)(trial);
+function signedOn(
+  label: string,
+  driver: (credentials: { token: string }) => Driver,
+  shape: TrafficShape,
+): Entry {
+  const measure: Measure<SignedOn> = (trial) =>
+    throughput(driver({ token: trial.cluster.token }), shape)(trial);
   return entry(label, signOn, measure);
 }
 
@@ -38,12 +56,10 @@ function signedOn(label: string, driver: (credentials: { token: string }) => Dri
 function crossing(label: string, copies: number, shape: TrafficShape): Entry {
   const driver = sdk({
     subscriptions: copies,
-    placement: (index) => `group-${index % SHARDS}`,
-    async prepare(client) {
-      const all = await client.listSubscriptions();
-      const homes = await Promise.all(all.map(({ name }) => client.describeSubscription(name)));
-      if (new Set(homes.flatMap(({ shards }) => shards)).size < 2) throw new Error('no message would cross');
-    },
+    prepare: (client, topic) =>
+      inParallel(copies, MOVE_WIDTH, (index) =>
+        client.moveSubscription(subscriptionName(topic, index), { shard: index % SHARDS }),
+      ),
   });
   return load(label, driver, { ...shape, copies }, wherry({ shards: SHARDS }));
 }
@@ -52,10 +68,11 @@ const throughManagement: Measure<RunningWherry> = (trial) =>
   throughput(managementApi(trial.cluster.members[0]!.managementUrl), AWAITED)(trial);
 
 const underPolicy = sdk({
-  prepare: async (client) => void (await client.setPolicy('limits', {
-    pattern: '.',
-    subscriptions: { maxMessages: 1_000_000, maxBytes: 2 ** 30, messageTtlMs: 3_600_000 },
-  })),
+  prepare: async (client) =>
+    void (await client.setPolicy('limits', {
+      pattern: '.',
+      subscriptions: { maxMessages: 1_000_000, maxBytes: 2 ** 30, messageTtlMs: 3_600_000 },
+    })),
 });
 
 const sealed = wherry({ encrypt: true });
@@ -85,7 +102,9 @@ export const interfaces: Group = {
       [load('JSON API, 64 KiB', jsonApi(), { ...AWAITED, size: BIG.size })],
       [entry("RabbitMQ's API", wherry(), throughManagement), 'JSON API'],
     ]),
-    feature('policy', 'Limits and a TTL by policy', [[load('SDK', underPolicy, LARGE), 'large/Wherry']]),
+    feature('policy', 'Limits and a TTL by policy', [
+      [load('SDK', underPolicy, LARGE), 'large/Wherry'],
+    ]),
     feature('sign-on', "With an issuer's token", [
       [signedOn('JSON API', jsonApi, AWAITED), 'http/JSON API'],
       [signedOn('an AMQP connection a message', amqpSignOns, FEW), 'the same with no token'],
@@ -97,7 +116,10 @@ export const interfaces: Group = {
     ]),
     feature('standby', 'With a standby', [
       [entry('1 KiB', wherry(), withStandby(throughput(sdk(), LARGE))), 'large/Wherry'],
-      [entry('one publisher', wherry(), withStandby(throughput(sdk(), ONE))), 'one-publisher/Wherry'],
+      [
+        entry('one publisher', wherry(), withStandby(throughput(sdk(), ONE))),
+        'one-publisher/Wherry',
+      ],
     ]),
   ],
 };

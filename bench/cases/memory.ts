@@ -38,7 +38,12 @@ export const memory: Group = {
   name: 'memory',
   title: 'Memory under other backlogs',
   cases: [
-    alone('waiting-singly', '5,000,000 published one at a time, and purged', purge(DEEP), minor([...bounded(150, 200), NO_ELECTION])),
+    alone(
+      'waiting-singly',
+      '5,000,000 published one at a time, and purged',
+      purge(DEEP),
+      minor([...bounded(150, 200), NO_ELECTION]),
+    ),
     alone('delayed', '1,000,000 delayed', delayed(MANY, 'batched'), MODEST),
     alone('delayed-singly', SINGLY, delayed(MANY, 'singly'), MODEST),
     alone('stuck-keys', '1,000,000 keys behind stuck heads', stuckKeys(MANY, 'batched'), MODEST),

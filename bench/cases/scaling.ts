@@ -20,7 +20,9 @@ function standingBacklog(count: number): Measure {
 }
 
 function tenfold(over: string): Bound[] {
-  return [{ text: 'growth of CPU a message', figure: 'brokerCpu', over: [over], atMost: 2, minor: true }];
+  return [
+    { text: 'growth of CPU a message', figure: 'brokerCpu', over: [over], atMost: 2, minor: true },
+  ];
 }
 
 export const scaling: Group = {

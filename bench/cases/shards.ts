@@ -77,7 +77,12 @@ const LOADS: Record<string, [Driver, total: number]> = {
 };
 
 /** A dozen members take long to start and to warm, so the loads share them. */
-function cpuTable(id: string, title: string, system: System<RunningWherry>, busiest?: number): Case {
+function cpuTable(
+  id: string,
+  title: string,
+  system: System<RunningWherry>,
+  busiest?: number,
+): Case {
   const loads = Object.entries(LOADS);
   const targets = loads.flatMap(([load, [, total]]): Target[] => {
     const overOne = { entry: load, over: [`shards-one/${load}`] };
@@ -90,7 +95,9 @@ function cpuTable(id: string, title: string, system: System<RunningWherry>, busi
     name: `shards-${id}`,
     title: `1 KiB on ${title}`,
     sharesCluster: true,
-    entries: loads.map(([load, [driver]]) => entry(load, system, throughput(driver, LARGE, { warm: warmUpEach }))),
+    entries: loads.map(([load, [driver]]) =>
+      entry(load, system, throughput(driver, LARGE, { warm: warmUpEach })),
+    ),
     targets: busiest ? targets : [],
   };
 }

@@ -125,12 +125,18 @@ export const operations: Group = {
     alone('catalog-policies', 'The same under 1,000 policies', catalog(10_000, 1000)),
     besideOld('seek', 'Seek over 1,000,000 messages', seek(1_000_000), [A_FIFTH]),
     besideOld('redrive', 'Redrive of 1,000,000 messages', redrive(1_000_000), [A_FIFTH]),
-    alone('list-queues', "10,000 queues by RabbitMQ's HTTP API: listed, given a policy, exported", listQueues(10_000), [
-      { text: 'seconds', figure: 'seconds', atMost: 1, minor: true },
-    ]),
-    alone('search', 'Search of 1,000,000 messages of 1 KiB by attribute and by text, and moving a tenth', search(1_000_000), [
-      { text: 'seconds', figure: 'seconds', atMost: 10, minor: true },
-    ]),
+    alone(
+      'list-queues',
+      "10,000 queues by RabbitMQ's HTTP API: listed, given a policy, exported",
+      listQueues(10_000),
+      [{ text: 'seconds', figure: 'seconds', atMost: 1, minor: true }],
+    ),
+    alone(
+      'search',
+      'Search of 1,000,000 messages of 1 KiB by attribute and by text, and moving a tenth',
+      search(1_000_000),
+      [{ text: 'seconds', figure: 'seconds', atMost: 10, minor: true }],
+    ),
     alone(
       'console',
       'Opening each page of the console, with 10,000 subscriptions (needs chromium)',

@@ -18,7 +18,11 @@ async function moveLeaderHere(
   const preferred = connection.info!.server_name;
   await until("JetStream's leader to move", async () => {
     if ((await leader()) === preferred) return true;
-    await connection.request(stepDownSubject, JSON.stringify({ placement: { preferred } }), IMPATIENT);
+    await connection.request(
+      stepDownSubject,
+      JSON.stringify({ placement: { preferred } }),
+      IMPATIENT,
+    );
     return happens(async () => (await leader()) === preferred, 300);
   });
 }
@@ -28,7 +32,10 @@ async function createQueue(
   name: string,
   copies: number,
 ): Promise<void> {
-  const { streams, consumers } = await jetstreamManager(connection, { ...IMPATIENT, checkAPI: false });
+  const { streams, consumers } = await jetstreamManager(connection, {
+    ...IMPATIENT,
+    checkAPI: false,
+  });
   if ((await until('the streams', () => streams.names().next())).includes(name)) return;
   await until('a stream', () => streams.add({ name, subjects: [name], num_replicas: 3 }));
   await moveLeaderHere(

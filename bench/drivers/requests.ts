@@ -6,7 +6,10 @@ type Credentials = { readonly token?: string };
 type Publish = (body: Buffer) => Promise<void>;
 
 /** The SDK makes the queue and consumes it, and each publish is a request of another kind. */
-function publishingBy(credentials: Credentials, prepare: (context: DriverContext) => Promise<Publish>): Driver {
+function publishingBy(
+  credentials: Credentials,
+  prepare: (context: DriverContext) => Promise<Publish>,
+): Driver {
   return async (context) => {
     const session = await sdk({ credentials })(context);
     const publish = await prepare(context);
@@ -14,11 +17,22 @@ function publishingBy(credentials: Credentials, prepare: (context: DriverContext
   };
 }
 
-async function poster(url: string, { token }: Credentials, toJson: (body: Buffer) => object): Promise<Publish> {
+async function poster(
+  url: string,
+  { token }: Credentials,
+  toJson: (body: Buffer) => object,
+): Promise<Publish> {
   const { request } = await import('undici');
-  const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
+  const headers = {
+    'content-type': 'application/json',
+    ...(token && { authorization: `Bearer ${token}` }),
+  };
   return async (data) => {
-    const { statusCode, body } = await request(url, { method: 'POST', headers, body: JSON.stringify(toJson(data)) });
+    const { statusCode, body } = await request(url, {
+      method: 'POST',
+      headers,
+      body: JSON.stringify(toJson(data)),
+    });
     const text = await body.text();
     if (statusCode !== 200) throw new Error(text);
   };
@@ -26,10 +40,14 @@ async function poster(url: string, { token }: Credentials, toJson: (body: Buffer
 
 export function jsonApi(credentials: Credentials = {}): Driver {
   return publishingBy(credentials, ({ node, queue }) =>
-    poster(`http://${node.host}:${node.httpPort}/api/BrokerService/Publish`, credentials, (body) => ({
-      topic: queue,
-      messages: [{ data: body.toString('base64') }],
-    })),
+    poster(
+      `http://${node.host}:${node.httpPort}/api/BrokerService/Publish`,
+      credentials,
+      (body) => ({
+        topic: queue,
+        messages: [{ data: body.toString('base64') }],
+      }),
+    ),
   );
 }
 
@@ -49,7 +67,10 @@ export function managementApi(origin: string): Driver {
 export function amqpSignOns(credentials: Credentials = {}): Driver {
   const login = credentials.token && { username: 'any', password: credentials.token };
   return publishingBy(credentials, async ({ node, queue }) => async (body) => {
-    const model = await connect({ hostname: node.host, port: node.amqpPort, ...login }, { noDelay: true });
+    const model = await connect(
+      { hostname: node.host, port: node.amqpPort, ...login },
+      { noDelay: true },
+    );
     const channel = await model.createConfirmChannel();
     channel.publish(queue, '', body, { persistent: true });
     await channel.waitForConfirms();

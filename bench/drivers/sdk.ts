@@ -21,7 +21,6 @@ export interface SdkVariant {
   readonly subscriptions?: number;
   /** The binding key of each. */
   key?(index: number): string;
-  placement?(index: number): string;
   /** Makes whatever else the case needs. */
   prepare?(client: Client, topic: string): Promise<void>;
   message?(sequence: number): PublishOptions;
@@ -58,7 +57,6 @@ export function sdk(variant: SdkVariant = {}): Driver {
         client.createSubscription(subscriptionName(queue, index), {
           topic: queue,
           ...(variant.key && { key: variant.key(index) }),
-          ...(variant.placement && { placement: variant.placement(index) }),
           ...variant.subscription,
         }),
       );

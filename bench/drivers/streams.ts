@@ -6,7 +6,9 @@ export function sdkStream(partitions: number): Driver {
   const publisher = sdk({
     topic: { partitions },
     subscriptions: 0,
-    ...(partitions > 1 && { message: (sequence) => ({ orderingKey: `key-${sequence % (100 * partitions)}` }) }),
+    ...(partitions > 1 && {
+      message: (sequence) => ({ orderingKey: `key-${sequence % (100 * partitions)}` }),
+    }),
   });
   return async (context) => {
     const session = await publisher(context);
@@ -28,7 +30,10 @@ export function kafkaJs(partitions: number): Driver {
     const { node, queue: topic } = context;
     const { Kafka, logLevel, Partitioners } = (await import('kafkajs')).default;
     await (await sdk({ topic: { partitions }, subscriptions: 0 })(context)).close();
-    const kafka = new Kafka({ brokers: [`${node.host}:${node.kafkaPort}`], logLevel: logLevel.NOTHING });
+    const kafka = new Kafka({
+      brokers: [`${node.host}:${node.kafkaPort}`],
+      logLevel: logLevel.NOTHING,
+    });
     const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
     const consumer = kafka.consumer({ groupId: topic, maxWaitTimeInMs: 100 });
     await producer.connect();
@@ -52,6 +57,8 @@ export function kafkaJs(partitions: number): Driver {
       async consume(receive) {
         await consumer.subscribe({ topic, fromBeginning: true });
         await consumer.run({
+          // It would wait for a commit after each partition's batch. No other reader here commits.
+          autoCommit: false,
           eachBatch: async ({ batch }) => batch.messages.forEach(({ value }) => receive(value!)),
         });
       },

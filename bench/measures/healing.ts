@@ -29,7 +29,9 @@ export function sparseDisk(count: number, period: number): Measure<RunningWherry
     await session.close();
     const { reserveBytes, trailBytes } = DEFAULT_STORAGE_TUNING;
     const diskBound = (2 * survivors * KIB + reserveBytes + trailBytes) / 1e6;
-    const seconds = await secondsOf(() => happens(() => largestDisk(trial.cluster) <= diskBound, SETTLE_MS));
+    const seconds = await secondsOf(() =>
+      happens(() => largestDisk(trial.cluster) <= diskBound, SETTLE_MS),
+    );
     const disk = largestDisk(trial.cluster);
     await withClient(trial, async (client) => {
       for (let from = 0; ;) {

@@ -30,7 +30,8 @@ export function listQueues(queues: number): Measure<RunningWherry> {
       });
       const exportSeconds = await secondsOf(async () => {
         const all = (await (await fetch(`${url}/definitions`)).json()) as { queues: unknown[] };
-        if (all.queues.length !== count) throw new Error(`exported ${all.queues.length} of ${count}`);
+        if (all.queues.length !== count)
+          throw new Error(`exported ${all.queues.length} of ${count}`);
       });
       return { seconds, policySeconds, exportSeconds };
     });

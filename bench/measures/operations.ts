@@ -13,7 +13,7 @@ const PATIENT = { timeoutMs: 600_000 };
 const WIDTH = 100;
 
 /** The memory that a backlog of single publishes takes, and the time to purge it. */
-export function purge(count: number, ): Measure<RunningWherry> {
+export function purge(count: number): Measure<RunningWherry> {
   return async (trial) => {
     const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count), 'singly');
     const memory = await memoryOf(trial);
@@ -80,7 +80,10 @@ export function catalog(subscriptions: number, policies = 0): Measure {
         secondsOf(() => inParallel(count, WIDTH, (index) => work(subscriptionName(QUEUE, index))));
       await client.createTopic(QUEUE);
       await inParallel(trial.scaled(policies), 10, (index) =>
-        client.setPolicy(`policy-${index}`, { pattern: `^${QUEUE}-${index}.?$`, subscriptions: { maxMessages: 1000 } }),
+        client.setPolicy(`policy-${index}`, {
+          pattern: `^${QUEUE}-${index}.?$`,
+          subscriptions: { maxMessages: 1000 },
+        }),
       );
       return {
         createSeconds: await forEach((name) => client.createSubscription(name, { topic: QUEUE })),

@@ -64,7 +64,9 @@ export function deepBacklog(count: number): Measure<RunningWherry> {
     const memory = await memoryOf(trial);
     const follower = trial.cluster.members[1]!;
     await follower.kill();
-    const restartSeconds = await secondsOf(() => follower.start().then(() => follower.ready(PATIENCE_MS)));
+    const restartSeconds = await secondsOf(() =>
+      follower.start().then(() => follower.ready(PATIENCE_MS)),
+    );
 
     const before = traffic.confirmed;
     const paced = pace(traffic, sessions[0], 1000);

@@ -18,7 +18,11 @@ export const UNCONSUMED: TrafficShape = { ...LARGE, until: 'confirmed' };
 
 /** Node 0 is the leader. */
 export function open(trial: Trial, driver: Driver, traffic: Traffic, node = 0): Promise<Session> {
-  return driver({ node: trial.cluster.nodes[node]!.endpoint, queue: trial.queue, fail: traffic.fail });
+  return driver({
+    node: trial.cluster.nodes[node]!.endpoint,
+    queue: trial.queue,
+    fail: traffic.fail,
+  });
 }
 
 /** The first makes the queue, and the rest follow. */

@@ -7,7 +7,12 @@ import { table } from './tables.js';
 
 const SYSTEMS = ['Wherry', ...ALL_PEERS];
 
-function valueOf(results: Results, within: Case, system: string, figure: FigureName): number | undefined {
+function valueOf(
+  results: Results,
+  within: Case,
+  system: string,
+  figure: FigureName,
+): number | undefined {
   return results[keyOf(within, system)]?.figures[figure];
 }
 
@@ -21,7 +26,9 @@ export function choiceTable(cases: readonly Case[], results: Results): string {
   const rows = cases.flatMap((within) => {
     const { compare = [], entries, title } = within;
     if (!SYSTEMS.every((system) => entries.some(({ name }) => name === system))) return [];
-    const columns = compare.map((figure) => SYSTEMS.map((system) => valueOf(results, within, system, figure)));
+    const columns = compare.map((figure) =>
+      SYSTEMS.map((system) => valueOf(results, within, system, figure)),
+    );
     if (columns.flat().every((value) => value === undefined)) return [];
     const cells = SYSTEMS.map((_, at) =>
       columns.map((values, index) => {
@@ -31,7 +38,10 @@ export function choiceTable(cases: readonly Case[], results: Results): string {
         return isBeaten ? formatNumber(value) : `**${formatNumber(value)}**`;
       }),
     );
-    const units = compare.map((figure) => FIGURES[figure]).join(' / ').replaceAll(', ms /', ' /');
+    const units = compare
+      .map((figure) => FIGURES[figure])
+      .join(' / ')
+      .replaceAll(', ms /', ' /');
     return [[title, units, ...cells.map((cell) => cell.join(' / '))]];
   });
   return table(['Load', '', ...SYSTEMS], rows);
@@ -42,10 +52,14 @@ export function peerWins(cases: readonly Case[], results: Results): string {
   return ALL_PEERS.map((peer) => {
     const wins = cases.flatMap((within) => {
       const figures = (within.compare ?? []).flatMap((figure) => {
-        const [theirs, ours] = [peer, 'Wherry'].map((system) => valueOf(results, within, system, figure));
+        const [theirs, ours] = [peer, 'Wherry'].map((system) =>
+          valueOf(results, within, system, figure),
+        );
         if (!beats(figure, theirs, ours)) return [];
         const times = formatNumber(Math.max(theirs! / ours!, ours! / theirs!));
-        return [`${within.compare!.length > 1 ? `${FIGURES[figure].split(',')[0]} ` : ''}${times}x`];
+        return [
+          `${within.compare!.length > 1 ? `${FIGURES[figure].split(',')[0]} ` : ''}${times}x`,
+        ];
       });
       return figures.length > 0 ? [`\`${within.name}\` (${figures.join(', ')})`] : [];
     });

@@ -9,7 +9,8 @@ import { conditionsOf, figuresTable, targetsTable } from './tables.js';
 
 const BEGIN = '<!-- Written by npm run bench, down to the next comment. -->';
 const END = '<!-- End of what npm run bench writes. -->';
-const FIGURES_HEAD = '# Every figure\n\nWritten by `npm run bench`. [Performance](../performance.md) has the summary and the method.';
+const FIGURES_HEAD =
+  '# Every figure\n\nWritten by `npm run bench`. [Performance](../performance.md) has the summary and the method.';
 const HEADLINE_CASES = ['large', 'small', 'awaited'];
 
 /**
@@ -27,7 +28,10 @@ export function saveResults(directory: string, groups: readonly Group[], fresh: 
   writeFileSync(file, `${JSON.stringify(results, null, 2)}\n`);
 
   const everyCase = groups.flatMap((group) => group.cases);
-  const svg = drawChart(everyCase.filter(({ name }) => HEADLINE_CASES.includes(name)), results);
+  const svg = drawChart(
+    everyCase.filter(({ name }) => HEADLINE_CASES.includes(name)),
+    results,
+  );
   if (svg) writeFileSync(join(assets, 'headline.svg'), svg);
   const section = (title: string, body: string): string => body && `## ${title}\n\n${body}\n`;
   const details = groups.map(({ title, cases }) =>
@@ -36,7 +40,12 @@ export function saveResults(directory: string, groups: readonly Group[], fresh: 
   writeFileSync(join(assets, 'figures.md'), `${FIGURES_HEAD}\n\n${details.join('').trimEnd()}\n`);
 
   const sections = [
-    choiceTable(everyCase, results) + conditionsOf(everyCase.filter(({ compare }) => compare), results) + '\n',
+    choiceTable(everyCase, results) +
+      conditionsOf(
+        everyCase.filter(({ compare }) => compare),
+        results,
+      ) +
+      '\n',
     section('Where a peer wins', peerWins(everyCase, results)),
     section('Targets', targetsTable(groups, results, 'major')),
   ];

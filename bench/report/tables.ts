@@ -31,7 +31,11 @@ export function figuresTable(cases: readonly Case[], results: Results): string {
   );
 }
 
-export function targetsTable(groups: readonly Group[], results: Results, which: 'all' | 'major'): string {
+export function targetsTable(
+  groups: readonly Group[],
+  results: Results,
+  which: 'all' | 'major',
+): string {
   let unlisted = 0;
   const rows = groups
     .flatMap((group) => group.cases)
@@ -49,7 +53,10 @@ export function targetsTable(groups: readonly Group[], results: Results, which: 
       if (met.length + missed.length === 0) return [];
       return [[`\`${within.name}\``, met.join('; '), missed.join('; ')]];
     });
-  return table(['Case', 'Met', 'Missed'], rows) + (unlisted ? `\n${unlisted} lesser bounds are met too.\n` : '');
+  return (
+    table(['Case', 'Met', 'Missed'], rows) +
+    (unlisted ? `\n${unlisted} lesser bounds are met too.\n` : '')
+  );
 }
 
 function outcomeOf({ text, atLeast, atMost, over }: Target, { value, caveat }: Verdict): string {

@@ -21,7 +21,9 @@ export const signOn: System<SignedOn> = {
     const { privateKey, publicKey } = await generateKeyPair(ALGORITHM);
     const keys = [await exportJWK(publicKey)];
     // One document serves as the issuer's description and as its set of keys.
-    const server = createServer((_, response) => response.end(JSON.stringify({ issuer, jwks_uri: issuer, keys })));
+    const server = createServer((_, response) =>
+      response.end(JSON.stringify({ issuer, jwks_uri: issuer, keys })),
+    );
     await once(server.listen(0, HOST).unref(), 'listening');
     const issuer = `http://${HOST}:${(server.address() as AddressInfo).port}`;
     const settings = { oidcIssuer: issuer, oidcAudience: NAME, allowPlaintext: true };

@@ -5,7 +5,9 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { keyOf } from '../../bench/case.js';
 import { GROUPS } from '../../bench/cases/index.js';
 import { allEntries, plan } from '../../bench/plan.js';
+import { peerWins } from '../../bench/report/choice.js';
 import { saveResults } from '../../bench/report/page.js';
+import { targetsTable } from '../../bench/report/tables.js';
 import { judge, medians } from '../../bench/results.js';
 import { Traffic } from '../../bench/traffic.js';
 
@@ -44,6 +46,12 @@ describe('traffic', () => {
     expect([traffic.arrived, traffic.hasArrived(1)]).toEqual([1, false]);
   });
 
+  test('under fan-out each copy counts its share, and a redelivery nothing more', () => {
+    const { traffic, sent } = started({ copies: 2 }, 1);
+    const shares = [1, 2, 3].map(() => (traffic.receive(sent[0].body), traffic.completed));
+    expect(shares).toEqual([0.5, 1, 1]);
+  });
+
   test('every sequence number survives its stamp', async () => {
     const { traffic, sent } = started({ window: 70_000 }, 70_000);
     for (const { body, confirm } of sent) {
@@ -71,7 +79,10 @@ describe('the table of cases', () => {
     const names = [...keys, ...[...GROUPS, ...cases].map(({ name }) => name)];
     expect(new Set(names).size).toBe(names.length);
     for (const within of cases) {
-      for (const { entry, over = [] } of within.targets ?? []) {
+      for (const { entry, over = [] } of (within.targets ?? []).flatMap((each) => [
+        each,
+        each.or ?? each,
+      ])) {
         for (const name of [entry, ...over]) expect(keys).toContain(keyOf(within, name));
       }
     }
@@ -111,6 +122,40 @@ describe('results', () => {
     });
   });
 
+  test('a peer wins with more speed or less time, and only then', () => {
+    const results = {
+      ...measured,
+      'large/RabbitMQ': result({ rate: 180 }),
+      'latency/Wherry': result({ p50: 1, p99: 9 }),
+      'latency/JetStream, no sync': result({ p50: 2, p99: 3 }),
+    };
+    expect(peerWins([large, caseNamed('latency')], results).split('\n')).toEqual([
+      '- **RabbitMQ:** `large` (2x).',
+      '- **JetStream, sync always:** in none of the loads measured.',
+      '- **JetStream, no sync:** `latency` (p99 3x).',
+      '',
+    ]);
+  });
+
+  test('a target that can be met in two ways is missed only if both are', () => {
+    const row = (diskSpeed) =>
+      targetsTable(
+        GROUPS,
+        {
+          ...Object.fromEntries(
+            caseNamed('body-8mib').entries.map(({ name }) => [
+              `body-8mib/${name}`,
+              result({ rate: 1, storedSpeed: 90 }),
+            ]),
+          ),
+          'disk/One file': result({ diskSpeed }),
+        },
+        'all',
+      );
+    expect(row(100)).toContain('| `body-8mib` | speed over');
+    expect(row(200)).toContain('| `body-8mib` |  | speed over');
+  });
+
   test('a partial run changes only its own rows', () => {
     const directory = mkdtempSync(join(tmpdir(), 'wherry-results-'));
     onTestFinished(() => rmSync(directory, { recursive: true }));
@@ -120,7 +165,10 @@ describe('results', () => {
     const expected = readFileSync(page, 'utf8').replace('| 20 |', '| 21 |');
     saveResults(directory, GROUPS, { 'large/RabbitMQ': result({ rate: 21 }) });
     expect(readFileSync(page, 'utf8')).toBe(expected);
-    expect(expected).toContain('| RabbitMQ | 21 |');
+    expect(expected).toContain('| **90** | 21 | 30 | 50 |');
+    expect(readFileSync(join(directory, 'performance/figures.md'), 'utf8')).toContain(
+      '| RabbitMQ | 21 |',
+    );
     expect(readFileSync(join(directory, 'performance/headline.svg'), 'utf8')).toContain('>21<');
   });
 });
