@@ -68,11 +68,11 @@ const throughManagement: Measure<RunningWherry> = (trial) =>
   throughput(managementApi(trial.cluster.members[0]!.managementUrl), AWAITED)(trial);
 
 const underPolicy = sdk({
-  prepare: async (client) =>
-    void (await client.setPolicy('limits', {
+  prepare: (client) =>
+    client.setPolicy('limits', {
       pattern: '.',
       subscriptions: { maxMessages: 1_000_000, maxBytes: 2 ** 30, messageTtlMs: 3_600_000 },
-    })),
+    }),
 });
 
 const sealed = wherry({ encrypt: true });

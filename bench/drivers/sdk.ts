@@ -22,7 +22,7 @@ export interface SdkVariant {
   /** The binding key of each. */
   key?(index: number): string;
   /** Makes whatever else the case needs. */
-  prepare?(client: Client, topic: string): Promise<void>;
+  prepare?(client: Client, topic: string): Promise<unknown>;
   message?(sequence: number): PublishOptions;
   readonly consume?: ConsumeOptions;
   handler?(receive: (body: Buffer) => void): Handler;

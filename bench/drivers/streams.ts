@@ -19,7 +19,9 @@ export function sdkStream(partitions: number): Driver {
     return {
       ...session,
       consume: async (receive) => void read(receive).catch((error) => context.fail(error)),
-      close: async () => void (await Promise.all([session.close(), client.close()])),
+      async close() {
+        await Promise.all([session.close(), client.close()]);
+      },
     };
   };
 }
@@ -62,7 +64,9 @@ export function kafkaJs(partitions: number): Driver {
           eachBatch: async ({ batch }) => batch.messages.forEach(({ value }) => receive(value!)),
         });
       },
-      close: async () => void (await Promise.all([producer.disconnect(), consumer.disconnect()])),
+      async close() {
+        await Promise.all([producer.disconnect(), consumer.disconnect()]);
+      },
     };
   };
 }

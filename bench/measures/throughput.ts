@@ -53,8 +53,14 @@ export function throughput(
     const term = await trial.cluster.term?.();
     const writtenBefore = await writtenBytes(trial.directory);
     traffic.start(sessions);
-    await warm(trial, traffic);
-    const figures = await costOf(trial, traffic, () => traffic.run(trial.seconds));
+    // A wide fan-out on a slow system moves in waves of seconds, and part of one would misjudge it.
+    const forWholeWindow = async (work: Promise<void>): Promise<void> => {
+      const end = traffic.arrived + shape.window;
+      await work;
+      await traffic.waitFor('full window', () => traffic.arrived >= end);
+    };
+    await forWholeWindow(warm(trial, traffic));
+    const figures = await costOf(trial, traffic, () => forWholeWindow(traffic.run(trial.seconds)));
     await traffic.finish();
     const written = (await writtenBytes(trial.directory)) - writtenBefore;
     if (written)

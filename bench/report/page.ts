@@ -46,7 +46,10 @@ export function saveResults(directory: string, groups: readonly Group[], fresh: 
         results,
       ) +
       '\n',
-    section('Where a peer wins', peerWins(everyCase, results)),
+    section(
+      'Where a peer wins',
+      `By case, and how many times better it is:\n\n${peerWins(everyCase, results)}`,
+    ),
     section('Targets', targetsTable(groups, results, 'major')),
   ];
   const page = join(directory, 'performance.md');
