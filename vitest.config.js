@@ -9,7 +9,12 @@ export default defineConfig(({ mode }) => ({
     maxWorkers: mode === 'test' ? 3 : 2,
     // Node loads the generated code far faster than the test runner would.
     server: { deps: { external: [/\/gen\/[\w-]+\.js$/] } },
-    // Cloud SDKs would otherwise probe their metadata services.
-    env: { METADATA_SERVER_DETECTION: 'none', AWS_EC2_METADATA_DISABLED: 'true' },
+    env: {
+      // Cloud SDKs would otherwise probe their metadata services.
+      METADATA_SERVER_DETECTION: 'none',
+      AWS_EC2_METADATA_DISABLED: 'true',
+      // A dozen nodes may share two cores here, and a starved leader must not look frozen.
+      WHERRY_ELECTION_MS: '1000',
+    },
   },
 }));

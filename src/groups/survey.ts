@@ -22,10 +22,10 @@ export interface ShardSurvey {
 export function sightings(driver: Driver | undefined): Map<string, Sighting> {
   const seen = new Map<string, Sighting>();
   if (!driver) return seen;
-  const { peerStatuses, raft, context } = driver;
+  const { peerStatuses, raft } = driver;
   for (const { id, name } of raft.configuration.members) {
     const status = peerStatuses.statusOf(id);
-    if (!status || peerStatuses.silentMs(id) > Math.max(1000, context.tuning.electionMs)) continue;
+    if (!status || peerStatuses.isSilent(id)) continue;
     const { site, retiring, diskLow } = status;
     // A standby's lag has grown since it told of it, unless it has caught up meanwhile.
     const aged = (told: Standing | null): Standing | null =>

@@ -144,7 +144,7 @@ export class Leadership {
     if (this.#successorTold) this.#host.send(this.successor, MessageType.campaignNow);
   }
 
-  /** It is a voter beyond a majority, which is made of those that have clients and then those furthest ahead. */
+  /** It is a voter beyond a majority, which is made of those furthest ahead, and first of those with clients. */
   #isSpare(follower: Progress): boolean {
     if (follower.eager || follower.state !== 'stream') return false;
     const { voters } = this.#host;
@@ -154,7 +154,9 @@ export class Leadership {
       const other = this.followers.get(id);
       if (other === follower) isListed = true;
       else if (other?.state !== 'stream') continue;
-      else if (other.eager || other.match >= follower.match + Number(isListed)) before++;
+      else if (other.match > follower.match) before++;
+      else if (other.match === follower.match && (other.eager || !isListed))
+        before++;
     }
     return isListed && before >= majorityOf(voters.length) - 1;
   }

@@ -12,7 +12,7 @@ const MIB = 1024 * 1024;
 export const DEFAULT_TUNING = {
   heartbeatMs: 100,
   /** A follower campaigns after a silence of between one and one and a quarter times this. */
-  electionMs: 1000,
+  electionMs: 450,
   /** A leader ends the session of a node that it has not heard for this long. */
   sessionMs: 5000,
   /** How long a command or read waits while there is no leader. */

@@ -329,7 +329,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
     const done = (): boolean => adminRequest.done() || hopeless();
     this.driver?.wake();
     await this.adminRequests
-      .run({ ...adminRequest, done, timeoutMs: 2 * this.tuning.electionMs })
+      .run({ ...adminRequest, done, timeoutMs: 4 * this.tuning.electionMs })
       .catch(() => this.logger.warn(`Stopping without waiting for ${adminRequest.goal}`));
   }
 

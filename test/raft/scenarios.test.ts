@@ -294,3 +294,37 @@ describe('membership', () => {
     expect(network.raft('a').voters).toEqual(['a', 'b', 'c']);
   });
 });
+
+describe('thrifty replication', () => {
+  function thrifty(eager: string) {
+    const network = new Network('abc').elect('a');
+    for (const id of 'bc') network.raft(id).eager = eager.includes(id);
+    network.propose('a', 'first');
+    network.raft('a').leadership.thriftyReplication = true;
+    return network;
+  }
+  const holders = (network) =>
+    [...'bc'].filter((id) => network.raft(id).log.lastIndex === network.raft('a').log.lastIndex);
+
+  test.each([
+    ['', ['b']],
+    ['c', ['c']],
+    ['bc', ['b', 'c']],
+  ])('feeds a majority, and all that have clients ("%s")', (eager, fed) => {
+    const network = thrifty(eager);
+    network.propose('a', 'x');
+    expect(holders(network)).toEqual(fed);
+    expect(network.committed('a')).toEqual(['first', 'x']);
+  });
+
+  test('does not count on a follower with clients that has fallen behind', () => {
+    const network = thrifty('c');
+    const { leadership } = network.raft('a');
+    network.isolate('c');
+    leadership.thriftyReplication = false;
+    network.propose('a', 'x');
+    leadership.thriftyReplication = true;
+    network.propose('a', 'y');
+    expect(network.committed('a')).toEqual(['first', 'x', 'y']);
+  });
+});

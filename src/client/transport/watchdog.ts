@@ -5,12 +5,12 @@ import type { Patience } from './patience.js';
 /** Time is counted in ticks, so that a stall of our own process is not taken for the node's. */
 const TICK_MS = 100;
 /** Silence after which a node is pinged, when an answer is due and when none is. */
-const PING_TICKS = 3;
+const PING_TICKS = 2;
 const IDLE_PING_TICKS = 50;
 /** A busy link is pinged too, to learn of a new leader. */
 const BUSY_PING_TICKS = 100;
 /** How long a node may ignore a ping before another is sought, and before it is hung up on. */
-const SUSPECT_TICKS = 3;
+const SUSPECT_TICKS = 2;
 const DEAD_TICKS = 40;
 const PING_TIMEOUT_MS = 120_000;
 

@@ -42,6 +42,11 @@ export class PeerStatuses {
     return this.#driver.context.environment.clock.monotonic() - at;
   }
 
+  /** It has missed several statuses. */
+  isSilent(id: string): boolean {
+    return this.silentMs(id) > Math.max(4 * INTERVAL_MS, this.#driver.context.tuning.electionMs);
+  }
+
   /** It has applied entries that contradict this node's. */
   hasDiverged(id: string): boolean {
     return this.#diverged.has(id);
@@ -77,11 +82,11 @@ export class PeerStatuses {
 
   /** Undefined with no leader in earshot, and for a member that has never answered this one. */
   knownLagOf(id: string): number | undefined {
-    const { raft, context } = this.#driver;
+    const { raft } = this.#driver;
     if (raft.leadership)
       return raft.leadership.followers.get(id)?.match === 0 ? undefined : this.lagOf(id);
     const told = this.statusOf(raft.leader);
-    if (!told || this.silentMs(raft.leader) > context.tuning.electionMs) return undefined;
+    if (!told || this.isSilent(raft.leader)) return undefined;
     if (id === raft.leader) return 0;
     const entries = told.lags.find((lag) => lag.memberId === id)?.entries;
     return entries !== undefined && entries < told.appliedIndex ? entries : undefined;
