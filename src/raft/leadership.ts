@@ -155,8 +155,7 @@ export class Leadership {
       if (other === follower) isListed = true;
       else if (other?.state !== 'stream') continue;
       else if (other.match > follower.match) before++;
-      else if (other.match === follower.match && (other.eager || !isListed))
-        before++;
+      else if (other.match === follower.match && (other.eager || !isListed)) before++;
     }
     return isListed && before >= majorityOf(voters.length) - 1;
   }

@@ -67,6 +67,8 @@ export class Raft<C extends Configuration> implements LeaderHost {
   #ballotMs = 0;
   #failedElections = 0;
   #gaveWay = false;
+  /** The last pre-vote that went unanswered because the leader was heard. */
+  #ignored: { from: string; message: Message } | undefined;
   #waitedMs = 0;
   #timeoutMs = 0;
   /** The log is known to equal this term's leader's up to here. */
@@ -189,6 +191,10 @@ export class Raft<C extends Configuration> implements LeaderHost {
       .indexOf(this.id);
     if (rank === 0) this.#preCampaign();
     else this.#wait((rank * this.pacing.heartbeatMs) / 3);
+    // A dying process closes its links one by one, so another voter may have asked a moment too soon.
+    const ignored = this.#ignored;
+    this.#ignored = undefined;
+    if (ignored) this.step(ignored.from, ignored.message);
   }
 
   voteSaved(vote: Vote): void {
@@ -227,7 +233,8 @@ export class Raft<C extends Configuration> implements LeaderHost {
   }
 
   /** Whether the message is still worth handling. */
-  #settleTerm(from: string, { type, term, forced, rejected }: Message): boolean {
+  #settleTerm(from: string, message: Message): boolean {
+    const { type, term, forced, rejected } = message;
     if (term < this.term) {
       if (type === MessageType.heartbeat) this.send(from, MessageType.heartbeatReply);
       if (type === MessageType.preVote)
@@ -236,7 +243,10 @@ export class Raft<C extends Configuration> implements LeaderHost {
     }
     const campaigning = type === MessageType.preVote || type === MessageType.vote;
     // One node that cannot hear the leader must not unseat it.
-    if (campaigning && !forced && this.#hearsLeader()) return false;
+    if (campaigning && !forced && this.#hearsLeader()) {
+      if (type === MessageType.preVote) this.#ignored = { from, message };
+      return false;
+    }
     const proposed =
       type === MessageType.preVote || (type === MessageType.preVoteReply && !rejected);
     if (term > this.term && !proposed) this.#follow(term);
@@ -360,6 +370,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
         this.#onAppend(message);
         break;
       case MessageType.heartbeat:
+        this.#ignored = undefined;
         this.#refillIndex = Math.min(this.#refillIndex, message.index);
         this.send(from, MessageType.heartbeatReply, { round: message.round });
         break;

@@ -34,6 +34,21 @@ describe('elections', () => {
     expect(network.raft(ahead)).toMatchObject({ role: 'leader', term: term + 1 });
   });
 
+  test.each(['b', 'c'])(
+    'nor if b asks before the link of c has closed, and %s is ahead',
+    (ahead) => {
+      const network = new Network('abc').elect('a');
+      network.isolate(`a${ahead}`);
+      network.propose('a', 'x');
+      network.isolate('a');
+      for (const id of 'bc') {
+        network.raft(id).linkClosed('a');
+        network.settle();
+      }
+      expect(network.raft(ahead).role).toBe('leader');
+    },
+  );
+
   test('two that campaign at once do not split the vote', () => {
     const network = new Network('abc').elect('a');
     const { term } = network.raft('a');
