@@ -6,6 +6,8 @@ import { decodeSummaries, encodeSummaries, Summary } from './summary.js';
 
 const CHAPTER_PAGES = 256;
 const CHAPTER_SLOTS = CHAPTER_PAGES * PAGE_SLOTS;
+/** The extents of this many messages take about the memory of a slot. */
+const EXTENTS_PER_SLOT = 16;
 
 export interface Search {
   readonly states: number;
@@ -69,7 +71,10 @@ export class SlotTree {
     const page = this.page!;
     page.set(slot, slot);
     page.summary.addSlot(slot);
-    this.pager.charge(page, 1 + (slot.key.length >> 7) + ((slot.extents?.count ?? 0) >> 4));
+    this.pager.charge(
+      page,
+      1 + (slot.key.length >> 7) + Math.ceil((slot.extents?.count ?? 0) / EXTENTS_PER_SLOT),
+    );
     if (farBack && slot.end % PAGE_SLOTS === 0) this.pager.rest(page);
     this.markChanged(page);
   }

@@ -9,8 +9,6 @@ import { passForeignIds } from '../shards/message-ids.js';
 
 /** What a message costs a job that has to read it or follow its key. */
 export const MESSAGE_COST = 8;
-/** And one that it only has to copy. */
-export const PLAIN_COST = 2;
 /** What new messages may add to one step. The rest is added to later ones. */
 const FUNDING_MAX = 131_072;
 

@@ -16,7 +16,7 @@ export const MOVABLE = WAITING | only(PARKED);
 const REDRIVES_KEPT = 10;
 /** A redrive that was held up, as by an outage, makes up for no more than this. */
 const BURST_MS = 100;
-/** A move reads its message from the log, unless that is plain. Either way it stores its note again. */
+/** A move reads its message from the log and stores its note again. A plain one with a short note costs less. */
 const MOVE_COST = 16;
 const PLAIN_MOVE_COST = 4;
 /** To a subscription, any plain message is as good as this one. */
@@ -152,6 +152,7 @@ export function redriveSlot(
   moveTo(state, [target], slot, message, death?.topic ?? slot.topic, moved);
   transition(queue, slot, GONE, state.now);
   if (!state.isLevel1) queue.countAgainstQuota();
-  state.meter.budget -= slot.plain ? PLAIN_MOVE_COST * Math.max(1, moved.deaths.length) : MOVE_COST;
+  const isLight = slot.plain && moved.deaths.length <= 1 && !moved.amendment;
+  state.meter.budget -= isLight ? PLAIN_MOVE_COST : MOVE_COST;
   return 'moved';
 }

@@ -12,8 +12,11 @@ import { place as placeSlot } from '../queue/transitions.js';
 import { NO_KEYS } from '../routing/router.js';
 import { areOfOneGroup } from '../shards/message-ids.js';
 import type { Origin, State } from '../state.js';
-import { type JobTicket, MESSAGE_COST, PLAIN_COST, startJob, trash } from './job.js';
+import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
 import { stopRedrive } from './redrive.js';
+
+/** What a message costs that is neither read nor has a note to store. */
+const PLAIN_COST = 2;
 
 /** One message, as the subscription itself and the other sources have it. */
 interface Found {
@@ -127,6 +130,10 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
   return last;
 }
 
+function costOf({ plain, note }: Slot): number {
+  return plain && !note ? PLAIN_COST : MESSAGE_COST;
+}
+
 function precedes({ shards }: State, slot: Slot, other: Slot): boolean {
   const goesById =
     shards.count === 0 || slot.time === other.time || areOfOneGroup(slot.id, other.id);
@@ -136,7 +143,7 @@ function precedes({ shards }: State, slot: Slot, other: Slot): boolean {
 /** How many messages of a run are sure to come next and to fare alike, within the budget. */
 function countAlike({ meter }: State, job: Job, cursors: Cursor[], run: Slot): number {
   if (!run.plain || run.lease !== 0 || job.snapshot !== 0) return 1;
-  const cost = PLAIN_COST + Math.floor(cursors.length / COST.glances);
+  const cost = costOf(run) + Math.floor(cursors.length / COST.glances);
   let count = Math.min(run.count, Math.ceil(meter.budget / cost), job.lastMessageId - run.id + 1);
   for (const { slots, at, leadsThere } of cursors) {
     const slot = slots[at];
@@ -167,7 +174,7 @@ function takeMessage(
     cursor.passed += count;
     backlog.pass(slot);
     (source ?? job).from = slot.end;
-    state.meter.budget -= count * (slot.plain ? PLAIN_COST : MESSAGE_COST);
+    state.meter.budget -= count * costOf(slot);
     const wanted = slot.time >= job.time && slot.id <= job.lastMessageId;
     if (!source) found.own = slot;
     else if (!wanted || (slot.lease !== 0 && hasCopy(state, job, old, slot.lease))) continue;
