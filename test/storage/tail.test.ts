@@ -22,5 +22,5 @@ test('a node that applies nothing holds a bounded number, and all that are not s
   tail.evict(50, 0);
   expect(tail.first).toBe(51);
   tail.evict(200, 0);
-  expect(tail.entries).toHaveLength(56);
+  expect(tail.entries).toHaveLength(112);
 });

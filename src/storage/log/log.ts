@@ -51,10 +51,11 @@ export class Log {
     this.#chain = chain;
     this.#failStop = failStop;
     this.#host = host;
-    this.#tail = new Tail(1, (cacheBytes * 3) / 4);
+    // A longer tail outlives two minor collections under load, and then only a full one frees it.
+    this.#tail = new Tail(1, (cacheBytes * 3) / 8);
     this.cold = new ColdReader(chain, this.#tail);
     this.#older = new LRUCache({
-      maxSize: Math.ceil(cacheBytes / 4) || 1,
+      maxSize: Math.ceil((cacheBytes * 5) / 8) || 1,
       sizeCalculation: (data) => data.length + ENTRY_OVERHEAD_BYTES,
     });
     this.reload();

@@ -4,7 +4,7 @@ import type { Entry } from './entry.js';
 export const ENTRY_OVERHEAD_BYTES = 256;
 
 /** Entries that have yet to be applied may take this many times the usual room. */
-const UNAPPLIED_TIMES = 8;
+const UNAPPLIED_TIMES = 16;
 
 /** The newest entries, in memory: all that are not yet synced, and as many more as fit. */
 export class Tail {
