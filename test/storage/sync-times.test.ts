@@ -24,7 +24,9 @@ test('a middling disk is only tried now and then', () => {
 });
 
 test('a quick disk is synced inline, in spite of a slow sync here and there', () => {
-  expect(inlineShare(new SyncTimes(), (n) => (n % 100 === 99 ? 50 : 0.05))).toBe(999);
+  expect(inlineShare(new SyncTimes(), (n) => (n % 100 === 99 ? 50 : n % 4 === 3 ? 3 : 0.05))).toBe(
+    999,
+  );
 });
 
 test('a disk that turns slow goes to the pool within two syncs, and comes back', () => {
