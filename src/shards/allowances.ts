@@ -1,6 +1,6 @@
 import { Renew } from '#gen/state';
 import type { BrokerCore } from '../broker/core.js';
-import { EncodedMessage } from '../model/encoded-message.js';
+import { EncodedMessage, fieldsOf } from '../model/encoded-message.js';
 import { Message } from '#gen/api';
 import type { Publish } from '../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
@@ -123,7 +123,7 @@ export class Allowances {
 }
 
 function bytesOf(message: Message | EncodedMessage): number {
-  const { deduplicationId } = message instanceof EncodedMessage ? message.others : message;
+  const { deduplicationId } = fieldsOf(message);
   const length =
     message instanceof EncodedMessage ? message.bytes.length : Message.encode(message).len;
   return length + SLOT_BYTES + 2 * deduplicationId.length;

@@ -3,7 +3,7 @@ import type { Topic } from '#gen/api';
 import type { Batch } from '#gen/state';
 import { ProducerStamp } from '#gen/streams';
 import { checkWhole, invalid } from '../../model/checks.js';
-import { EncodedMessage } from '../../model/encoded-message.js';
+import { fieldsOf } from '../../model/encoded-message.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Publish } from '../../model/messaging.js';
 import { type Producer, withStreamDefaults } from '../../model/streams.js';
@@ -61,7 +61,7 @@ export function checkForTopic(topic: Topic, publish: Publish): void {
     );
   if (!compact) return;
   for (const message of publish.messages) {
-    const { orderingKey, binaryKey } = message instanceof EncodedMessage ? message.others : message;
+    const { orderingKey, binaryKey } = fieldsOf(message);
     if (orderingKey === '' && binaryKey === null)
       throw invalid('orderingKey', `topic "${name}" is compacted, so each message needs one`);
   }

@@ -17,9 +17,9 @@ function largestGroup(gathering: Gathering, clientCount: number, gapMs: number):
 }
 
 test('requests wait only under a steady load from many clients, and for a quarter of those', () => {
-  expect(largestGroup(new Gathering(), 7, 1)).toBe(0);
-  expect(largestGroup(new Gathering(), 100, 10)).toBe(0);
-  expect(largestGroup(new Gathering(), 20, 1)).toBe(5);
+  expect(largestGroup(new Gathering(), 31, 1)).toBe(0);
+  expect(largestGroup(new Gathering(), 100, 2)).toBe(0);
+  expect(largestGroup(new Gathering(), 36, 1)).toBe(9);
 });
 
 test('the last request of a load goes alone, and one after a pause at once', async () => {

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Message } from '#gen/api';
-import { EncodedMessage } from '../../../model/encoded-message.js';
+import { type EncodedMessage, fieldsOf } from '../../../model/encoded-message.js';
 import { hasCode } from '../../../model/errors.js';
 import { LIMITS, MIB } from '../../../model/limits.js';
 import { placeOf } from '../../../model/streams.js';
@@ -132,7 +132,7 @@ class Produce {
 }
 
 function isKeyless(message: Message | EncodedMessage): boolean {
-  const { orderingKey, binaryKey } = message instanceof EncodedMessage ? message.others : message;
+  const { orderingKey, binaryKey } = fieldsOf(message);
   return orderingKey === '' && binaryKey === null;
 }
 

@@ -5,6 +5,8 @@ const WAIT_MS = 10;
 const PERIOD_MS = 200;
 /** Clients that each wait for an answer can all be held up, so only this share of them is waited for. */
 const CLIENTS_SHARE = 1 / 4;
+/** A smaller group saves less than its wait costs. */
+const GROUP_MIN = 8;
 
 /**
  * Requests that trickle in from many clients would each start a commit, which costs more than the
@@ -22,7 +24,7 @@ export class Gathering {
   /** Undefined if the request need not wait. Those that do go on in the order of their calls. */
   join(client: object): Promise<void> | undefined {
     this.#count(client);
-    if (!this.#group && this.#groupSize < 2) return undefined;
+    if (!this.#group && this.#groupSize < GROUP_MIN) return undefined;
     const group = (this.#group ??= {
       size: 0,
       timer: setTimeout(() => this.#start(), WAIT_MS),
