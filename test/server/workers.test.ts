@@ -1,7 +1,11 @@
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import amqp from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
+import { createCluster } from '../../cluster/index.js';
+import { freePorts } from '../../cluster/ports.js';
 import { connect } from '../../src/client/index.js';
 import { mergeMetrics } from '../../src/server/workers/merge-metrics.js';
 import { runWherry, tempDir, useCluster } from '../support/index.js';
@@ -97,4 +101,18 @@ test('merged pages have each family once, with every sample labelled', () => {
     '# HELP a A.\n# TYPE a gauge\na{worker="1"} 1\na{worker="2"} 2\n' +
       '# HELP b B.\n# TYPE b counter\nb{worker="1",x="\u2028y z"} 1\nb{worker="2",x="\u2028y z"} 2\n',
   );
+});
+
+test('a worker whose port is taken for a moment does not end the start of its node', async () => {
+  const block = await freePorts();
+  const workerPort = block.ports.grpc;
+  const own = await createCluster({ nodes: 1, workers: 2, settings: { doors: 'grpc', workerPort } });
+  onTestFinished(() => own.close().finally(() => block.release()));
+  const squatter = createServer().listen(workerPort + 2, '127.0.0.1');
+  await once(squatter, 'listening');
+  const starting = own.start();
+  await expect.poll(() => own.nodes[0].log(), PATIENT).toContain('port was taken');
+  squatter.close();
+  await starting;
+  expect(await own.nodes[0].workerPids()).toHaveLength(2);
 });

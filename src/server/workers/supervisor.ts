@@ -18,6 +18,8 @@ const SCRAPE_MS = 8000;
 const RESTART_MS = { first: 100, last: 10_000 };
 /** What a stopping worker gets beyond `drainMs`, to hand over and close its files. */
 const CLOSING_MS = 30_000;
+const PORT_TRIES = 3;
+const OWN_PORT_TAKEN = /in use.*--(worker|peer)-port/;
 
 /** Runs a node as several processes. Resolves once they all listen. */
 export async function startWorkers(
@@ -62,12 +64,7 @@ class Supervisor implements Probes {
     // One that is frozen would not notice that this process has gone.
     process.once('exit', () => this.#runs.forEach((run) => run.kill()));
     const workers = Array.from({ length: this.settings.workers }, (_, index) => index + 1);
-    await Promise.all(
-      workers.map(async (worker) => {
-        const run = this.#fork(worker);
-        if (!(await run.started)) throw new WherryError('UNAVAILABLE', await run.ended);
-      }),
-    );
+    await Promise.all(workers.map((worker) => this.#startFirst(worker)));
     for (const worker of workers) void this.#keepRunning(worker);
   }
 
@@ -114,6 +111,18 @@ class Supervisor implements Probes {
       }),
     );
     yield* mergeMetrics(new Map(pages));
+  }
+
+  /** A port that a worker has found free can go to some connection before it listens there. */
+  async #startFirst(worker: number): Promise<void> {
+    for (let tries = 1; ; tries++) {
+      const run = this.#fork(worker);
+      if (await run.started) return;
+      const reason = await run.ended;
+      if (this.#stopping || tries === PORT_TRIES || !OWN_PORT_TAKEN.test(reason))
+        throw new WherryError('UNAVAILABLE', reason);
+      this.logger.warn({ worker, reason }, "a worker's port was taken, so it is started again");
+    }
   }
 
   #fork(worker: number): WorkerProcess {
