@@ -13,7 +13,7 @@ import { Traffic } from '../traffic.js';
 import { pace } from './latency.js';
 import { fill, withClient } from './memory.js';
 import { closeAll, LARGE, open, QUEUE } from './sessions.js';
-import { costOf, warmUp } from './throughput.js';
+import { warmCostOf, warmUp } from './throughput.js';
 
 const SETTLE_SECONDS = 3;
 /** Of CPU, for each member: before a cluster's first load, and before each further one. */
@@ -91,8 +91,7 @@ export function whileAddingNode(driver: Driver): Measure<RunningWherry> {
     const session = await open(trial, driver, traffic);
     await session.consume(traffic.receive);
     traffic.start([session]);
-    await warmUpEach(trial, traffic);
-    const full = await costOf(trial, traffic, () => traffic.run(trial.seconds));
+    const full = await warmCostOf(trial, traffic, warmUpEach);
     await traffic.finish();
 
     const rate = full.rate! / 2;

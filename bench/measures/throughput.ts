@@ -40,6 +40,21 @@ export async function warmUp(trial: Trial, traffic: Traffic): Promise<void> {
   await traffic.run(Math.min(WARM_UP_SECONDS, trial.seconds));
 }
 
+/** Warms up and measures. A wide fan-out on a slow system moves in waves of seconds, so each lasts for a whole window at least. */
+export async function warmCostOf(
+  trial: Trial,
+  traffic: Traffic,
+  warm: typeof warmUp,
+): Promise<Figures> {
+  const forWholeWindow = async (work: Promise<void>): Promise<void> => {
+    const end = traffic.arrived + traffic.shape.window;
+    await work;
+    await traffic.waitFor('full window', () => traffic.arrived >= end);
+  };
+  await forWholeWindow(warm(trial, traffic));
+  return costOf(trial, traffic, () => forWholeWindow(traffic.run(trial.seconds)));
+}
+
 /** Publishes and consumes as fast as the window allows. */
 export function throughput(
   driver: Driver,
@@ -53,14 +68,7 @@ export function throughput(
     const term = await trial.cluster.term?.();
     const writtenBefore = await writtenBytes(trial.directory);
     traffic.start(sessions);
-    // A wide fan-out on a slow system moves in waves of seconds, and part of one would misjudge it.
-    const forWholeWindow = async (work: Promise<void>): Promise<void> => {
-      const end = traffic.arrived + shape.window;
-      await work;
-      await traffic.waitFor('full window', () => traffic.arrived >= end);
-    };
-    await forWholeWindow(warm(trial, traffic));
-    const figures = await costOf(trial, traffic, () => forWholeWindow(traffic.run(trial.seconds)));
+    const figures = await warmCostOf(trial, traffic, warm);
     await traffic.finish();
     const written = (await writtenBytes(trial.directory)) - writtenBefore;
     if (written)

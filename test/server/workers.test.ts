@@ -106,7 +106,11 @@ test('merged pages have each family once, with every sample labelled', () => {
 test('a worker whose port is taken for a moment does not end the start of its node', async () => {
   const block = await freePorts();
   const workerPort = block.ports.grpc;
-  const own = await createCluster({ nodes: 1, workers: 2, settings: { doors: 'grpc', workerPort } });
+  const own = await createCluster({
+    nodes: 1,
+    workers: 2,
+    settings: { doors: 'grpc', workerPort },
+  });
   onTestFinished(() => own.close().finally(() => block.release()));
   const squatter = createServer().listen(workerPort + 2, '127.0.0.1');
   await once(squatter, 'listening');
