@@ -50,6 +50,10 @@ export class GrpcFrames {
     return this.#frame.length;
   }
 
+  get isMidFrame(): boolean {
+    return this.#filled > 0;
+  }
+
   /** Gives the frames that this chunk completes, each with its prefix. */
   write(chunk: Buffer): Buffer[] {
     const frames: Buffer[] = [];

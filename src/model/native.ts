@@ -46,7 +46,11 @@ export function asIs(bytes: Buffer): Buffer {
 
 /** A writer that need not grow, and so copy, before it holds this much. */
 export function presizedWriter(bytes: number): protobuf.Writer {
-  return Object.assign(protobuf.Writer.create(), { buf: Buffer.allocUnsafe(bytes) });
+  return writerOn(Buffer.allocUnsafe(bytes));
+}
+
+export function writerOn(buf: Buffer): protobuf.Writer {
+  return Object.assign(protobuf.Writer.create(), { buf });
 }
 
 /** What has been written, uncopied. */

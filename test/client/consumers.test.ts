@@ -1,7 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { ConsumeRequest, ConsumeResponse } from '#gen/api';
+import {
+  ConsumeRequest,
+  ConsumeResponse,
+  PublishStreamRequest,
+  PublishStreamResponse,
+} from '#gen/api';
 import { Link } from '../../src/client/transport/link.js';
 import { methodPath } from '../../src/model/native.js';
 import { uniqueName, useCluster } from '../support/index.js';
@@ -71,4 +76,28 @@ test("a guessed id does not take an exclusive consumer's place, and its own does
   const outcomes = await Promise.all(guesses.map((consumerId) => attach({ consumerId })));
   expect(new Set(outcomes)).toEqual(new Set(['LOCKED']));
   expect(await attach({ consumerId: own })).toBeTypeOf('number');
+});
+
+test('a node says that it is crowded while many streams publish, and no longer', async () => {
+  const namespace = uniqueName();
+  await queue(await open(address, { namespace }));
+  const link = new Link(address, {});
+  onTestFinished(() => link.destroy(new Error('The test is over.') as never));
+  await link.ping(30_000);
+  const batches = [{ publish: { namespace, topic: 't', messages: [{}] } }];
+  const request = PublishStreamRequest.encode(
+    PublishStreamRequest.fromObject({ batches }),
+  ).finish();
+  const publish = () =>
+    new Promise<boolean>((resolve, reject) => {
+      const stream = link.stream(methodPath('BrokerService', 'PublishStream'), {
+        onFrame: (frame) => resolve(PublishStreamResponse.decode(frame).crowded),
+        onEnd: reject,
+      });
+      stream.write(request);
+      stream.end();
+    });
+  const crowd = () => Promise.all(Array.from({ length: 100 }, publish));
+  await expect.poll(crowd, SLOW).toContain(true);
+  expect(await publish()).toBe(false);
 });

@@ -20,7 +20,7 @@ function watched() {
       for (const resolve of pongs.splice(0)) resolve(link.pong);
     }
   };
-  return { ping, onSuspect, answerEvery };
+  return { link, ping, onSuspect, answerEvery };
 }
 
 test('a node that is merely slow is soon left in peace', async () => {
@@ -31,6 +31,15 @@ test('a node that is merely slow is soon left in peace', async () => {
   await answerEvery(900, 10);
   expect(onSuspect).not.toHaveBeenCalled();
   expect(ping.mock.calls.length).toBeLessThanOrEqual(1);
+});
+
+test('a node that many clients wait for is given longer, but not for ever', async () => {
+  const { link, onSuspect } = watched();
+  Object.assign(link, { isBusy: true });
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(onSuspect).not.toHaveBeenCalled();
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(onSuspect).toHaveBeenCalled();
 });
 
 test('once answers are quick again, silence is suspected within a second', async () => {

@@ -137,6 +137,15 @@ describe('the gRPC server', () => {
     expect(inbound.bytes).toBe(0);
   });
 
+  test('a held call that is reset with no error is over', async () => {
+    const { inbound, calls, stream } = await serve();
+    calls[0].hold(true);
+    stream.write(framed(Buffer.alloc(100_000)));
+    await expect.poll(() => inbound.bytes, WAIT).toBeGreaterThan(100_000);
+    stream.close(http2.constants.NGHTTP2_NO_ERROR);
+    await expect.poll(() => [calls[0].cancelled, inbound.bytes], WAIT).toEqual([true, 0]);
+  });
+
   test('a request in an unknown encoding gets UNIMPLEMENTED, and the known ones', async () => {
     const { stream } = await serve({ 'grpc-encoding': 'snappy' });
     stream.write(framed(Buffer.from('abc'), 3, 1));

@@ -1,5 +1,5 @@
 import protobuf from 'protobufjs/minimal.js';
-import { PublisherSequence, PublishOutcome } from '#gen/api';
+import { PublisherSequence, PublishOutcome, PublishRequest } from '#gen/api';
 import type { PublishResult, Receipt } from '#gen/api';
 import { fieldBytes } from '../../model/encoded-message.js';
 import { WherryError } from '../../model/errors.js';
@@ -75,6 +75,12 @@ export class MessageBatch extends Batch {
     this.timeoutMs = options?.timeoutMs ?? undefined;
     this.signal = options?.signal ?? undefined;
     this.keepPartial = options?.keepPartial === true;
+  }
+
+  /** Writes what its messages have in common. */
+  begin(writer: protobuf.Writer): void {
+    const { topic, subscription, keepPartial } = this;
+    PublishRequest.encode({ topic, subscription, keepPartial, ...this.route }, writer);
   }
 
   takes(route: Route, to: Destination, options: PublishOptions | undefined): boolean {

@@ -1,9 +1,8 @@
-import { PublishRequest } from '#gen/api';
+import { BufferPool } from '../../model/buffer-pool.js';
 import { deferred } from '../../model/deferred.js';
 import type { Deferred } from '../../model/deferred.js';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { presizedWriter, written } from '../../model/native.js';
 import { afterPromises } from '../../model/timing.js';
 import { Lanes } from '../shards/lanes.js';
 import { type Course, isSpreadable, type Keys } from '../shards/place.js';
@@ -20,11 +19,10 @@ import type {
 } from '../types/messages.js';
 import { MessageBatch, PROMISE_BYTES } from './batch.js';
 import type { Batch, Route } from './batch.js';
-import { checkDestination, checkMessage, destinationFields, writeMessage } from './encoding.js';
+import { Draft } from './draft.js';
+import { checkDestination, checkMessage, writeMessage } from './encoding.js';
 import { BATCH_BYTES, Sender } from './sender.js';
 
-/** Room for a full batch of usual messages. A draft begins with little, as most clients send little. */
-const SCRATCH_BYTES = { least: 2048, most: BATCH_BYTES + 16 * 1024 };
 /** The longest that messages wait for a crowded node's answer, and its most as a part of the timeout. */
 const GATHER_MS = 300;
 const GATHER_PART = 0.01;
@@ -36,33 +34,12 @@ const TRACKED_KEYS_MAX = 16;
 
 type Outcome = Parameters<Batch['succeed']>[0] | WherryError;
 
-/** A batch that takes more messages, and its bytes so far. */
-class Draft {
-  batch: MessageBatch | undefined;
-  writer = presizedWriter(SCRATCH_BYTES.least);
-
-  /** Whether a caller's own deadline or signal has to be watched, which begins when it is sealed. */
-  get isUrgent(): boolean {
-    return (this.batch?.timeoutMs ?? this.batch?.signal) !== undefined;
-  }
-
-  /** A large body keeps its buffer. A small one is copied, so as not to hold more than it counts for. */
-  takeBytes(): Uint8Array {
-    const { writer } = this;
-    const isLarge = writer.pos >= BATCH_BYTES;
-    const bytes = isLarge ? written(writer) : writer.finish();
-    writer.pos = 0;
-    if (isLarge || writer.buf.length > 2 * BATCH_BYTES)
-      this.writer = presizedWriter(SCRATCH_BYTES.most);
-    return bytes;
-  }
-}
-
 /** Gathers the publishes of one turn of the event loop into batches, and keeps their deadlines. */
 export class Publisher {
   private readonly sender: Sender;
   private lanes: Lanes | undefined;
-  private readonly draft = new Draft();
+  private readonly buffers: BufferPool;
+  private readonly draft: Draft;
   /** By shard, for messages that are spread. These and `draft` are never open together. */
   private readonly shardDrafts = new Map<number, Draft>();
   private readonly unanswered = new Set<Batch>();
@@ -78,6 +55,8 @@ export class Publisher {
     readonly placement: Placement,
     private readonly limits: { readonly timeoutMs: number; readonly maxBufferedBytes: number },
   ) {
+    this.buffers = new BufferPool(limits.maxBufferedBytes);
+    this.draft = new Draft(this.buffers);
     this.sender = new Sender(connection, this.onOutcome);
   }
 
@@ -95,11 +74,15 @@ export class Publisher {
       if (this.placement.isSharded) draft = this.draftFor(route, to, options, fields);
       else if (!draft.batch?.takes(route, to, options)) this.begin(draft, route, to, options);
       const batch = draft.batch!;
+      draft.makeRoom(data.length);
       writeMessage(draft.writer, data, fields);
       const receipt = new Promise(batch.enlist);
       const isFull =
         draft.writer.pos >= BATCH_BYTES || batch.resolvers.length === LIMITS.batchMessages;
-      if (isFull) this.sealDraft(draft);
+      if (isFull) {
+        this.sealDraft(draft);
+        this.send();
+      }
       this.schedule();
       return receipt;
     } catch (error) {
@@ -162,7 +145,7 @@ export class Publisher {
     const shard = typeof to === 'string' ? place.shardOf(keys) : undefined;
     const by = place.spread;
     let draft = shard === undefined ? this.draft : this.shardDrafts.get(shard);
-    if (!draft) this.shardDrafts.set(shard!, (draft = new Draft()));
+    if (!draft) this.shardDrafts.set(shard!, (draft = new Draft(this.buffers)));
     if (!draft.batch?.takes(route, to, options) || draft.batch.course!.spread?.by !== by) {
       // What went another way was published first, and may be for the same queues.
       const isOtherWay = ({ batch }: Draft): boolean =>
@@ -184,8 +167,7 @@ export class Publisher {
   ): MessageBatch {
     this.sealDraft(draft);
     const batch = (draft.batch = new MessageBatch(route, to, options));
-    const { keepPartial } = batch;
-    PublishRequest.encode({ ...route, ...destinationFields(to), keepPartial }, draft.writer);
+    batch.begin(draft.writer);
     return batch;
   }
 
@@ -203,9 +185,13 @@ export class Publisher {
       const waitMs = Math.min(GATHER_MS, this.limits.timeoutMs * GATHER_PART);
       this.gathering ??= setTimeout(() => this.sealAndSend(), waitMs);
     } else this.seal();
+    this.send();
+  };
+
+  private send(): void {
     this.sender.send();
     this.lanes?.send();
-  };
+  }
 
   private get mayGather(): boolean {
     if (!this.sender.isCrowded && !this.lanes?.isCrowded) return false;
@@ -257,6 +243,9 @@ export class Publisher {
   private readonly onOutcome = (batch: Batch, outcome: Outcome): void => {
     this.answeredAt = performance.now();
     this.answer(batch, outcome);
+    // Any other may still be on its way to a socket.
+    if (batch instanceof MessageBatch && batch.sends === 1 && Array.isArray(outcome))
+      this.buffers.give(batch.body);
   };
 
   private giveUp(batch: Batch, reason: WherryError): void {

@@ -39,6 +39,7 @@ export class Sender {
   private firstStreamed = 0;
   private confirmedAt = 0;
   private line: { link: Link; stream: Stream } | undefined;
+  private crowded = false;
   private retries = 0;
   private retry: NodeJS.Timeout | undefined;
 
@@ -57,12 +58,11 @@ export class Sender {
 
   /** Whether its node would rather have new messages together, after its answers. */
   get isCrowded(): boolean {
-    return this.streamed > 0 && this.line!.link.isCrowded;
+    return this.streamed > 0 && this.crowded;
   }
 
   add(batch: Batch): void {
     this.waiting.add(batch);
-    if (batch.body.length >= BATCH_BYTES) this.send();
   }
 
   /** Has no effect once it has been sent. */
@@ -112,10 +112,12 @@ export class Sender {
 
   private open(link: Link): { link: Link; stream: Stream } {
     this.firstStreamed = this.confirmed + 1;
+    // After a failover, or a start, all of a node's clients open their streams at once.
+    link.isBusy = true;
     const stream = link.stream(PATH, {
       onFrame: (frame) => {
         const { outcomes, crowded } = PublishStreamResponse.decode(frame);
-        link.isCrowded = crowded;
+        this.crowded = link.isBusy = crowded;
         for (const outcome of outcomes) {
           if (this.line?.stream === stream) this.receive(outcome);
         }

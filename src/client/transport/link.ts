@@ -38,8 +38,8 @@ export class Link {
   pong = new PingResponse();
   /** Counts everything that arrives. */
   heard = 0;
-  /** Whether the node's last answer to a publish said that many clients are waiting for it. */
-  isCrowded = false;
+  /** Whether many clients may be waiting for the node, so that it is slow and not silent. */
+  isBusy = false;
   readonly calls = new Set<Call>();
   closed = false;
   private retired = false;

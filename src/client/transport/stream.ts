@@ -53,7 +53,7 @@ export class Stream {
       .on('data', (chunk: Buffer) => this.receive(chunk))
       .on('trailers', (fields) => (this.trailers = fields))
       .on('error', (error) => (this.trouble = error.message))
-      .on('end', () => this.conclude(this.frames.bytes === 0))
+      .on('end', () => this.conclude(!this.frames.isMidFrame))
       .on('close', () => this.conclude(false));
   }
 

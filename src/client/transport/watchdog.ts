@@ -12,6 +12,8 @@ const BUSY_PING_TICKS = 100;
 /** How long a node may ignore a ping before another is sought, and before it is hung up on. */
 const SUSPECT_TICKS = 2;
 const DEAD_TICKS = 40;
+/** If a crowd left a busy node all at once, their dials would keep every node busy. */
+const BUSY_PATIENCE = 3;
 const PING_TIMEOUT_MS = 120_000;
 
 export interface Watcher {
@@ -46,7 +48,11 @@ export class Watchdog {
 
   private get ignoredTicks(): number {
     if (!this.pinging || this.link.heard !== this.heard) return 0;
-    return Math.min(this.quietTicks, this.ticksSincePing) / this.watcher.patience.factor;
+    return Math.min(this.quietTicks, this.ticksSincePing) / this.patience;
+  }
+
+  private get patience(): number {
+    return Math.max(this.watcher.patience.factor, this.link.isBusy ? BUSY_PATIENCE : 1);
   }
 
   private tick(): void {
@@ -77,7 +83,7 @@ export class Watchdog {
   private get isPingDue(): boolean {
     return (
       this.leaderlessTicks > 0 ||
-      this.dueTicks >= PING_TICKS * this.watcher.patience.factor ||
+      this.dueTicks >= PING_TICKS * this.patience ||
       this.quietTicks >= IDLE_PING_TICKS ||
       this.ticksSincePing >= BUSY_PING_TICKS
     );

@@ -45,7 +45,12 @@ export class ConsumeStream extends AnsweringStream<SettleAnswer> {
     if (deliveries.length + settled.length === 0 && !started && !stopped) return undefined;
     this.started = undefined;
     this.stopped = false;
-    return written(ConsumeResponse.encode({ started, settled, stopped }, writeRuns(deliveries)));
+    return written(
+      ConsumeResponse.encode(
+        { started, settled, stopped },
+        writeRuns(deliveries, this.call.writerFor),
+      ),
+    );
   }
 
   private async start(start: ConsumeStart): Promise<Open> {

@@ -3,7 +3,7 @@ import { DeliveryRun, MessageState, ReceivedMessage } from '#gen/api';
 import { formatAckId } from '../../model/ack-id.js';
 import { fieldBytes } from '../../model/encoded-message.js';
 import type { Delivery } from '../../model/messaging.js';
-import { presizedWriter, written } from '../../model/native.js';
+import { written } from '../../model/native.js';
 
 /** Of `ConsumeResponse.runs` and `DeliveryRun.messages`. */
 const RUNS_TAG = (2 << 3) | 2;
@@ -39,7 +39,10 @@ export function toLeased(stored: Delivery): ReceivedMessage {
  * Begins a `ConsumeResponse` with its runs. The generated encoder learns a run's length afterwards,
  * and so moves its bodies to make room for it.
  */
-export function writeRuns(deliveries: readonly Delivery[]): protobuf.Writer {
+export function writeRuns(
+  deliveries: readonly Delivery[],
+  writerFor: (bytes: number) => protobuf.Writer,
+): protobuf.Writer {
   const runs: Run[] = [];
   let run: Run | undefined;
   for (const delivery of deliveries) {
@@ -50,9 +53,7 @@ export function writeRuns(deliveries: readonly Delivery[]): protobuf.Writer {
     run.count++;
     run.bytes += fieldBytes(delivery.encoded.length);
   }
-  const writer = presizedWriter(
-    runs.reduce((sum, { bytes }) => sum + fieldBytes(bytes), SPARE_BYTES),
-  );
+  const writer = writerFor(runs.reduce((sum, { bytes }) => sum + fieldBytes(bytes), SPARE_BYTES));
   let next = 0;
   for (const { head, count, bytes } of runs) {
     writer.uint32(RUNS_TAG).uint32(bytes).raw(head);

@@ -42,6 +42,7 @@ export function toSettle(subscription: Ref, request: SettleRequest): Settle {
     durationMs: durationMs ?? undefined,
     error,
     amendment,
+    lazy: request.lazy,
   };
 }
 
@@ -50,7 +51,7 @@ export async function settle(
   subscription: Ref,
   request: SettleRequest,
 ): Promise<SettleResponse> {
-  const settlement = { ...toSettle(subscription, request), lazy: request.lazy };
+  const settlement = toSettle(subscription, request);
   const failed = [...(await broker.settle(settlement))];
   return new SettleResponse({
     done: settlement.deliveries.length - failed.length,

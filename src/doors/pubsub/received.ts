@@ -45,8 +45,9 @@ export function attemptOf(subscription: Subscription, delivery: Delivery): numbe
 export function writeReceived(
   subscription: Subscription,
   deliveries: readonly Delivery[],
+  writerFor = presizedWriter,
 ): protobuf.Writer {
-  const writer = presizedWriter(
+  const writer = writerFor(
     deliveries.reduce((sum, { encoded }) => sum + encoded.length + ENVELOPE_BYTES, ENVELOPE_BYTES),
   );
   let shared: SharedFields | undefined;

@@ -95,7 +95,12 @@ export class PullStream extends AnsweringStream<Answer> {
         messageOrderingEnabled: subscription.ordered,
       }),
     });
-    return written(StreamingPullResponse.encode(response, writeReceived(subscription, deliveries)));
+    return written(
+      StreamingPullResponse.encode(
+        response,
+        writeReceived(subscription, deliveries, this.call.writerFor),
+      ),
+    );
   }
 
   /** Go's client never reopens a stream that was refused. */

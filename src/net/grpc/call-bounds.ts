@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { DoorContext } from '../door.js';
 import { type Status, toServiceError } from './calls.js';
 import type { Reservation } from '../limits/inbound-budget.js';
+import type { BufferPool } from '../../model/buffer-pool.js';
 import { WherryError } from '../../model/errors.js';
 import type { GrpcConnections } from './connections.js';
 import { RequestReader, type RequestSink } from './request-reader.js';
@@ -14,6 +15,7 @@ const LINGER_MS = 1000;
 export interface CallContext extends Pick<DoorContext, 'inbound' | 'outbound'> {
   readonly admissionQueue: AdmissionQueue;
   readonly connections: GrpcConnections;
+  readonly buffers: BufferPool;
 }
 
 export interface ServedCall extends Pick<RequestSink, 'requestStream' | 'isEager' | 'deliver'> {

@@ -1,7 +1,9 @@
 import { EventEmitter } from 'node:events';
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { Metadata, status } from '@grpc/grpc-js';
+import type protobuf from 'protobufjs/minimal.js';
 import { writeFrame } from '../../model/grpc-frames.js';
+import { writerOn } from '../../model/native.js';
 import { MAX_TIMER_MS } from '../../model/timing.js';
 import { CallBounds, type CallContext, type ServedCall } from './call-bounds.js';
 import { type IncomingCall, type Shown, shownOn, type Status } from './calls.js';
@@ -54,8 +56,9 @@ export class DuplexCall extends EventEmitter implements IncomingCall, ServedCall
     const socket = stream.session?.socket;
     this.#peer = `${socket?.remoteAddress}:${socket?.remotePort}`;
     this.metadata = Metadata.fromHttp2Headers(headers);
-    // A reset is the client's affair, and 'close' follows it.
-    stream.on('error', () => {}).once('close', () => this.#cancel());
+    const cancel = (): void => this.#cancel();
+    // After a reset that names no error, 'close' waits for a held call's input to be read.
+    stream.on('error', cancel).once('aborted', cancel).once('close', cancel);
     this.bounds = new CallBounds(stream.pause(), headers, context, this);
     this.bounds.input.open();
     const timeout = headers['grpc-timeout'];
@@ -86,6 +89,11 @@ export class DuplexCall extends EventEmitter implements IncomingCall, ServedCall
     return this.#isOpen && !this.bounds.isFull;
   }
 
+  /** For a response of about this size. */
+  readonly writerFor = (bytes: number): protobuf.Writer =>
+    writerOn(this.context.buffers.take(bytes));
+
+  /** The response's buffer is the call's from here on. */
   write(response: Buffer): void {
     const { stream, bounds } = this;
     const bytes = response.length;
@@ -96,6 +104,8 @@ export class DuplexCall extends EventEmitter implements IncomingCall, ServedCall
       const [wasFull, onDrained] = [bounds.isFull, this.#onDrained];
       this.#onDrained = undefined;
       bounds.sent(bytes);
+      // The socket may still be reading what a stream that was cut has left behind.
+      if (this.#isOpen) this.context.buffers.give(response);
       onDrained?.();
       if (wasFull) this.#listener?.onRoom();
     });

@@ -7,6 +7,7 @@ import {
   type ServerInterceptor,
   type ServerOptions,
 } from '@grpc/grpc-js';
+import { BufferPool } from '../../model/buffer-pool.js';
 import { FairShare } from '../../model/fair-share.js';
 import type { Door, DoorContext } from '../door.js';
 import { withFirstBytes } from '../first-bytes.js';
@@ -21,6 +22,8 @@ import { createInjector } from './internals.js';
 import { AdmissionQueue } from '../limits/admission-queue.js';
 
 const HTTP2_PREFACE_START = 'PRI';
+/** Of responses that have been sent, and whose buffers are kept for the next. */
+const SPARE_BYTES = 24 * 1024 * 1024;
 const OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
   'grpc.max_concurrent_streams': CALLS_STEP,
@@ -41,7 +44,12 @@ export class GrpcServer {
 
   constructor(doors: readonly Door[], context: DoorContext, callsMax: number = LIMITS.calls) {
     const connections = new GrpcConnections();
-    this.#context = { ...context, connections, admissionQueue: new AdmissionQueue(context.system) };
+    this.#context = {
+      ...context,
+      connections,
+      admissionQueue: new AdmissionQueue(context.system),
+      buffers: new BufferPool(SPARE_BYTES),
+    };
     const problem = `This node has ${callsMax} calls under way, and this client its share. Try again.`;
     this.#crowded = new WherryError('UNAVAILABLE', problem);
     this.#calls = new FairShare(callsMax, (call) => call.refuse(this.#crowded));
