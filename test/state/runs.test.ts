@@ -74,7 +74,10 @@ async function play(seed) {
   const first = { subscription: ref('s0'), config: configOf({ maxMessages: 150 }), handle: 99 };
   machine.time += 1000;
   machine.run('attach', new proto.Attach(first));
-  publish(machine, Array.from({ length: 20 }, () => message('first')));
+  publish(
+    machine,
+    Array.from({ length: 20 }, () => message('first')),
+  );
   for (let step = 1; step <= 40; step++) {
     const subscription = ref(`s${below(subscriptions.length)}`);
     machine.time += pick([0, 1, 30]);

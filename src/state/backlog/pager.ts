@@ -6,6 +6,11 @@ import { decodePage, encodePage, PAGE_SLOTS, scanPage, type Slots } from './page
 import type { ScannedSlot, Slot } from './slot.js';
 import { decodeSummaries, encodeSummaries, Summary } from './summary.js';
 
+/** The cache is weighed in slots. A page's array takes about as much as this many. */
+const PAGE_WEIGHT = 6;
+/** And the extents of this many messages as much as one. */
+const EXTENTS_PER_SLOT = 16;
+
 /** A page of slots, or a chapter of pages: one row, loaded on demand. */
 class Part<Content> {
   readonly summary = new Summary();
@@ -90,8 +95,22 @@ export class Pager {
     page.packed = undefined;
     page.content = bytes ? decodePage(bytes) : [];
     this.loaded.add(page);
-    this.charge(page, 2 + page.content.length + ((bytes?.length ?? 0) >> 7));
+    let weight = PAGE_WEIGHT + ((bytes?.length ?? 0) >> 7);
+    for (let at = 0, slot; at < page.content.length; at += slot?.count ?? 1)
+      if ((slot = page.content[at])) weight += weightOf(slot);
+    this.charge(page, weight);
     return page.content;
+  }
+
+  put(page: Page, slot: Slot): void {
+    page.set(slot, slot);
+    this.charge(page, weightOf(slot));
+  }
+
+  takeOut(page: Page, slot: Slot): void {
+    page.set(slot, undefined);
+    // Compaction gives a slot its key after it has been weighed.
+    this.charge(page, -Math.min(weightOf(slot), page.weight - PAGE_WEIGHT));
   }
 
   /** The slot at a place of a loaded page, cut out of its run so that it starts there and has at most `limit`. */
@@ -99,8 +118,9 @@ export class Pager {
     const slot = page.content![at];
     if (slot === undefined || slot.count === 1) return slot;
     const before = at - (slot.position % PAGE_SLOTS);
-    if (before > 0) this.split(page, slot, before);
-    return limit < slot.count ? this.split(page, slot, limit) : slot;
+    if (before > 0) this.put(page, slot.splitOff(before));
+    if (limit < slot.count) this.put(page, slot.splitOff(limit));
+    return page.content![at];
   }
 
   /** For a reader, which must not change the slots, nor push busy pages out of the cache. */
@@ -193,13 +213,6 @@ export class Pager {
     this.keys.flush();
   }
 
-  private split(page: Page, run: Slot, count: number): Slot {
-    const front = run.splitOff(count);
-    page.set(front, front);
-    this.charge(page, 1);
-    return front;
-  }
-
   private evict(page: Page): void {
     if (page.dirty) {
       if (page.stale) page.summarize();
@@ -222,6 +235,10 @@ export class Pager {
     if (!bytes) throw new Error(`The state row ${keyOf(part)} is missing.`);
     return bytes;
   }
+}
+
+function weightOf({ key, extents }: Slot): number {
+  return 1 + (key.length >> 7) + (extents ? Math.ceil(extents.count / EXTENTS_PER_SLOT) : 0);
 }
 
 function keyOf(part: Page | Chapter): string {

@@ -6,8 +6,6 @@ import { decodeSummaries, encodeSummaries, Summary } from './summary.js';
 
 const CHAPTER_PAGES = 256;
 const CHAPTER_SLOTS = CHAPTER_PAGES * PAGE_SLOTS;
-/** The extents of this many messages take about the memory of a slot. */
-const EXTENTS_PER_SLOT = 16;
 
 export interface Search {
   readonly states: number;
@@ -69,12 +67,8 @@ export class SlotTree {
     if (slot.count > room) this.add(slot.splitOff(room), farBack);
     this.seek(slot.position, true);
     const page = this.page!;
-    page.set(slot, slot);
+    this.pager.put(page, slot);
     page.summary.addSlot(slot);
-    this.pager.charge(
-      page,
-      1 + (slot.key.length >> 7) + Math.ceil((slot.extents?.count ?? 0) / EXTENTS_PER_SLOT),
-    );
     if (farBack && slot.end % PAGE_SLOTS === 0) this.pager.rest(page);
     this.markChanged(page);
   }
@@ -90,7 +84,7 @@ export class SlotTree {
 
   delete(slot: Slot): void {
     this.change(slot);
-    this.page!.set(slot, undefined);
+    this.pager.takeOut(this.page!, slot);
   }
 
   /** For a slot that is done with but kept. That comes mostly in order, so its page's last ends the page. */
