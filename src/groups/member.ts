@@ -114,8 +114,7 @@ export class Member<M extends Machine<unknown>, S extends Service> extends Event
 
   get exclusion(): string {
     const { root } = this;
-    const isOut = root.fencedBy || root.driver?.peerStatuses.removed;
-    return isOut ? `The node cannot serve: ${root.problem}.` : '';
+    return root.isOut ? `The node cannot serve: ${root.problem}.` : '';
   }
 
   /** Why this member should get no clients. Neither one shard's trouble nor the root's is enough. */

@@ -37,8 +37,8 @@ export interface LoadedFiles<Result> {
 }
 
 /**
- * Runs Raft on one set of files. Events only feed the core and ask for a turn. A turn, at the end of
- * that pass of the event loop, then logs, sends and applies all that they have made possible.
+ * Runs Raft on one set of files. Events only feed the core and ask for a turn. A turn then logs,
+ * sends and applies all that they have made possible: for commands, at the end of that pass of the event loop.
  */
 export class Driver<Result = unknown> {
   readonly context: ReplicaContext<Result>;
@@ -230,7 +230,8 @@ export class Driver<Result = unknown> {
     const { commitIndex } = raft;
     raft.leadership?.advanceCommit();
     // A leader's own sync usually comes first, and the follower's reply then brings the turn.
-    if (!raft.leadership || raft.commitIndex > commitIndex) this.#wakeAtOnce();
+    const isLast = raft.commitIndex > commitIndex || commitIndex >= this.storage.syncedIndex;
+    if (!raft.leadership || isLast) this.#wakeAtOnce();
     else if (this.#leaderState?.proposer.awaitsDisk) this.wake();
   }
 

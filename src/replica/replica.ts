@@ -152,6 +152,11 @@ export class LiveReplica<Result, M extends Machine<Result>>
     return this.#lifecycle.fencedBy;
   }
 
+  /** It has been removed or fenced, and will not serve again. */
+  get isOut(): boolean {
+    return !!this.fencedBy || !!this.driver?.peerStatuses.removed;
+  }
+
   get salvageFiles(): number {
     return this.#lifecycle.salvageFiles;
   }
@@ -294,7 +299,7 @@ export class LiveReplica<Result, M extends Machine<Result>>
     const { driver } = this;
     driver?.wake();
     // A removed copy of a shard is about to close, and its calls then go to another.
-    const isOut = this.fencedBy || (driver?.peerStatuses.removed && !this.options.shard);
+    const isOut = this.options.shard ? this.fencedBy : this.isOut;
     return driver?.diskPressure.paused || isOut ? this.#refuse() : undefined;
   }
 

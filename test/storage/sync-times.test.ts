@@ -23,15 +23,21 @@ test('a middling disk is only tried now and then', () => {
   expect(inlineShare(new SyncTimes(), () => 0.6)).toBeLessThan(30);
 });
 
-test('a quick disk is synced inline, in spite of a slow sync here and there', () => {
-  expect(inlineShare(new SyncTimes(), (n) => (n % 100 === 99 ? 50 : n % 4 === 3 ? 3 : 0.05))).toBe(
-    999,
-  );
+test('a quick disk is synced inline, in spite of waits for a core', () => {
+  expect(inlineShare(new SyncTimes(), (n) => (n > 100 && n % 4 === 3 ? 3 : 0.05))).toBe(900);
 });
 
-test('a disk that turns slow goes to the pool within two syncs, and comes back', () => {
+test('a disk that turns slow goes to the pool within a few syncs, and comes back', () => {
   const times = new SyncTimes();
   inlineShare(times, () => 0.05);
-  expect(inlineShare(times, () => 200)).toBe(2);
-  expect(inlineShare(times, () => 0.05)).toBeGreaterThan(900);
+  expect(inlineShare(times, () => 5)).toBe(9);
+  expect(inlineShare(times, () => 0.05)).toBe(900);
+});
+
+test('a disk that stalls now and then holds the main thread only once', () => {
+  const times = new SyncTimes();
+  inlineShare(times, () => 0.05);
+  const stalling = (n: number) => (n % 200 === 0 ? 500 : 0.05);
+  expect(inlineShare(times, stalling)).toBe(1);
+  for (let round = 0; round < 20; round++) expect(inlineShare(times, stalling)).toBe(0);
 });

@@ -44,7 +44,9 @@ export class PeerStatuses {
 
   /** It has missed several statuses. */
   isSilent(id: string): boolean {
-    return this.silentMs(id) > Math.max(4 * INTERVAL_MS, this.#driver.context.tuning.electionMs);
+    return (
+      this.silentMs(id) > Math.max(4 * this.#intervalMs, this.#driver.context.tuning.electionMs)
+    );
   }
 
   /** It has applied entries that contradict this node's. */
@@ -107,8 +109,7 @@ export class PeerStatuses {
 
   tick(elapsedMs: number): void {
     this.#sinceMs += elapsedMs;
-    const { shard } = this.#driver.context.options;
-    if (this.#sinceMs >= (shard ? SHARD_INTERVAL_MS : INTERVAL_MS)) this.tellAll();
+    if (this.#sinceMs >= this.#intervalMs) this.tellAll();
   }
 
   tellAll(): void {
@@ -122,6 +123,10 @@ export class PeerStatuses {
     const { applier, peerPool } = this.#driver;
     status.removed = applier.membership?.removed.includes(id) ?? false;
     peerPool.send(id, Lane.LANE_CONTROL, encodeFrame({ status }));
+  }
+
+  get #intervalMs(): number {
+    return this.#driver.context.options.shard ? SHARD_INTERVAL_MS : INTERVAL_MS;
   }
 
   #status(): Status {
