@@ -9,7 +9,7 @@ import { backlogs, memory } from './memory.js';
 import { neighbour } from './neighbour.js';
 import { loads, peers } from './peers.js';
 import { scaling } from './scaling.js';
-import { shards } from './shards.js';
+import { shardDisks, shards } from './shards.js';
 import { streams } from './streams.js';
 import { operations, wide } from './wide.js';
 
@@ -30,5 +30,6 @@ export const GROUPS: readonly Group[] = [
   neighbour,
   healing,
   memory,
+  shardDisks,
   endurance,
 ];

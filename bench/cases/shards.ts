@@ -125,8 +125,6 @@ export const shards: Group = {
   cases: [
     cpuTable('one', BASE, wherry()),
     ...LAYOUTS.map(({ id, name, system, cpu }) => cpuTable(id, name, system, cpu)),
-    diskTable('shards-queues-disk', '2 million messages wait in 12 queues', toQueues),
-    diskTable('shards-partitions-disk', '2 million messages wait in 12 partitions', toPartitions),
     alone(
       'shards-idle',
       `${IDLE_SHARDS} idle shards on 3 members`,
@@ -181,5 +179,14 @@ export const shards: Group = {
         entry(LAYOUTS[0]!.name, SIX, declareAndDelete(100, 'named')),
       ],
     },
+  ],
+};
+
+export const shardDisks: Group = {
+  name: 'shard-disks',
+  title: 'Disks of shards',
+  cases: [
+    diskTable('shards-queues-disk', '2 million messages wait in 12 queues', toQueues),
+    diskTable('shards-partitions-disk', '2 million messages wait in 12 partitions', toPartitions),
   ],
 };

@@ -10,7 +10,7 @@ import { pidsOf } from '../systems/system.js';
 import type { RunningWherry } from '../systems/wherry.js';
 import { Traffic } from '../traffic.js';
 import { pace } from './latency.js';
-import { fill, memoryOf, withClient } from './memory.js';
+import { fill, withClient } from './memory.js';
 import { closeAll, KIB, LARGE, open, QUEUE } from './sessions.js';
 import { costOf } from './throughput.js';
 
@@ -55,13 +55,12 @@ export async function addVoter(trial: Trial<RunningWherry>): Promise<LocalNode> 
 }
 
 /**
- * One deep backlog serves three measures: the memory that it takes, the restart of a killed follower,
+ * One deep backlog serves two measures: the restart of a killed follower,
  * and a fourth node's copy beside 1,000 publishes a second. It is then read through that follower.
  */
 export function deepBacklog(count: number): Measure<RunningWherry> {
   return async (trial) => {
     const { traffic, sessions } = await fill(trial, sdk(), trial.scaled(count));
-    const memory = await memoryOf(trial);
     const follower = trial.cluster.members[1]!;
     await follower.kill();
     const restartSeconds = await secondsOf(() =>
@@ -79,7 +78,7 @@ export function deepBacklog(count: number): Measure<RunningWherry> {
     await reader.consume(traffic.receive);
     await traffic.finish();
     await closeAll([reader, ...sessions]);
-    return { ...memory, restartSeconds, copySeconds, rate, peakOfNewNode };
+    return { restartSeconds, copySeconds, rate, peakOfNewNode };
   };
 }
 
