@@ -109,6 +109,8 @@ export class PullScheduler {
     const queue = this.core.state.catalog.findSubscription(ref);
     const line = queue && this.lines.get(queue.id);
     if (!line || !goesToPulls(queue, fieldsOf(messages[0]!))) return;
+    // Behind a publish that cannot be stored, they would outstay their waits and then fail.
+    if (this.core.replica.problem || this.core.replica.spaceLow) return;
     const { length } = messages;
     const arrived = (): void => void (line.expected -= length);
     line.expected += length;

@@ -24,8 +24,6 @@ import type { Replicated, ReplicaEvents } from './replicated.js';
 import { PendingProposals } from './session/pending-proposals.js';
 
 export interface Replica<Result, M extends Machine<Result>> extends Replicated<Result, M> {
-  /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */
-  readonly problem: string;
   figures(): ReplicaFigures;
   /** Before a stop: passes leadership on, and stays out of elections. It never rejects. */
   handOver(): Promise<void>;

@@ -26,6 +26,8 @@ export interface Replicated<Result, M extends Machine<Result>> {
   readonly featureLevel: number;
   /** True once this node leads and has applied an entry of its own term. */
   readonly isLeader: boolean;
+  /** Why this node cannot serve. Empty when it can. Being short of space is not one: consumers must drain. */
+  readonly problem: string;
   /** Too few voters have disk space, so nothing that adds data should be submitted. */
   readonly spaceLow: boolean;
   /** So many submitted bytes are waiting that publishers should be held back. */

@@ -12,7 +12,7 @@ async function withPolls(count, settings = {}) {
   const submit = vi.spyOn(replica, 'submit');
   const send = (...messages) =>
     broker.publish({ to: 'subscription', destination: ref('s'), messages });
-  return { polls, submit, send };
+  return { replica, polls, submit, send };
 }
 
 test('as many polls as a publish can serve follow it into the log before it is applied', async () => {
@@ -33,5 +33,14 @@ test('a poll that follows a publish in vain waits on', async () => {
   await nextTurn();
   expect(submit).toHaveBeenCalledTimes(2);
   await send(message('a'));
+  expect(textsOf(await polls[0])).toEqual(['a']);
+});
+
+test('a poll does not follow a publish while its node has no leader', async () => {
+  const { replica, polls, submit, send } = await withPolls(1);
+  replica.problem = 'no leader is known';
+  const applied = nextTurn().then(() => submit.mock.calls.length);
+  await send(message('a'));
+  expect(await applied).toBe(1);
   expect(textsOf(await polls[0])).toEqual(['a']);
 });
