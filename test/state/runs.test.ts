@@ -13,8 +13,8 @@ import { message, ref, seededRandom, TestMachine, writeCommand } from './harness
 
 const { ACTION_ACK, ACTION_NACK, ACTION_REJECT, ACTION_RELEASE } = api.Action;
 
-async function start(tuning, topic = {}, subscriptions = [{}]) {
-  const machine = await TestMachine.start(tuning);
+async function start(tuning, topic = {}, subscriptions = [{}], featureLevel = 2) {
+  const machine = Object.assign(await TestMachine.start(tuning), { featureLevel });
   machine.append([{ start: 1 }]);
   for (const name of ['t', 'u'])
     machine.run('createTopic', completeTopic(new api.Topic({ name, ...topic })));
@@ -121,6 +121,32 @@ test.each(Array.from({ length: Number(process.env.MODEL_SEEDS ?? 8) }, (_, seed)
     expect(inRuns.seen).toEqual(single.seen);
   },
 );
+
+test('a batch that a seek copies on both sides of an upgrade gives the same rows after a restart', async () => {
+  const digestWith = async (restarts) => {
+    const machine = await start({ stepBudget: 400 }, {}, [{}], 1);
+    const subscription = ref('s0');
+    const queue = () => machine.state.catalog.subscription(subscription);
+    publish(
+      machine,
+      Array.from({ length: 100 }, () => message('old')),
+    );
+    machine.run('seek', new proto.Seek({ subscription, time: 0 }));
+    expect(queue().row.job).not.toBeNull();
+    machine.featureLevel = 2;
+    machine.tick(100);
+    machine.checkpoint();
+    if (restarts) await machine.restart();
+    const config = configOf({ maxMessages: 100 });
+    machine.run('attach', new proto.Attach({ subscription, config, handle: 1 }));
+    const ranges = [queue().id, machine.state.meta.lastLease, 0, 100];
+    machine.run('settle', new proto.Settlement({ subscription, action: ACTION_ACK, ranges }));
+    expect([queue().totals.acked, queue().backlog.storedBytes]).toEqual([100, 0]);
+    machine.checkpoint();
+    return machine.digest;
+  };
+  expect(await digestWith(true)).toBe(await digestWith(false));
+});
 
 test('a seek and a redrive read no plain message, and keep the priority of any other', async () => {
   const machine = await start({}, { retentionMs: 3_600_000 });

@@ -72,7 +72,7 @@ export function encodePage(slots: Slots): Uint8Array {
   return PageRow.encode(page).finish();
 }
 
-/** Ready messages that have never been tried come back as runs. */
+/** Plain, ready messages that have never been tried come back as runs. */
 export function decodePage(bytes: Uint8Array): Slots {
   const page = PageRow.decode(bytes);
   const slots: Slots = [];
@@ -120,7 +120,8 @@ function continuesRun(run: Slot, row: readonly number[]): boolean {
   const isFresh = run.state === READY && run.deliveries + run.attempts + run.priority === 0;
   const follows =
     row[5] === run.end && row[6] === run.id + run.count && row[0] === run.offset + run.length;
-  return isFresh && follows && run.key === '' && !run.note;
+  // A plain slot came at level 2, so no run spans the place from which envelopes are counted.
+  return isFresh && follows && run.plain && run.key === '' && !run.note;
 }
 
 function lengthen(run: Slot, length: number, size: number): void {
