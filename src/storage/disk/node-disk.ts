@@ -21,6 +21,8 @@ const fdatasync = promisify(fs.fdatasync);
 class NodeFile implements DiskFile {
   protected readonly fd: number;
   readonly #path: string;
+  /** Written since this file last waited for the thread pool, which gives the event loop a turn. */
+  #inlineBytes = 0;
   readonly #syncTimes = new SyncTimes();
 
   constructor(fd: number, path: string) {
@@ -53,10 +55,11 @@ class NodeFile implements DiskFile {
   async write(position: number, buffers: readonly Buffer[]): Promise<void> {
     let length = 0;
     for (const buffer of buffers) length += buffer.length;
-    const written =
-      length <= INLINE_WRITE_BYTES
-        ? fs.writevSync(this.fd, buffers, position)
-        : (await writev(this.fd, buffers, position)).bytesWritten;
+    const isInline = this.#inlineBytes + length <= INLINE_WRITE_BYTES;
+    this.#inlineBytes = isInline ? this.#inlineBytes + length : 0;
+    const written = isInline
+      ? fs.writevSync(this.fd, buffers, position)
+      : (await writev(this.fd, buffers, position)).bytesWritten;
     // A disk that fills up gives a short count, and names the error only at the next write.
     if (written < length) {
       await this.write(position + written, [Buffer.concat(buffers).subarray(written)]);
@@ -75,6 +78,7 @@ class NodeFile implements DiskFile {
 
   async sync(): Promise<void> {
     const start = performance.now();
+    this.#inlineBytes = 0;
     await fdatasync(this.fd);
     this.#syncTimes.notePooled(performance.now() - start);
   }
