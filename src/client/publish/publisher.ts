@@ -193,10 +193,14 @@ export class Publisher {
     this.lanes?.send();
   }
 
+  /** Drafts are sealed together, so one whose own node is free takes the others with it. */
   private get mayGather(): boolean {
-    if (!this.sender.isCrowded && !this.lanes?.isCrowded) return false;
-    const open = [this.draft, ...this.shardDrafts.values()].filter(({ batch }) => batch);
-    return open.length > 0 && !open.some(({ isUrgent }) => isUrgent);
+    const { draft, lanes } = this;
+    if (!lanes) return draft.batch !== undefined && !draft.isUrgent && this.sender.isCrowded;
+    const open = [draft, ...this.shardDrafts.values()].filter(({ batch }) => batch);
+    const mayWait = ({ batch, isUrgent }: Draft): boolean =>
+      !isUrgent && batch?.course !== undefined && lanes.isCrowded(batch.course);
+    return open.length > 0 && open.every(mayWait);
   }
 
   private sealAndSend(): void {

@@ -33,8 +33,9 @@ export class Lanes {
     });
   }
 
-  get isCrowded(): boolean {
-    return [...this.senders.values()].some(({ isCrowded }) => isCrowded);
+  isCrowded(course: Course): boolean {
+    const shard = course.spread?.shard ?? shardOf(course);
+    return shard !== undefined && this.senders.get(shard)?.isCrowded === true;
   }
 
   add(batch: Batch): void {

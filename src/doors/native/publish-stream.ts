@@ -17,12 +17,13 @@ const CROWD = 32;
 
 /** What a node's publish streams share. */
 export interface Publishers {
-  /** How many of them have a batch under way. */
+  /** How many of them have a batch under way, and are not held back. */
   waiting: number;
 }
 
 export class PublishStream extends AnsweringStream<BatchOutcome> {
   private underWay = 0;
+  private isCounted = false;
   private crowded = false;
 
   constructor(
@@ -45,6 +46,8 @@ export class PublishStream extends AnsweringStream<BatchOutcome> {
     }
     const { congestion } = this.broker;
     if (congestion !== undefined) this.hold(congestion);
+    // One that its rate limit holds costs the node nothing, and must not slow other tenants.
+    this.count(this.underWay > 0 && congestion === undefined);
   }
 
   protected respond(outcomes: BatchOutcome[]): Buffer | undefined {
@@ -52,10 +55,17 @@ export class PublishStream extends AnsweringStream<BatchOutcome> {
     return written(PublishStreamResponse.encode({ outcomes, crowded: this.crowded }));
   }
 
+  private count(isWaiting: boolean): void {
+    const { publishers } = this;
+    this.crowded ||= publishers.waiting > CROWD;
+    publishers.waiting += Number(isWaiting) - Number(this.isCounted);
+    this.isCounted = isWaiting;
+  }
+
   private async outcomeOf({ publish, commit }: StreamedBatch): Promise<BatchOutcome> {
-    const { broker, publishers } = this;
-    if (this.underWay++ === 0) publishers.waiting++;
-    this.crowded = publishers.waiting > CROWD;
+    const { broker } = this;
+    this.underWay++;
+    this.crowded = false;
     try {
       let publishes: PublishResult[];
       if (publish !== null) publishes = [await broker.publish(toPublish(broker, publish))];
@@ -65,8 +75,7 @@ export class PublishStream extends AnsweringStream<BatchOutcome> {
     } catch (error) {
       return new BatchOutcome({ failure: WherryError.from(error).toFailure() });
     } finally {
-      this.crowded ||= publishers.waiting > CROWD;
-      if (--this.underWay === 0) publishers.waiting--;
+      this.count(--this.underWay > 0 && this.isCounted);
     }
   }
 }
