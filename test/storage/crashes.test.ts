@@ -214,6 +214,13 @@ test('what was synced survives crashes, failed syncs and clean stops at any mome
       if (subject.random.chance(0.2)) {
         await subject.scheduler.finish(subject.storage.close());
         assert.equal(subject.disk.openHandles, 0);
+      } else if (!subject.failure && subject.random.chance(0.5)) {
+        // Few moments fall between a write and the end of its sync, so some crashes are aimed there.
+        subject.disk.onNextSync = () => {};
+        subject.append();
+        for (let step = 0; step < 200 && subject.disk.onNextSync; step++)
+          await subject.scheduler.run(0.05);
+        subject.disk.onNextSync = undefined;
       }
       seen.freed += subject.storage.figures().segmentsFreed;
       seen.rewritten += subject.storage.figures().segmentsRewritten;
@@ -222,7 +229,7 @@ test('what was synced survives crashes, failed syncs and clean stops at any mome
       if (subject.storage.trimmed) seen.trimmed++;
     }
   });
-  expect(Math.min(...Object.values(seen))).toBeGreaterThan(0);
+  for (const [what, count] of Object.entries(seen)) expect(count, what).toBeGreaterThan(0);
 });
 
 test('once nothing is pending, the first key alone opens all that was promised', async () => {
