@@ -9,7 +9,6 @@ import { AwsError } from './errors.js';
 import { AWS_LIMITS } from './limits.js';
 import { authenticate } from './wire/authenticate.js';
 import { Exchange, isAwsRequest } from './wire/exchange.js';
-import { Gathering } from './wire/gathering.js';
 import { HangUps } from './wire/hang-ups.js';
 import { NO_BYTES } from '../../model/bytes.js';
 import { respond } from '../../net/http/server.js';
@@ -21,7 +20,6 @@ import { keyIdIn, Signer } from './sns/http/signer.js';
 export function createSqsDoor({ gateway, system, logger, node }: DoorContext): Door {
   const signer = new Signer(system);
   const hangUps = new HangUps();
-  const gathering = new Gathering();
   const underWay = new Map<Exchange, Promise<void>>();
   let isClosing = false;
 
@@ -30,7 +28,6 @@ export function createSqsDoor({ gateway, system, logger, node }: DoorContext): D
     try {
       const body = await readBody(exchange.request, AWS_LIMITS.requestBytes).catch(refuseBody);
       if (isClosing) throw new AwsError('ServiceUnavailable', 'This node is stopping.');
-      await gathering.join(exchange.request.socket);
       // Before decoding, so that a stranger's request is never parsed.
       const { isEndpointLink } = exchange;
       if (!isEndpointLink) broker = await authenticate(gateway, exchange, body);
