@@ -47,7 +47,7 @@ async function runNode(settings: Settings): Promise<void> {
   if (flags.length > 0)
     logger.warn(
       { flags },
-      'the node will use more memory: run it as "wherry", or give Node these flags',
+      'the node will use more memory, or warm up more slowly: run it as "wherry", or give Node these flags',
     );
   const onFatal = (err: Error): never => {
     logger.fatal({ err }, 'the node cannot go on');

@@ -3,6 +3,7 @@ import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { inScopes } from '../../model/wildcard.js';
 import type { Backlog } from '../backlog/backlog.js';
+import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { only, READY, RETAINED, Slot, WITH_BODY } from '../backlog/slot.js';
 import type { TopicNode } from '../catalog/topic-node.js';
 import { COST } from '../meter.js';
@@ -113,6 +114,7 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
       : backlog.find(states, (source ?? job).from, limit, source !== undefined);
     return { source, backlog, slots, at: 0, passed: 0, leadsThere: undefined };
   });
+  const pages = cursors.reduce((sum, { slots }) => sum + (state.isLevel1 ? 1 : pagesOf(slots)), 0);
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
   while (!last && state.meter.budget > 0 && cursors.every(({ passed }) => passed < limit)) {
@@ -125,9 +127,14 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
     place(state, queue, job, takeMessage(state, queue, job, old, cursors, next.id, count));
   }
   // Afterwards, so that a seek of many topics still gets somewhere.
-  state.meter.charge(cursors.length * COST.page);
+  state.meter.charge(pages * COST.page);
   state.pager.trim();
   return last;
+}
+
+/** A sparse lane has a page loaded for each slot, and the next merge may load them again. */
+function pagesOf(slots: readonly Slot[]): number {
+  return new Set(slots.map(({ position }) => Math.floor(position / PAGE_SLOTS))).size || 1;
 }
 
 function costOf({ plain, note }: Slot): number {
