@@ -110,13 +110,13 @@ test('what is written by hand decodes, whatever its length', () => {
     fc.property(length, fc.nat(), (bytes, sequence) => {
       const body = presizedWriter(16).uint32(18).fork();
       writeMessage(body, 'x'.repeat(bytes), { routingKey: 'k' });
-      const frame = presizedWriter(16);
-      new CommitBatch(
+      const batch = new CommitBatch(
         body.ldelim().finish(),
         () => {},
         () => {},
-      ).write(frame, { id: 'p', sequence });
-      const { commit } = PublishStreamRequest.decode(frame.finish()).batches[0]!;
+      );
+      const frame = Buffer.concat([batch.head({ id: 'p', sequence }), batch.body]);
+      const { commit } = PublishStreamRequest.decode(frame).batches[0]!;
       expect(commit!.publisher!.sequence).toBe(sequence);
       const { data, routingKey } = commit!.publishes[0]!.messages[0]!;
       expect([data.toString(), routingKey]).toEqual(['x'.repeat(bytes), 'k']);

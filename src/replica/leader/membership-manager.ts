@@ -42,7 +42,8 @@ export class MembershipManager {
     this.#rolledBack =
       raft.wonOnTruncatedLogs &&
       mayBeRolledBack &&
-      applier.featureLevel >= RENUMBER_LEVEL &&
+      // It may have yet to apply the entry that raised the level.
+      Math.max(applier.featureLevel, founders.featureLevel) >= RENUMBER_LEVEL &&
       !renumbersAnyway;
   }
 
@@ -145,9 +146,9 @@ export class MembershipManager {
   /** Logs what must come before any session of this term. Apply passes over a repeat. */
   #prepare(): void {
     const { founders, applier } = this.#driver;
+    this.#raiseFeatureLevel();
     if (this.#rolledBack) this.#proposer.proposeControl({ rollback: true });
     this.#rolledBack = false;
-    this.#raiseFeatureLevel();
     if (!founders.inherits || this.#renumbering || applier.renumbered === founders.clusterId)
       return;
     if (Math.max(applier.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;

@@ -85,6 +85,7 @@ test('a member with an older catalog does not route past a confirmed bind', () =
       const stale = world.hosts.find((host) => host !== hub && !homes.includes(host))!;
       await create('first', 0, {}, fromTopic());
       await create('second', 1);
+      await world.do(stale, ({ broker }) => broker!.getSubscription(ref('second')));
       world.network.cut(hub.name, stale.name);
       const binding = new Binding({ ...fromTopic()[0], subscription: 'second' });
       await world.do(hub, ({ broker }) => broker!.bind(binding));
