@@ -149,8 +149,8 @@ const headline: Case[] = [
   ),
 ];
 
-/** A p99 needs more samples than a rate. */
-const SECONDS: Record<string, number> = { latency: 10 };
+/** These make few commits a second, and a p99 needs many samples. */
+const SECONDS: Record<string, number> = { awaited: 10, latency: 10, 'one-publisher': 10 };
 
 export const peers: Group = {
   name: 'peers',
@@ -221,5 +221,5 @@ export const loads: Group = {
       (driver) => waiting(driver, 500_000),
       [{ text: 'resident MiB', figure: 'resident', atMost: 150 }],
     ),
-  ],
+  ].map((within) => ({ ...within, seconds: SECONDS[within.name] })),
 };

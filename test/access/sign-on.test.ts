@@ -251,8 +251,10 @@ test('a token has the rights of all its groups, until one of them is taken away'
   );
   await both.publish('orders', 'x');
   await both.peek('billing');
-  await expectCode(both.purge('billing'), 'FORBIDDEN');
-  await expect.poll(() => node.log(), WAIT).toMatch(/"user":"readers","holder":"sub=bob"/);
+  // The tests before this one may have used up the second's share of logged refusals.
+  const logAfterRefusal = () =>
+    expectCode(both.purge('billing'), 'FORBIDDEN').then(() => node.log());
+  await expect.poll(logAfterRefusal, WAIT).toMatch(/"user":"readers","holder":"sub=bob"/);
   await secured.admin.users.removeCredential('writers', 'realm.roles=writers');
   await expectCode(both.publish('orders', 'x'), 'FORBIDDEN');
   await both.peek('billing');
