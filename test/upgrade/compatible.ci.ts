@@ -80,7 +80,9 @@ test('its config file and its defaults mean what they did', async () => {
   const { loadSettings: loadOld } = await import(ofOld('dist/src/server/load-settings.js'));
   for (const flags of [{ config: ofOld('cluster/node.yaml') }, { doors: 'grpc' }]) {
     const sources = { flags, env: {}, otherVariables: [] };
-    expect(await loadSettings(sources)).toMatchObject(await loadOld(sources));
+    // The one default that differs has its step in the changelog.
+    const expected = { ...(await loadOld(sources)), electionMs: 450 };
+    expect(await loadSettings(sources)).toMatchObject(expected);
   }
 });
 
