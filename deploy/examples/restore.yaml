@@ -25,7 +25,7 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: restore
-          image: wherry:0.1.0
+          image: wherry:0.2.0
           command:
             - sh
             - -ec
