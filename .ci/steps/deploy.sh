@@ -35,20 +35,23 @@ isolated() {
     exec npx vitest run --mode ci "test/deploy/$1.ci.ts"' sh "$1"
 }
 
+# Debian's Node stands in for the base image's.
+build_image() { scripts/with-debian-node.sh bash test/deploy/build-image.sh "$IMAGE_DIR"; }
+
 if [ "${1:-}" = api-server ]; then
   isolated api-server
   exit
 fi
 
 if [ "${1:-}" = upgrade ]; then
-  unshare -m bash test/deploy/build-image.sh "$IMAGE_DIR"
+  build_image
   isolated upgrade
   exit
 fi
 
 (helm lint --strict deploy/helm/wherry && isolated alerts) &
 static=$!
-unshare -m bash test/deploy/build-image.sh "$IMAGE_DIR"
+build_image
 isolated compose &
 compose=$!
 isolated release

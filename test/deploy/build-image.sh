@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Builds deploy/Dockerfile on a base made of this machine's programs, pulling nothing.
-# Leaves in $1 the image's files (root) and its settings (image.json).
+# Run it through scripts/with-debian-node.sh. Leaves in $1 the image's files (root) and its settings (image.json).
 set -euo pipefail
 out=$1
 buildah() { command buildah --root "$out/storage" --runroot "$out/run" "$@"; }
 
 base=$out/base
-mkdir -p "$base"/{usr/{bin,lib,lib64,local/bin},etc,root,tmp}
+mkdir -p "$base"/{usr/{bin,lib,lib64,local/bin,share},etc,root,tmp}
 chmod 1777 "$base/tmp"
 ln -s usr/bin usr/lib usr/lib64 "$base"
 for name in node sh env tar gzip cp ln chmod install getent head tail tr ls rm date xargs sleep prometheus; do
@@ -15,8 +15,9 @@ for name in node sh env tar gzip cp ln chmod install getent head tail tr ls rm d
   for library in $(ldd "$program" | grep -o '/[^ ]*'); do install -D "$library" "$base$library"; done
 done
 # LevelDB's prebuilt binary asks for parts of an older C library.
-libraries=/usr/lib/$(uname -m)-linux-gnu
+libraries=$(dirname "$(ldd "$(command -v node)" | grep -o '/[^ ]*/libc\.so\.6')")
 cp "$libraries"/lib{pthread.so.0,dl.so.2,rt.so.1} "$base$libraries"
+cp -r /usr/share/nodejs "$base/usr/share"
 cp -r "$(dirname "$(realpath "$(command -v npm)")")/.." "$base/usr/lib/npm"
 ln -s ../lib/npm/bin/npm-cli.js "$base/usr/bin/npm"
 
