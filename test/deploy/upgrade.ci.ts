@@ -5,6 +5,7 @@ import { expect, test, vi } from 'vitest';
 import { shellLines } from '../docs/pages.js';
 import { tempDir } from '../support/index.js';
 import { oldRelease } from '../../cluster/harness/old-release.js';
+import { VERSION } from '../../src/server/version.js';
 import { CHART, objectsIn, run } from './chart.js';
 import { useClients } from './clients.js';
 import { httpsGet, until } from './containers.js';
@@ -24,6 +25,45 @@ function fixedPartsOf(objects) {
   return [spec.selector, spec.serviceName, spec.podManagementPolicy, spec.volumeClaimTemplates];
 }
 
+/** Mounts that make the image release 0.1's. */
+const oldFiles = ['dist', 'gen', 'package.json'].map((part) => {
+  const from = join(release.volume('old'), part);
+  cpSync(join(old.dir, part), from, { recursive: true });
+  return { from, to: `/opt/wherry/${part}` };
+});
+chmodSync(join(release.volume('old'), 'dist/src/cli/main.js'), 0o755);
+
+/** What an upgrade or a rollback does before it replaces a pod. */
+async function begin(objects, mounts) {
+  release.overlay.splice(0, Infinity, ...mounts);
+  release.store(objects);
+  if (objects.some(({ metadata }) => metadata.name === 'wherry-secrets'))
+    await release.makeSecrets();
+  await release.job('wherry-shrink').succeed();
+}
+
+/** The counters start again with each pod. */
+async function expectUnharmed(ordinal: number) {
+  const { body } = await httpsGet({
+    host: release.hostOf(ordinal),
+    port: 9690,
+    path: '/metrics',
+    ca: release.secret('wherry-tls', 'ca.crt'),
+    headers: { authorization: `Bearer ${release.secret('wherry-auth', 'metrics-token')}` },
+  });
+  for (const mishap of ['digest_mismatches', 'rebuilds', 'snapshots_installed'])
+    expect(body).toContain(`\nwherry_replica_${mishap}_total 0\n`);
+  // A key would end the way back.
+  expect(body).not.toMatch(/^wherry_encryption_key_info/m);
+}
+
+async function replace(ordinal: number) {
+  await expectUnharmed(ordinal);
+  expect(await release.pods[ordinal].stop()).toBe(0);
+  release.create(ordinal);
+  await release.ready(ordinal);
+}
+
 test("the manual's commands render", async () => {
   const lines = shellLines(/^helm /);
   expect(lines).not.toHaveLength(0);
@@ -33,7 +73,7 @@ test("the manual's commands render", async () => {
   }
 });
 
-test('with its values, the pods are replaced under load and lose nothing', async () => {
+test('with its values, the pods are replaced under load, can go back at first, and lose nothing', async () => {
   const before = await rendered(join(old.dir, CHART));
   const after = await rendered(CHART);
   // With --reuse-values, the old chart's defaults take the place of this one's.
@@ -44,30 +84,32 @@ test('with its values, the pods are replaced under load and lose nothing', async
     expect(fixedPartsOf(objects)).toEqual(fixedPartsOf(before));
 
   release.store(before);
-  chmodSync(old.program, 0o755);
-  for (const part of ['dist', 'gen']) {
-    cpSync(join(old.dir, part), release.volume(part), { recursive: true });
-    release.overlay.push({ from: release.volume(part), to: `/opt/wherry/${part}` });
-  }
+  release.overlay.push(...oldFiles);
   await release.scale();
   await release.job('wherry-apply').succeed();
   const admin = await open();
   const level = async () => (await admin.cluster.status()).featureLevel;
-  expect(await level()).toBeLessThan(2);
+  const versions = async () => (await admin.cluster.status()).members.map((each) => each.version);
+  await until(versions).toEqual(['0.1.0', '0.1.0', '0.1.0']);
   const secrets = before.filter(({ kind }) => kind === 'Secret');
   const finish = await startLoad();
 
-  release.overlay.length = 0;
-  release.store(after);
-  await release.makeSecrets();
-  await release.job('wherry-shrink').succeed();
+  // An upgrade that is rolled back after its first pod.
+  await begin(after, []);
+  await replace(2);
+  await until(versions).toContain(VERSION);
+  expect(await level()).toBeLessThan(2);
+  await begin(before, oldFiles);
+  await replace(2);
+  await until(versions).not.toContain(VERSION);
+
+  await begin(after, []);
   // Unless it is told to wait, Helm runs this hook while the pods are being replaced.
   for (const ordinal of [2, 1, 0]) {
     await release.job('wherry-apply').succeed();
-    expect(await release.pods[ordinal].stop()).toBe(0);
-    release.create(ordinal);
-    await release.ready(ordinal);
+    await replace(ordinal);
   }
+  await until(versions).toEqual([VERSION, VERSION, VERSION]);
   await until(level).toBe(2);
   await release.job('wherry-apply').succeed();
   await finish();
@@ -77,16 +119,5 @@ test('with its values, the pods are replaced under load and lose nothing', async
     expect(kept.data).toEqual(data);
     expect(kept.metadata.annotations['helm.sh/resource-policy']).toBe('keep');
   }
-  for (const ordinal of [0, 1, 2]) {
-    const { body } = await httpsGet({
-      host: release.hostOf(ordinal),
-      port: 9690,
-      path: '/metrics',
-      ca: release.secret('wherry-tls', 'ca.crt'),
-      headers: { authorization: `Bearer ${release.secret('wherry-auth', 'metrics-token')}` },
-    });
-    for (const mishap of ['digest_mismatches', 'rebuilds', 'snapshots_installed'])
-      expect(body).toContain(`\nwherry_replica_${mishap}_total 0\n`);
-    expect(body).not.toMatch(/^wherry_encryption_key_info/m);
-  }
+  for (const ordinal of [0, 1, 2]) await expectUnharmed(ordinal);
 });
