@@ -1,8 +1,8 @@
-import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import type { Client, TlsOptions } from '../client/types/client.js';
 import { hasCode, WherryError } from '../model/errors.js';
-import { readTokens } from '../input/text-file.js';
+import { readTextFile, readTokens } from '../input/text-file.js';
+import { certificatesIn } from '../net/tls/certificates.js';
 import type { GlobalOptions } from './global-options.js';
 import { note, printResult } from './output.js';
 
@@ -65,7 +65,9 @@ async function tlsOf(options: GlobalOptions): Promise<TlsOptions | boolean> {
   const serverName = options.serverName || undefined;
   if (!files.some(Boolean) && !serverName) return options.tls ?? false;
   const [ca, cert, key] = await Promise.all(
-    files.map(async (file) => (file ? readFile(file) : undefined)),
+    files.map(async (file) => (file ? readTextFile(file) : undefined)),
   );
+  // TLS would take any other file for an empty list of authorities, and blame the node.
+  if (ca !== undefined) certificatesIn(ca, options.caFile!);
   return { ca, cert, key, serverName };
 }

@@ -17,7 +17,7 @@ export async function readKeyFile(path: string): Promise<Buffer[]> {
       'INVALID',
       `${path} ${problem}. "openssl rand -base64 32" makes an encryption key.`,
     );
-  for (const [at, text] of (await readTextFile(path)).split(/\r\n?|\n/).entries()) {
+  for (const [at, text] of (await readTextFile(path)).split('\n').entries()) {
     const line = text.trim();
     if (line === '') continue;
     if (!/^[\w+/-]{43}=?$/.test(line))

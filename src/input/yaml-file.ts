@@ -29,7 +29,7 @@ export function parseYaml(path: string, text: string): YamlValue[] {
     prettyErrors: false,
     uniqueKeys: false,
   } as const;
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), options);
+  const documents = parseAllDocuments(text, options);
   return documents.map((document) => {
     const [error] = document.errors;
     if (error) {

@@ -1,5 +1,5 @@
 // Every setting can be reached, none is wiped in passing, and none is taken only to be ignored.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect as connectAmqp } from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
@@ -112,6 +112,18 @@ test("a user's limits outlast other changes, and a credential's id is called an 
   });
   expect(said).toContain(`with the id ${ann.credentials[0].id}.`);
   expect(said).not.toContain('horse');
+});
+
+test('an authority is read however its lines end, and any other file is refused by name', async () => {
+  const { caFile, adminTokenFile } = secured.secrets!;
+  const saved = join(tempDir(), 'ca.crt');
+  writeFileSync(saved, readFileSync(caFile, 'utf8').replaceAll('\n', '\r'));
+  const env = { WHERRY_ADDRESS: secured.addresses.join(), WHERRY_TOKEN_FILE: adminTokenFile };
+  const [good, bad] = await Promise.all(
+    [saved, adminTokenFile].map((file) => runWherry(['topic', 'list', '--ca-file', file], { env })),
+  );
+  expect(good).toMatchObject({ code: 0 });
+  expect(bad.stderr).toContain(`${adminTokenFile} holds no certificate`);
 });
 
 test.each(['fanout', 'headers'] as const)('a key on a %s topic is refused', async (kind) => {

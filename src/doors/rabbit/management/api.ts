@@ -132,8 +132,9 @@ async function readJson(request: IncomingMessage, bytesMax: number): Promise<unk
     body = Buffer.from(await new Response(file).arrayBuffer());
   }
   checkJsonSize(body);
-  const decoder = new TextDecoder('utf-8', { fatal: true });
-  const value: unknown = tryParse(() => JSON.parse(decoder.decode(body).trim() || '{}'));
+  const text = tryParse(() => new TextDecoder('utf-8', { fatal: true }).decode(body));
+  if (text === undefined) throw badRequest('The body is not UTF-8 text. Save it as UTF-8.');
+  const value: unknown = tryParse(() => JSON.parse(text.trim() || '{}'));
   if (value === undefined) throw badRequest('not_json');
   return value;
 }

@@ -313,6 +313,15 @@ test.each(['', '{"error":"not_authorised"}'])('a failed export, %j, is no import
   await expect(api.post('definitions', file)).rejects.toThrow(/400.*no vhosts, queues/);
 });
 
+test('definitions that were saved as UTF-16 are refused as that', async () => {
+  const response = await fetch(`${second.managementUrl}/api/definitions`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', authorization: `Basic ${btoa(admin)}` },
+    body: Buffer.from('\uFEFF{"queues": []}', 'utf16le'),
+  });
+  expect([response.status, await response.text()]).toEqual([400, expect.stringContaining('UTF-8')]);
+});
+
 test("a queue takes its vhost's default type, and an older one stays as it is", async () => {
   const vhost = await newVhost();
   const { channel } = await amqp(vhost);
