@@ -9,6 +9,7 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
+import { PARTS } from '../docs/parts.js';
 import { DOORS } from '../doors/clients.js';
 import { tempDir } from '../support/index.js';
 
@@ -62,20 +63,25 @@ async function expectEveryDoor(ports) {
   expect((await fetch(new URL(script, `${node.httpUrl}/console/`))).status).toBe(200);
 }
 
-async function clusterUp(cwd: string, env: NodeJS.ProcessEnv, basePort: number) {
-  const args = ['cluster', 'up', '--json', '--base-port', `${basePort}`, '--dir', `${basePort}`];
-  const up = spawn('node_modules/.bin/wherry', args, {
+async function clusterUp(command: string, cwd: string, env: NodeJS.ProcessEnv, basePort: number) {
+  const up = spawn(`${command} --json --base-port ${basePort} --dir ${basePort}`, {
     cwd,
     env,
+    shell: true,
+    detached: true,
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const closed = once(up, 'close');
   onTestFinished(async () => {
-    up.kill('SIGINT');
+    // As Ctrl-C does.
+    if (up.exitCode === null) process.kill(-up.pid!, 'SIGINT');
     await closed;
   });
-  const [line] = await Promise.race([once(createInterface(up.stdout), 'line'), closed]);
-  const nodes = JSON.parse(line);
+  const nodes = await new Promise<{ ports: object }[] | void>((ready) =>
+    createInterface(up.stdout)
+      .on('line', (line) => line.startsWith('[{') && ready(JSON.parse(line)))
+      .on('close', ready),
+  );
   expect(nodes).toMatchObject([0, 1, 2].map((n) => ({ ports: { grpc: basePort + n } })));
   return nodes;
 }
@@ -90,8 +96,10 @@ test.each(['a tarball', 'a git URL'])(
     const [clone, project] = [join(root, 'clone'), join(root, 'project')];
     await run(root, 'git', 'clone', '--quiet', resolve('.'), clone);
     let source = `git+${pathToFileURL(clone).href}`;
+    // Below the ports that other tests take.
+    const basePort = 10_000 + 200 * randomInt(25);
     if (way === 'a tarball') {
-      await run(clone, 'npm', 'ci', '--ignore-scripts');
+      await clusterUp(`${PARTS.start[0].code} --`, clone, env, basePort);
       source = join(clone, (await run(clone, 'npm', 'pack', '--silent')).trim().split('\n').at(-1));
     }
     mkdirSync(project);
@@ -99,10 +107,9 @@ test.each(['a tarball', 'a git URL'])(
     await run(project, 'npm', 'install', source);
     expect(await run(project, 'node', '--input-type=module', '-e', PROGRAM)).toBe('hello\n');
 
-    // Below the ports that other tests take.
-    const basePort = 10_000 + 200 * randomInt(25);
-    await clusterUp(project, env, basePort);
-    const nodes = await clusterUp(project, env, basePort + 80);
+    const up = 'npx wherry cluster up';
+    if (way === 'a git URL') await clusterUp(up, project, env, basePort);
+    const nodes = await clusterUp(up, project, env, basePort + 80);
     await expectEveryDoor(nodes[1].ports);
   },
 );

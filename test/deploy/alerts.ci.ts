@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { PARTS } from '../docs/parts.js';
 import { tempDir } from '../support/index.js';
 import { CHART, run } from './chart.js';
 
@@ -223,3 +224,8 @@ test.for(rules.map((rule) => [rule.alert, rule]))(
     expect(await run('promtool', 'test', 'rules', file)).toContain('SUCCESS');
   },
 );
+
+test.each(PARTS.helm)("the manual's $code renders", async ({ code }) => {
+  const args = code.split(' ').filter((word) => word !== '--reuse-values');
+  expect(await run('helm', 'template', ...args.slice(2))).toContain('kind: StatefulSet');
+});

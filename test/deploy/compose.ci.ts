@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { dashboardFiles } from '../../deploy/dashboards/index.js';
 import { connect } from '../../src/client/index.js';
-import { blocksIn } from '../docs/pages.js';
+import { PARTS } from '../docs/parts.js';
 import { CHART, run } from './chart.js';
 import { until, useContainers } from './containers.js';
 
@@ -84,7 +84,7 @@ test('every query of the dashboards has data, and counts a backlog once', async 
   up('prometheus', ['prometheus']);
   const client = await open();
   await until(() => query(queryOf('Backlog'))).toEqual([7]);
-  for (const { code } of blocksIn('promql')) expect(await query(code)).toContain(7);
+  for (const { code } of PARTS.queries) expect(await query(code)).toContain(7);
 
   await client.createTopic('events');
   await client.createSubscription('busy', { topic: 'events' });

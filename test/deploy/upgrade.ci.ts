@@ -2,7 +2,6 @@
 import { chmodSync, cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { shellLines } from '../docs/pages.js';
 import { tempDir } from '../support/index.js';
 import { oldRelease } from '../../cluster/harness/old-release.js';
 import { VERSION } from '../../src/server/version.js';
@@ -63,15 +62,6 @@ async function replace(ordinal: number) {
   release.create(ordinal);
   await release.ready(ordinal);
 }
-
-test("the manual's commands render", async () => {
-  const lines = shellLines(/^helm /);
-  expect(lines).not.toHaveLength(0);
-  for (const { line } of lines) {
-    const args = line.split(' ').filter((word) => word !== '--reuse-values');
-    expect(await run('helm', 'template', ...args.slice(2))).toContain('kind: StatefulSet');
-  }
-});
 
 test('with its values, the pods are replaced under load, can go back at first, and lose nothing', async () => {
   const before = await rendered(join(old.dir, CHART));

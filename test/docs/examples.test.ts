@@ -1,18 +1,23 @@
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join, resolve } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import amqp from 'amqplib';
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { type Client, connect } from '../../src/client/index.js';
 import { DEFAULT_PORTS, PORT_NAMES } from '../../src/net/ports.js';
 import { runWherry, tempDir, useCluster } from '../support/index.js';
-import { blocksIn, shellLines } from './pages.js';
+import { PARTS } from './parts.js';
 import { runProgram, shellFor } from './shell.js';
 
 const cluster = await useCluster({ nodes: 1 });
 const { address, amqpUrl, ports } = cluster.node('n1');
-const env = { WHERRY_ADDRESS: address, PUBSUB_EMULATOR_HOST: address };
+const exported = PARTS.pubsubVariables.map(({ code }) => atOurPorts(code).split(/[ =]/).slice(1));
+const env = { WHERRY_ADDRESS: address, ...Object.fromEntries(exported) };
 
 let broker: Client;
 beforeAll(async () => void (broker = await connect(address)));
@@ -38,17 +43,14 @@ function atOurPorts(code: string) {
     );
 }
 
+/** What a reader has made by the end of the README. */
 async function ordersAndBilling() {
   await broker.createTopic('orders');
   await broker.createSubscription('billing', { topic: 'orders' });
-  await broker.publish('orders', 'waiting');
 }
 
-const scripts = blocksIn('js', 'ts').filter(({ code }) => !code.includes('example.com'));
-const programs = scripts.filter(({ code }) => code.startsWith('import '));
-/** What goes on from the first example of the SDK's page. */
-const fragments = scripts
-  .filter((block) => !programs.includes(block) && block.path === 'docs/sdk.md')
+const programs = PARTS.programs;
+const fragments = PARTS.fragments
   .map((block) => ({
     ...block,
     code: `import { connect } from 'wherry';
@@ -64,11 +66,13 @@ test('the pages of the SDK, the command and each door have a program', () => {
 });
 
 test.each(programs)('the program at $place prints hello', async ({ code }) => {
+  await ordersAndBilling();
   expect(await runProgram(atOurPorts(code), env)).toBe('hello\n');
 });
 
 test.each(fragments)('the fragment at $place runs', async ({ code }) => {
   await ordersAndBilling();
+  await broker.publish('orders', 'waiting');
   expect(await runProgram(atOurPorts(code), env)).toBe('closed\n');
 });
 
@@ -88,7 +92,7 @@ test("the SDK's examples are strict TypeScript", async () => {
   expect(await tsc.catch((error) => error.stdout || error)).toBe('');
 });
 
-test.each(blocksIn('yaml'))('the file at $place is applied', async ({ code }) => {
+test.each(PARTS.applyFiles)('the file at $place is applied', async ({ code }) => {
   const cwd = tempDir();
   writeFileSync(join(cwd, 'file.yaml'), code);
   const secret = (name: string) => name.padEnd(40, 'x');
@@ -102,21 +106,35 @@ test.each(blocksIn('yaml'))('the file at $place is applied', async ({ code }) =>
   });
 });
 
-const WHERRY = /^(npx )?wherry (?!serve|cluster up)/;
+test.each(PARTS.pushBody)('a push has the body at $place', async ({ code }) => {
+  const endpoint = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => endpoint.close().closeAllConnections());
+  await once(endpoint, 'listening');
+  const url = `http://127.0.0.1:${(endpoint.address() as AddressInfo).port}`;
+  await ordersAndBilling();
+  const { id } = await broker.publish('orders', 'hello');
+  const pushed = once(endpoint, 'request');
+  await broker.updateSubscription('billing', { push: { url } });
+  const shown = JSON.parse(code);
+  Object.assign(shown.message, { id, publishTime: expect.stringMatching(/^[\d-]+T[\d:.]+Z$/) });
+  expect(await json((await pushed)[0])).toEqual(shown);
+});
+
 const bodiesIn = async (name: string) =>
   (await broker.peek(name)).map(({ data }) => data.toString());
 
 test("the README's commands and those for publishing work", async () => {
-  expect(await shellFor('README.md', WHERRY, env).runRest()).toContain('\nhello\n');
-  const shell = shellFor('docs/command.md', WHERRY, env);
+  expect(await shellFor(PARTS.firstSteps, env).runRest()).toContain('\nhello\n');
+  const shell = shellFor(PARTS.publishing, env);
   writeFileSync(join(shell.cwd, 'orders.jsonl'), '{"id": 8}\n');
   writeFileSync(join(shell.cwd, 'invoice.pdf'), '%PDF');
   await shell.runRest();
   expect(await bodiesIn('billing')).toEqual(['{"id": 7}', '{"id": 8}', '%PDF']);
 });
 
-test('those for streams work', async () => {
-  const shell = shellFor('docs/streams.md', WHERRY, env);
+test("those for streams work, after their page's program", async () => {
+  await runProgram(atOurPorts(programs.find(({ path }) => path === 'docs/streams.md').code));
+  const shell = shellFor(PARTS.streams, env);
   const output = await shell.runRest();
   expect(output).toContain('reports');
   expect((await broker.describeGroup('reports')).offsets).toHaveLength(6);
@@ -132,31 +150,29 @@ test('those for management work', async () => {
   const closed = new Promise((resolve) => connection.on('close', resolve));
   const { connections } = await broker.listConnections();
   const { id } = connections.find(({ door }) => door === 'amqp');
-  await shellFor('docs/management.md', WHERRY, env).runRest({ 'n2-3fa85f64c1d0': id });
+  await shellFor(PARTS.management, env).runRest({ 'n2-3fa85f64c1d0': id });
   await closed;
   expect([await bodiesIn('billing'), await bodiesIn('quarantine')]).toEqual([[], ['theirs']]);
   for (const { name } of await broker.listPolicies()) await broker.deletePolicy(name);
 });
 
 test("that for Azure's emulators works", async () => {
-  const shell = shellFor('docs/amqp10.md', WHERRY, env);
+  const shell = shellFor(PARTS.emulators, env);
   const UserConfig = { Namespaces: [{ Name: 'emulator', Queues: [{ Name: 'jobs' }] }] };
   writeFileSync(join(shell.cwd, 'Config.json'), JSON.stringify({ UserConfig }));
   expect(await shell.runRest()).toContain('create subscription jobs');
 });
 
 test('the calls of the gRPC API work, by reflection', async () => {
-  await broker.createTopic('orders');
-  await broker.createSubscription('billing', { topic: 'orders' });
-  const shell = shellFor('docs/sdk.md', /^npx/);
+  await ordersAndBilling();
+  const shell = shellFor(PARTS.reflection);
   expect(await shell.runRest({ 'localhost:8085': address })).toContain('"data": "aGVsbG8="');
 });
 
 // They are sent by fetch, since curl would be a system package.
 test('the requests that the pages make with curl succeed', async () => {
-  const lines = shellLines(/^curl .*localhost/);
-  expect(lines).not.toHaveLength(0);
-  for (const { line } of lines) {
+  await ordersAndBilling();
+  for (const { code: line } of PARTS.requests) {
     const [url] = /localhost:\S+/.exec(atOurPorts(line))!;
     const body = /-d '(.*?)'/.exec(line)?.[1];
     const type = /Content-Type: ([\w/]+)/.exec(line)?.[1] ?? 'application/x-www-form-urlencoded';

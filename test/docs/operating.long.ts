@@ -9,7 +9,8 @@ import { freePorts } from '../../cluster/ports.js';
 import { connect } from '../../src/client/index.js';
 import { variableOf } from '../../src/server/settings.js';
 import { clientOf, newCluster } from '../shards/backup/support.js';
-import { blocksIn } from './pages.js';
+import type { Snippet } from './pages.js';
+import { PARTS } from './parts.js';
 import { runProgram, shellFor, standingIn } from './shell.js';
 
 vi.setConfig({ testTimeout: 240_000 });
@@ -35,14 +36,11 @@ async function whenServing(address: string, options = {}) {
   return client;
 }
 
-const snippetsOf = (page: string) =>
-  blocksIn('js', 'ts')
-    .filter(({ path }) => path === page)
-    .map(({ code }) => code);
+const codeOf = (part: Snippet[]) => part.map(({ code }) => code);
 
 test('encryption', async () => {
   const node = await newNode();
-  const shell = shellFor('docs/encryption.md', /^\w/);
+  const shell = shellFor(PARTS.encryption);
   await shell.run(/^openssl/);
   shell.start(shell.take(/serve/), node.env);
   await whenServing(node.address);
@@ -53,13 +51,13 @@ test('encryption', async () => {
 
 test('scaling', async () => {
   const node = await newNode();
-  const shell = shellFor('docs/scaling.md', /^\w/, { WHERRY_ADDRESS: node.address });
+  const shell = shellFor(PARTS.scaling, { WHERRY_ADDRESS: node.address });
   shell.start(shell.take(/serve/), node.env);
   const client = await whenServing(node.address);
   expect(await shell.runRest()).toMatch(/^ *11 +n1/m);
   await runProgram(`import { connect } from 'wherry';
     const broker = await connect('${node.address}');
-    ${snippetsOf('docs/scaling.md').join('\n')}
+    ${codeOf(PARTS.scalingCode).join('\n')}
     await broker.close();`);
   expect((await client.describeSubscription('invoices')).shards).toEqual([4]);
 });
@@ -67,7 +65,7 @@ test('scaling', async () => {
 test("security, and Pub/Sub's clients with it", async () => {
   const nodes = [await newNode(), await newNode(), await newNode()];
   const [{ address, ports }] = nodes;
-  const shell = shellFor('docs/security.md', /^\w/);
+  const shell = shellFor(PARTS.security);
   await shell.run(/secure/);
   const serve = standingIn(shell.take(/serve/), {
     '0.0.0.0': '127.0.0.1',
@@ -103,7 +101,7 @@ test("security, and Pub/Sub's clients with it", async () => {
   const home = await run(
     { ca, token: read('billing.token') },
     "import { connect } from 'wherry';",
-    ...snippetsOf('docs/security.md'),
+    ...codeOf(PARTS.securityCode),
     'console.log((await broker.cluster.status()).homeNamespace); await broker.close();',
   );
   expect(home).toBe('shop\n');
@@ -117,7 +115,8 @@ test("security, and Pub/Sub's clients with it", async () => {
     pushEndpoint: `http://127.0.0.1:${(endpoint.address() as AddressInfo).port}`,
     oidcToken: { serviceAccountEmail: 'push@example.com', audience },
   };
-  const [, withToken, verify] = snippetsOf('docs/pubsub.md');
+  const [withToken, verify, ...more] = codeOf(PARTS.securedPubsubCode);
+  expect(more).toEqual([]);
   await run(
     { token, pushConfig },
     "import { PubSub } from '@google-cloud/pubsub';",
@@ -133,7 +132,7 @@ test("security, and Pub/Sub's clients with it", async () => {
 });
 
 test('disasters', async () => {
-  const shell = shellFor('docs/disasters.md', /^\w/);
+  const shell = shellFor(PARTS.disasters);
   const cluster = await newCluster({ nodes: 3, shards: 5 });
   const [n1, n2, n3] = cluster.nodes;
   const stand = {

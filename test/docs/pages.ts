@@ -8,26 +8,29 @@ export const PAGES = ['README.md', 'CONTRIBUTING.md', 'CHANGELOG.md', 'examples/
 
 export const CODE_BLOCK = /^ *```(\w*)\n([^]*?)^ *```$/gm;
 
-/** Every code block in these languages, named by its page and line. */
-export function blocksIn(...languages: string[]) {
-  return PAGES.flatMap(({ path, text }) =>
-    [...text.matchAll(CODE_BLOCK)]
-      .filter(([, language]) => languages.includes(language!))
-      .map(({ 2: code, index }) => ({
-        path,
-        place: `${path}:${text.slice(0, index).split('\n').length}`,
-        code: code!,
-      })),
-  );
+/** A code block, or one command of a shell block. `place` is the page and line of the block. */
+export interface Snippet {
+  readonly path: string;
+  readonly place: string;
+  readonly language: string;
+  readonly code: string;
 }
 
-/** Each line of a shell block that starts with this program, its continuations joined. */
-export function shellLines(program: RegExp) {
-  return blocksIn('sh').flatMap(({ path, code }) =>
-    code
+export const BLOCKS: Snippet[] = PAGES.flatMap(({ path, text }) =>
+  [...text.matchAll(CODE_BLOCK)].map(({ 1: language, 2: code, index }) => ({
+    path,
+    place: `${path}:${text.slice(0, index).split('\n').length}`,
+    language: language!,
+    code: code!,
+  })),
+);
+
+/** Each line of a shell block, with its continuations and without its comment. */
+export const LINES: Snippet[] = BLOCKS.filter(({ language }) => language === 'sh').flatMap(
+  (block) =>
+    block.code
       .replaceAll('\\\n', ' ')
       .split('\n')
-      .map((line) => ({ path, line: line.trim() }))
-      .filter(({ line }) => program.test(line)),
-  );
-}
+      .map((line) => ({ ...block, code: line.replace(/ +# .*/, '').trim() }))
+      .filter(({ code }) => code !== ''),
+);

@@ -6,7 +6,7 @@ import { transformSync } from 'esbuild';
 import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { COMMAND_PATH } from '../../cluster/index.js';
 import { tempDir } from '../support/index.js';
-import { shellLines } from './pages.js';
+import type { Snippet } from './pages.js';
 
 /** What a page's text stands for in a test, such as a host name or a path. */
 export type Stand = Record<string, string>;
@@ -27,16 +27,13 @@ export async function runProgram(source: string, env: Env = {}) {
   return (await promisify(execFile)(process.execPath, args, options)).stdout;
 }
 
-/** A reader's shell, in an empty directory, with the commands of one page that are left to type. */
-export function shellFor(page: string, programs: RegExp, env: Env = {}) {
-  const left = shellLines(programs)
-    .filter(({ path }) => path === page)
-    .map(({ line }) => line);
-  const cwd = tempDir();
+/** A reader's shell, by default in an empty directory, with the commands that are left to type. */
+export function shellFor(lines: readonly Snippet[], env: Env = {}, cwd = tempDir()) {
+  const left = lines.map(({ code }) => code);
   const exports: string[] = [];
   const take = (pattern: RegExp) => {
     const at = left.findIndex((line) => pattern.test(line));
-    expect(at, `${page} has no further line like ${pattern}`).not.toBe(-1);
+    expect(at, `there is no further line like ${pattern}`).not.toBe(-1);
     return left.splice(at, 1)[0];
   };
   const argsFor = (line: string) => {

@@ -1,26 +1,23 @@
-import { execFile } from 'node:child_process';
-import { readdirSync } from 'node:fs';
-import { promisify } from 'node:util';
+import { symlinkSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { runWherry, tempDir, useCluster } from '../support/index.js';
+import { PARTS } from '../docs/parts.js';
+import { shellFor } from '../docs/shell.js';
+import { runWherry, useCluster } from '../support/index.js';
 
-const run = promisify(execFile);
 const cluster = await useCluster({ nodes: 1, settings: { doors: 'grpc' } });
 
 test('a Python worker on generated stubs acks and rejects', async () => {
-  const stubs = tempDir();
   const { address } = cluster.node('n1');
-  await run('/usr/bin/protoc', [
-    '-Iproto',
-    '--plugin=protoc-gen-grpc_python=/usr/bin/grpc_python_plugin',
-    `--python_out=${stubs}`,
-    `--grpc_python_out=${stubs}`,
-    ...readdirSync('proto/wherry/v1').map((file) => `proto/wherry/v1/${file}`),
-  ]);
-  const worker = await run('/usr/bin/python3', ['examples/worker.py', address], {
-    env: { PYTHONPATH: stubs },
+  const shell = shellFor(PARTS.python, { PATH: '/usr/bin:/bin' });
+  for (const dir of ['proto', 'examples']) symlinkSync(resolve(dir), join(shell.cwd, dir));
+  const output = await shell.runRest({
+    // As the page says to do on Debian.
+    'python -m grpc_tools.protoc':
+      'protoc --plugin=protoc-gen-grpc_python=/usr/bin/grpc_python_plugin',
+    'python examples/worker.py': `python3 examples/worker.py ${address}`,
   });
-  expect(worker.stdout.trim().split('\n')).toEqual([
+  expect(output.trim().split('\n')).toEqual([
     'Billed order 1',
     'Rejected a message: the total is not positive',
     'Billed order 3',

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { PARTS } from '../../docs/parts.js';
+import { shellFor } from '../../docs/shell.js';
 import { uniqueName, useCluster } from '../../support/index.js';
 
 /** Where .ci/steps/kafka.sh has unpacked the clients, with the libraries that they were built for. */
@@ -50,22 +52,27 @@ test.concurrent.for(['test_librdkafka', 'test_kafka_python'])(
   },
 );
 
+const login = Object.entries({
+  'security.protocol': 'SASL_SSL',
+  'ssl.ca.location': caFile,
+  'sasl.mechanism': 'PLAIN',
+  'sasl.username': 'admin',
+  'sasl.password': password,
+}).flatMap((each) => ['-X', each.join('=')]);
+
+test.concurrent("the manual's commands work", async () => {
+  const output = await shellFor(PARTS.kcat).runRest({
+    kcat: [loader, '--library-path', libraries, join(root, 'usr/bin/kcat'), ...login].join(' '),
+    'localhost:9092': kafkaAddress,
+    // It would otherwise wait for more.
+    ' -G ': ' -e -G ',
+  });
+  expect(output).toBe('signed up\n');
+});
+
 test.concurrent('kcat produces, lists, and consumes in a group', async () => {
   const topic = uniqueName('topic');
-  const settings = {
-    'security.protocol': 'SASL_SSL',
-    'ssl.ca.location': caFile,
-    'sasl.mechanism': 'PLAIN',
-    'sasl.username': 'admin',
-    'sasl.password': password,
-    'auto.offset.reset': 'earliest',
-  };
-  const flags = [
-    '-b',
-    kafkaAddress,
-    '-q',
-    ...Object.entries(settings).flatMap((each) => ['-X', each.join('=')]),
-  ];
+  const flags = ['-b', kafkaAddress, '-q', ...login, '-X', 'auto.offset.reset=earliest'];
   const kcat = async (args: string, input?: string) =>
     (await run('kcat', [...flags, ...args.split(' ')], input)).stdout;
   await kcat(`-P -t ${topic} -K: -z zstd -H h=1`, 'a:1\nb:2\n');

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { test } from 'vitest';
+import { PARTS } from '../../docs/parts.js';
 import { shellFor } from '../../docs/shell.js';
 import { useCluster } from '../../support/index.js';
 
@@ -31,7 +32,7 @@ test.concurrent.for(['boto3', 'cli'])(
 );
 
 test("the manual's commands work", async ({ expect }) => {
-  const shell = shellFor('docs/sqs.md', /^\w/, { ...env, PATH: '/usr/bin:/bin' });
+  const shell = shellFor(PARTS.aws, { ...env, PATH: '/usr/bin:/bin' });
   const output = await shell.runRest({ 'http://localhost:9324': cluster.nodes[0].httpUrl });
   expect(output).toContain('"Body": "hello"');
 });

@@ -1,17 +1,19 @@
-// Needs RabbitMQ 4.3, found as in test/doors/rabbit/rabbitmq.ci.ts, and rabbitmqadmin 2 in RABBITMQADMIN.
+// Needs RabbitMQ 4.3, found as in test/doors/rabbit/rabbitmq.ci.ts, and rabbitmqadmin 2 on the path.
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { connect } from 'amqplib';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { PARTS } from '../../../docs/parts.js';
+import { shellFor } from '../../../docs/shell.js';
 import { tempDir } from '../../../support/index.js';
 import { useRabbitMq } from '../support/rabbitmq.js';
 import { managing, useAuthenticating } from './http.js';
 import { CHANGES, READS, type Request } from './requests.js';
 
 const rabbit = await useRabbitMq({ managed: true });
-const { cluster, admin } = await useAuthenticating(3);
+const { cluster, admin, token } = await useAuthenticating(3);
 const node = cluster.nodes[1];
 const SIDES = [
   { url: rabbit.managementUrl, login: 'guest:guest', amqp: rabbit.amqpPort },
@@ -142,11 +144,17 @@ describe('with a consumer', () => {
       vhost: 'v',
     });
     const words = [...line.split(' '), ...(line.startsWith('definitions') ? ['--file', file] : [])];
-    const run = promisify(execFile)(process.env.RABBITMQADMIN, [
+    const run = promisify(execFile)('rabbitmqadmin', [
       ...args.map(([name, value]) => `--${name}=${value}`),
       ...words,
     ]);
     await expect(run).resolves.toMatchObject({ stderr: '' });
+  });
+
+  test("the manual's rabbitmqadmin", async () => {
+    const shell = shellFor(PARTS.rabbitmqadmin, { WHERRY_TOKEN: token });
+    const here = `rabbitmqadmin --port ${node.ports.management} --vhost v`;
+    expect(await shell.runRest({ rabbitmqadmin: here })).toContain('Qq');
   });
 });
 

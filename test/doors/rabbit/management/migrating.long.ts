@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { connect } from 'amqplib';
 import { expect, onTestFinished, test } from 'vitest';
-import { blocksIn } from '../../../docs/pages.js';
+import { PARTS } from '../../../docs/parts.js';
 import { tempDir } from '../../../support/index.js';
 import { useRabbitMq } from '../support/rabbitmq.js';
 import { managing, useAuthenticating } from './http.js';
@@ -45,13 +45,13 @@ test('a move from RabbitMQ and back, under load, loses nothing', { timeout: 280_
     VHOST: 'shop',
     QUEUES: QUEUES.join(' '),
   };
-  const [copy, shovelIn, endShovels, back] = blocksIn('sh')
-    .filter(({ path }) => path === 'docs/migrating.md')
+  const [copy, shovelIn, endShovels, back, ...more] = PARTS.migrating
     .map(
       ({ code }) =>
         () =>
           promisify(execFile)('sh', ['-ec', code], { env, cwd: tempDir() }),
     );
+  expect(more).toEqual([]);
 
   let [sent, confirmed] = [0, 0];
   const received = QUEUES.map(() => new Set<string>());
