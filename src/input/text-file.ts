@@ -28,7 +28,10 @@ export async function readSecret(path: string): Promise<string> {
     throw new WherryError('INVALID', `${source} must hold one secret, on one line.`);
   // It may be a slip or a part of a password, and a wrong guess would lock the user out.
   if (secret !== secret.trim())
-    throw new WherryError('INVALID', `${source} has a space before or after its secret. Remove it.`);
+    throw new WherryError(
+      'INVALID',
+      `${source} has a space before or after its secret. Remove it.`,
+    );
   return secret;
 }
 

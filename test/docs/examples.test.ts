@@ -50,15 +50,14 @@ async function ordersAndBilling() {
 }
 
 const programs = PARTS.programs;
-const fragments = PARTS.fragments
-  .map((block) => ({
-    ...block,
-    code: `import { connect } from 'wherry';
+const fragments = PARTS.fragments.map((block) => ({
+  ...block,
+  code: `import { connect } from 'wherry';
       const broker = await connect('localhost:8085');
       ${block.code}
       await broker.close();
       console.log('closed');`,
-  }));
+}));
 
 test('the pages of the SDK, the command and each door have a program', () => {
   const pages = ['sdk', 'command', 'pubsub', 'rabbitmq', 'sqs'].map((name) => `docs/${name}.md`);

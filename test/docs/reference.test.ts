@@ -50,7 +50,8 @@ test('the subcommands and flags that sentences name exist', () => {
     let command = program;
     for (const word of quoted.match(/(?<= )[a-z-]+(?= |$)/g) ?? []) {
       if (word.startsWith('-')) {
-        if (![...command.options, ...program.options].some(({ long }) => long === word)) return false;
+        if (![...command.options, ...program.options].some(({ long }) => long === word))
+          return false;
       } else if (command.commands.length > 0) {
         command = command.commands.find((each) => each.name() === word);
         if (!command) return false;

@@ -45,12 +45,11 @@ test('a move from RabbitMQ and back, under load, loses nothing', { timeout: 280_
     VHOST: 'shop',
     QUEUES: QUEUES.join(' '),
   };
-  const [copy, shovelIn, endShovels, back, ...more] = PARTS.migrating
-    .map(
-      ({ code }) =>
-        () =>
-          promisify(execFile)('sh', ['-ec', code], { env, cwd: tempDir() }),
-    );
+  const [copy, shovelIn, endShovels, back, ...more] = PARTS.migrating.map(
+    ({ code }) =>
+      () =>
+        promisify(execFile)('sh', ['-ec', code], { env, cwd: tempDir() }),
+  );
   expect(more).toEqual([]);
 
   let [sent, confirmed] = [0, 0];
