@@ -1,4 +1,5 @@
-import { cpSync } from 'node:fs';
+import { cpSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { forceNewCluster, storedMembers } from '../../src/replica/index.js';
 import { nodeDisk, openStorage } from '../../src/storage/index.js';
@@ -162,6 +163,24 @@ test('one survivor becomes a new cluster with its whole log, which others can jo
   for (const { replica } of group.nodes) {
     expect(replica.machine.renumberings).toEqual([{ level: 2, lastSession: 3 }]);
   }
+});
+
+test('copies renumber, though only their logs know that the level has risen', async () => {
+  const group = await startGroup(1, { featureLevel: 1, tuning: { checkpointMs: 60_000 } });
+  const [node] = group.nodes;
+  await node.stop();
+  group.options.featureLevel = 2;
+  await (await node.start()).ready();
+  await node.submit(['a']);
+  expect(node.replica.machine.stamp.featureLevel).toBe(2);
+  const copy = `${node.dataDir}-copy`;
+  cpSync(node.dataDir, copy, { recursive: true });
+  rmSync(join(copy, 'commit'));
+  await node.stop();
+  node.dataDir = copy;
+  await node.start();
+  await group.expectEverywhere(['a']);
+  expect(node.replica.machine.renumberings).toMatchObject([{ level: 2 }]);
 });
 
 test('the old disk of a member that was replaced is turned away', async () => {

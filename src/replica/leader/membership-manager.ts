@@ -37,20 +37,12 @@ export class MembershipManager {
     this.#leadership = leadership;
     this.#proposer = proposer;
     this.#membershipIndex = leadership.start;
-    const { raft, applier, founders, mayBeRolledBack } = driver;
-    const renumbersAnyway = founders.inherits && applier.renumbered !== founders.clusterId;
-    this.#rolledBack =
-      raft.wonOnTruncatedLogs &&
-      mayBeRolledBack &&
-      // It may have yet to apply the entry that raised the level.
-      Math.max(applier.featureLevel, founders.featureLevel) >= RENUMBER_LEVEL &&
-      !renumbersAnyway;
+    this.#rolledBack = driver.raft.wonOnTruncatedLogs && driver.mayBeRolledBack;
   }
 
   /** Gives the reason for a refusal. What cannot be done yet is ignored, and will be asked again. */
   handle({ startSession, endSession, add, remove, transfer, place }: Request): string | undefined {
-    if (!this.#driver.raft.canPropose) return undefined;
-    this.#prepare();
+    if (!this.#driver.raft.canPropose || !this.#prepare()) return undefined;
     if (startSession) this.#startSession(startSession);
     if (endSession) this.#endSession(endSession);
     if (transfer) return this.#transfer(transfer);
@@ -63,8 +55,7 @@ export class MembershipManager {
   tick(elapsedMs: number): void {
     const { raft } = this.#driver;
     this.#ledMs += elapsedMs;
-    if (!raft.canPropose || !this.#leadership.established) return;
-    this.#prepare();
+    if (!raft.canPropose || !this.#leadership.established || !this.#prepare()) return;
     this.#expireSessions();
     this.#promote(elapsedMs);
     this.#followRoster(elapsedMs);
@@ -143,17 +134,25 @@ export class MembershipManager {
     }
   }
 
-  /** Logs what must come before any session of this term. Apply passes over a repeat. */
-  #prepare(): void {
-    const { founders, applier } = this.#driver;
+  /** Logs what must come before any session of this term, and says whether it could yet. */
+  #prepare(): boolean {
+    // Until its log is applied, it may not know of the entry that raised the level.
+    if (this.#rolledBack && !this.#driver.isLeader) return false;
     this.#raiseFeatureLevel();
-    if (this.#rolledBack) this.#proposer.proposeControl({ rollback: true });
+    if (Math.max(this.#driver.applier.featureLevel, this.#featureLevel) >= RENUMBER_LEVEL)
+      this.#renumber();
     this.#rolledBack = false;
-    if (!founders.inherits || this.#renumbering || applier.renumbered === founders.clusterId)
-      return;
-    if (Math.max(applier.featureLevel, this.#featureLevel) < RENUMBER_LEVEL) return;
+    return true;
+  }
+
+  /** Apply passes over a repeat. */
+  #renumber(): void {
+    const { founders, applier } = this.#driver;
+    if (this.#renumbering) return;
     this.#renumbering = true;
-    this.#proposer.proposeControl({ renumber: founders.clusterId });
+    if (founders.inherits && applier.renumbered !== founders.clusterId)
+      this.#proposer.proposeControl({ renumber: founders.clusterId });
+    else if (this.#rolledBack) this.#proposer.proposeControl({ rollback: true });
   }
 
   /** Each version is logged once, and only after the one before it, so no change undoes one that it has not seen. */
