@@ -318,9 +318,11 @@ export class AccessGateway implements Gateway {
     this.broker.dropClients((client) => {
       const login = this.logins.get(client);
       if (!login) return undefined;
-      if (!login.account)
+      const { identities } = login.proof;
+      // A token that has lost one of its groups still has the others.
+      if (!identities.some(this.accountOf))
         return new WherryError('UNAUTHENTICATED', 'These credentials have been revoked.');
-      return login.proof.identities.some(({ user }) => narrowed.has(user))
+      return !login.account || identities.some(({ user }) => narrowed.has(user))
         ? new WherryError('UNAVAILABLE', "This user's rights have changed. Connect again.")
         : undefined;
     });

@@ -255,9 +255,14 @@ test('a token has the rights of all its groups, until one of them is taken away'
   const logAfterRefusal = () =>
     expectCode(both.purge('billing'), 'FORBIDDEN').then(() => node.log());
   await expect.poll(logAfterRefusal, WAIT).toMatch(/"user":"readers","holder":"sub=bob"/);
+  await shop().createSubscription('outlasting');
+  const heard: string[] = [];
+  const consumer = await both.consume('outlasting', ({ data }) => void heard.push(String(data)));
   await secured.admin.users.removeCredential('writers', 'realm.roles=writers');
   await expectCode(both.publish('orders', 'x'), 'FORBIDDEN');
-  await both.peek('billing');
+  await shop().publish({ subscription: 'outlasting' }, 'after');
+  await expect.poll(() => heard, WAIT).toEqual(['after']);
+  await consumer.close();
   await expectCode(
     secured.admin.users.addCredential('writers', { kind: 'oidc', id: 'groups=readers' }),
     'CONFLICT',
