@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { messageOf, WherryError } from '../model/errors.js';
+import { DEFAULT_TUNING } from '../replica/options.js';
 import {
   checkSettings,
   declaredSettings,
@@ -15,6 +16,8 @@ import { kebabCase } from '../input/values.js';
 import type { YamlValue } from '../input/yaml-file.js';
 
 export const CONFIG_VARIABLE = 'WHERRY_CONFIG';
+
+const ELECTION_HEARTBEATS = DEFAULT_TUNING.electionMs / DEFAULT_TUNING.heartbeatMs;
 
 /** What Kubernetes and Docker links put in the environment for a service named wherry or wherry-x. */
 const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_(TCP|UDP|SCTP)(_\w+)?)$/;
@@ -43,7 +46,9 @@ export async function loadSettings(sources: SettingSources): Promise<Settings> {
     ...fromFlags(sources),
   ]);
   const values = declaredSettings().map(([key, setting]) => [key, parse(setting, given.get(key))]);
-  const settings = Object.fromEntries(values) as Settings;
+  const parsed = Object.fromEntries(values) as Settings;
+  const leastMs = given.has('electionMs') ? 0 : Math.ceil(ELECTION_HEARTBEATS * parsed.heartbeatMs);
+  const settings = { ...parsed, electionMs: Math.max(parsed.electionMs, leastMs) };
   checkSettings(settings);
   return settings;
 }

@@ -51,7 +51,7 @@ export interface Setting<Value> {
 
 const TUNING_HELP: Record<keyof Tuning, string> = {
   heartbeatMs: 'how often a leader shows that it is alive',
-  electionMs: 'the silence after which a follower campaigns',
+  electionMs: 'the silence after which a follower campaigns; the default grows with --heartbeat-ms',
   sessionMs: "the silence after which a node's consumers and exclusive subscriptions are released",
   leaderWaitMs: 'how long a request waits while there is no leader',
   replaceMs: "how long a member is out of reach before its shards' copies are made elsewhere",

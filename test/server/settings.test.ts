@@ -70,6 +70,14 @@ test('what Kubernetes injects, and what other commands read, is not taken for a 
   expect(await load({}, env)).toEqual(await load());
 });
 
+test.each([
+  [{ heartbeatMs: '20' }, 450],
+  [{ heartbeatMs: '500' }, 2250],
+  [{ heartbeatMs: '500', electionMs: '1000' }, 1000],
+])('with %j the election timeout is %i', async (flags, electionMs) => {
+  expect(await load(flags)).toMatchObject({ electionMs });
+});
+
 describe('a mistake is refused with its place', () => {
   test.each([
     [{ grpcPort: '70000' }, {}, '--grpc-port: expected a whole number from 1 to 65535'],
