@@ -1,9 +1,33 @@
 import { defineConfig } from 'vitest/config';
 
-// `--mode ci` selects the tests that need root or system packages, and `--mode long` the slow ones.
+/** With these, `npm test` would take over five minutes on two cores. Most start many processes. */
+const SLOW = [
+  'access/rotation',
+  'broker/{carry,metering}',
+  'cli/{cluster,pipe,resources,settings}',
+  'docs/examples',
+  'examples/examples',
+  'groups/cluster',
+  'replica/{disks,repair}',
+  'server/workers',
+  'shards/backup/backup',
+  'storage/{disasters,encryption}',
+].map((name) => `test/${name}.test.ts`);
+
+const project = (name, files) => ({ extends: true, test: { name, ...files } });
+
+// `--mode ci` selects the tests that need root or system packages, and `--mode long` the longest.
 export default defineConfig(({ mode }) => ({
   test: {
-    include: [`test/**/*.${mode}.ts`],
+    ...(mode === 'test'
+      ? {
+          projects: [
+            project('quick', { include: ['test/**/*.test.ts'], exclude: SLOW }),
+            project('slow', { include: SLOW }),
+          ],
+        }
+      : { include: [`test/**/*.${mode}.ts`] }),
+    setupFiles: ['test/support/watchdog.ts'],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     maxWorkers: mode === 'test' ? 3 : 2,

@@ -145,7 +145,10 @@ function runElsewhere(source: string, descriptors = 1024) {
   const built = new URL('../../dist/src/storage/index.js', import.meta.url).href;
   const module = `import * as storage from '${built}'; ${source}`;
   const script = `ulimit -n ${descriptors}; exec "$0" --input-type=module -e "$1"`;
-  return execFileSync('sh', ['-c', script, process.execPath, module], { encoding: 'utf8' }).trim();
+  return execFileSync('sh', ['-c', script, process.execPath, module], {
+    encoding: 'utf8',
+    timeout: 50_000,
+  }).trim();
 }
 
 test('a second attempt to lock a directory does not let another process in', async () => {
