@@ -4,6 +4,7 @@ import { Credential, CredentialKind, Permission, ResourceKind, Right, User } fro
 import type { QueueBroker } from '../model/broker.js';
 import { checkAtMost, checkEnum, checkLimits, checkText, invalid } from '../model/checks.js';
 import { WherryError } from '../model/errors.js';
+import { needsUpgrade } from '../model/feature-level.js';
 import { LIMITS } from '../model/limits.js';
 import { checkName, checkNamespace, DEFAULT_NAMESPACE } from '../model/names.js';
 import {
@@ -287,11 +288,6 @@ function forLevel1(user: User): User {
   });
   const { name, homeNamespace, limits } = user;
   return new User({ name, homeNamespace, permissions, limits });
-}
-
-function needsUpgrade(field: string, what: string): WherryError {
-  const message = `${what} can be set once every node of the cluster has been upgraded.`;
-  return new WherryError('PRECONDITION', message, { field });
 }
 
 function completeCredential(given: NewCredential): NewCredential {

@@ -4,6 +4,7 @@ import type { Write } from '#gen/state';
 import { checkAtMost, invalid, tooLarge } from '../model/checks.js';
 import { EncodedMessage } from '../model/encoded-message.js';
 import { WherryError } from '../model/errors.js';
+import { needsUpgrade } from '../model/feature-level.js';
 import { LIMITS } from '../model/limits.js';
 import type { AtomicBatch, Publish } from '../model/messaging.js';
 import { DEFAULT_NAMESPACE } from '../model/names.js';
@@ -22,7 +23,6 @@ import {
   partSizeOf,
   publishInParts,
 } from './format-1/parts.js';
-import { needsUpgrade } from './format-1/settings-migration.js';
 import { checkForTopic } from './streams/checks.js';
 import { encodeBatches, encodeSettlement, numberedWrite, sizeOf } from './write-encoding.js';
 

@@ -257,7 +257,8 @@ test('a token has the rights of all its groups, until one of them is taken away'
   await expect.poll(logAfterRefusal, WAIT).toMatch(/"user":"readers","holder":"sub=bob"/);
   await shop().createSubscription('outlasting');
   const heard: string[] = [];
-  const consumer = await both.consume('outlasting', ({ data }) => void heard.push(String(data)));
+  const consumer = both.consume('outlasting', ({ data }) => void heard.push(String(data)));
+  await consumer.ready;
   await secured.admin.users.removeCredential('writers', 'realm.roles=writers');
   await expectCode(both.publish('orders', 'x'), 'FORBIDDEN');
   await shop().publish({ subscription: 'outlasting' }, 'after');

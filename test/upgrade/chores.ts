@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { expect } from 'vitest';
 import type { Client } from '../../src/client/index.js';
 import { uniqueName } from '../support/index.js';
@@ -7,7 +10,7 @@ import { uniqueName } from '../support/index.js';
 export const WAIT = { timeout: 30_000, interval: 50 };
 
 export async function doChores(client: Client) {
-  const chores = [meetQuota, overflow, timeOutAndRedrive, expireIntoFilters, seek];
+  const chores = [meetQuota, overflow, timeOutAndRedrive, expireIntoFilters, seek, push];
   await Promise.all(chores.map((chore) => chore(client.inNamespace(uniqueName(chore.name)))));
 }
 
@@ -82,4 +85,47 @@ async function seek(client: Client) {
     await client.seek('reader', target);
     expect(await statsOf(client, 'reader')).toMatchObject({ ready: 3 });
   }
+}
+
+async function push(client: Client) {
+  let calls = 0;
+  const server = createServer((_, response) => response.writeHead(calls++ ? 200 : 500).end());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  await client.createSubscription('hook', { push: { url }, retry: { minBackoffMs: 10 } });
+  await client.publish({ subscription: 'hook' }, 'a');
+  await expect
+    .poll(() => statsOf(client, 'hook'), WAIT)
+    .toMatchObject({ backlogMessages: 0, totals: { acked: 1 } })
+    .finally(() => server.close());
+  expect(calls).toBeGreaterThan(1);
+}
+
+/** With this release's SDK, whichever release its node runs. */
+export async function expectNewRefused(root: Client) {
+  const client = root.inNamespace(uniqueName('early'));
+  const { namespace } = await client.createSubscription('s');
+  await client.createTopic('t');
+  await client.setNamespace(namespace, { maxBytes: 20_000 });
+  const permission = { namespace, name: 's', rights: ['publish' as const] };
+  const attempts = [
+    () => client.createSubscription('placed', { placement: 'billing' }),
+    () => client.updateSubscription('s', { placement: 'billing' }),
+    () => client.createSubscription('f', { topic: 't', filter: { field: 'subject', equals: 'a' } }),
+    () => client.createTopic('stream', { partitions: 2 }),
+    () => client.setNamespace(namespace, { limits: { maxConnections: 5 } }),
+    () => client.consume('s', () => {}, { parked: true }).ready,
+    () => client.users.set('early', { permissions: [{ ...permission, kind: 'topic' }] }),
+    () => client.users.set('early', { permissions: [{ ...permission, rights: ['watch'] }] }),
+    () => client.setKeyState('s', 'key', 'state'),
+  ];
+  for (const attempt of attempts) {
+    await expect(attempt(), String(attempt)).rejects.toMatchObject({
+      code: 'PRECONDITION',
+      message: expect.stringContaining('once every node has been upgraded'),
+    });
+  }
+  expect(await client.listNamespaces()).toContainEqual(
+    expect.objectContaining({ name: namespace, maxBytes: 20_000 }),
+  );
 }

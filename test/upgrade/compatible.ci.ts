@@ -6,8 +6,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Command } from 'commander';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { Subscription, Topic } from '#gen/api';
 import { COMMAND_PATH, createCluster } from '../../cluster/index.js';
 import { createProgram } from '../../src/cli/program.js';
+import { NEW_SUBSCRIPTION_FIELDS, NEW_TOPIC_FIELDS } from '../../src/model/feature-level.js';
 import { loadSettings } from '../../src/server/load-settings.js';
 import { runWherry, tempDir } from '../support/index.js';
 import { oldRelease } from '../../cluster/harness/old-release.js';
@@ -74,6 +76,14 @@ test('every command and option is still there', async () => {
   const has = formsOf(createProgram());
   expect(had.length).toBeGreaterThan(300);
   expect(had.filter((form) => !has.includes(form))).toEqual([]);
+});
+
+test('each setting that its nodes would drop is listed, and so refused while they run', async () => {
+  const oldApi = await import(ofOld('gen/api.js'));
+  const added = (type, earlier) =>
+    Object.keys(type.prototype).filter((field) => !(field in earlier.prototype));
+  expect(new Set(added(Topic, oldApi.Topic))).toEqual(new Set(NEW_TOPIC_FIELDS));
+  expect(new Set(added(Subscription, oldApi.Subscription))).toEqual(new Set(NEW_SUBSCRIPTION_FIELDS));
 });
 
 test('its config file and its defaults mean what they did', async () => {

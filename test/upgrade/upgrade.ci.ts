@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { beforeAll, expect, onTestFailed, onTestFinished, test } from 'vitest';
 import {
   createCluster,
@@ -6,7 +7,7 @@ import {
   type NodeSettings,
 } from '../../cluster/index.js';
 import * as newSdk from '../../src/client/index.js';
-import { doChores, WAIT } from './chores.js';
+import { doChores, expectNewRefused, WAIT } from './chores.js';
 import { createDoorSettings, expectDoorSettings, expectFields } from './door-settings.js';
 import { DOORS, sdkDoor } from './doors.js';
 import { Load } from './load.js';
@@ -58,12 +59,15 @@ async function workThrough({ cluster, load, made }: Scene, node: LocalNode) {
       await Promise.all([...new Set([made[0], name])].map((it) => expectDoorSettings(doors, it)));
     });
   }
-  const client = await old.sdk.connect(node.address, { discover: false });
+  const clients: newSdk.Client[] = await Promise.all(
+    [old.sdk, newSdk].map((sdk) => sdk.connect(node.address, { discover: false })),
+  );
   try {
-    await doChores(client);
-    await redriveDeadLetters(client);
+    await Promise.all(clients.map(doChores));
+    await redriveDeadLetters(clients[0]);
+    if ((await node.metric('wherry_feature_level')) !== 2) await expectNewRefused(clients[1]);
   } finally {
-    await client.close({ timeoutMs: 0 });
+    await Promise.all(clients.map((client) => client.close({ timeoutMs: 0 })));
   }
   const idleFlows = () => [...load.counts].filter(([flow, count]) => count < before.get(flow)! + 5);
   await expect.poll(idleFlows, WAIT).toEqual([]);
@@ -154,6 +158,8 @@ test(
     await linger(second, third);
     await linger(third, second);
     await expectLevel(second, 1);
+    const { members } = await client.cluster.status();
+    expect(members.map(({ version }) => version === '0.1.0')).toEqual([false, false, true]);
     await restart(third);
     await expectUpgraded(scene);
   },
@@ -172,6 +178,50 @@ test(
       await cluster.start();
     });
     await expectUpgraded(scene);
+  },
+  TIMEOUT_MS,
+);
+
+test(
+  'in a mixed cluster, each release refills a wiped node of the other',
+  async () => {
+    const settings = {
+      checkpointMs: 100,
+      maintainMs: 50,
+      segmentBytes: 65_536,
+      trailBytes: 65_536,
+    };
+    const cluster = await createCluster({ settings });
+    onTestFinished(() => cluster.close());
+    await Promise.all(cluster.nodes.map((node) => node.start({ program: old.program })));
+    const client = await newSdk.connect(cluster.addresses, { onError() {} });
+    onTestFinished(() => client.close({ timeoutMs: 0 }));
+    for (const name of ['held', 'churn']) await client.createSubscription(name);
+    const bodies: string[] = [];
+
+    const refill = async (node: LocalNode, options: { program?: string }) => {
+      await node.stop();
+      rmSync(node.dataDir, { recursive: true });
+      // Until the leader's log no longer reaches back to its start.
+      const leader = await cluster.leader();
+      const churn = async () => {
+        bodies.push(`m${bodies.length}`);
+        await client.publish({ subscription: 'held' }, bodies.at(-1)!);
+        await client.publish({ subscription: 'churn' }, Buffer.alloc(200_000));
+        await client.purge('churn');
+        return leader.metric('wherry_log_segments_freed_total');
+      };
+      await expect.poll(churn, WAIT).toBeGreaterThan(3);
+      await node.start(options);
+      const lead = () => client.cluster.transferLeader(node.name).then(() => cluster.leader());
+      await expect.poll(lead, WAIT).toBe(node);
+      expect(await node.metric('wherry_replica_snapshots_installed_total')).toBeGreaterThan(0);
+      const reader = await newSdk.connect(node.address, { discover: false });
+      const held = await reader.peek('held', { maxMessages: 1000 }).finally(() => reader.close());
+      expect(held.map(({ data }) => String(data))).toEqual(bodies);
+    };
+    await refill(cluster.nodes[0], {});
+    await refill(cluster.nodes[1], { program: old.program });
   },
   TIMEOUT_MS,
 );

@@ -12,6 +12,7 @@ import type {
 } from '../../model/broker.js';
 import { checkAtMost, checkWhole, invalid } from '../../model/checks.js';
 import { unless, WherryError } from '../../model/errors.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { DEFAULT_NAMESPACE, type Ref } from '../../model/names.js';
 import { identityOf, type ResolvedBinding } from '../../state/catalog/topic-node.js';
 import type { Queue } from '../../state/queue/queue.js';
@@ -31,7 +32,6 @@ import { nameOf } from '../write-encoding.js';
 import { BacklogCalls } from './backlog-calls.js';
 import type { OptionsOf } from './resource-calls.js';
 import { ownSettings } from '../../model/policies.js';
-import { needsUpgrade } from '../format-1/settings-migration.js';
 
 const BINDINGS_PER_CREATE = 100;
 

@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CancelScheduled, SetKeyState } from '#gen/state';
 import { checkAtMost, checkText } from '../../model/checks.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { LIMITS } from '../../model/limits.js';
 import type { Ref } from '../../model/names.js';
 import { PAGE_SLOTS } from '../../state/backlog/page-codec.js';
 import { readDocument } from '../../state/catalog/documents.js';
 import { keyStateRef } from '../../state/catalog/key-states.js';
 import { isScheduled, SCHEDULED_STATES } from '../../state/operations/scheduled.js';
-import { needsUpgrade } from '../format-1/settings-migration.js';
 import { checkPositions, nameOf } from '../write-encoding.js';
 import { type OptionsOf, ResourceCalls } from './resource-calls.js';
 

@@ -9,10 +9,10 @@ import type {
   ReadOptions,
 } from '../../model/broker.js';
 import { checkLimits, checkWhole, invalid, tooLarge } from '../../model/checks.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { LIMIT_NAMES, LIMITS } from '../../model/limits.js';
 import { checkNamespace, DEFAULT_NAMESPACE } from '../../model/names.js';
 import { findDocument, readDocument } from '../../state/catalog/documents.js';
-import { needsUpgrade } from '../format-1/settings-migration.js';
 import { completeRef } from '../settings.js';
 import { namespacesOf } from '../views.js';
 

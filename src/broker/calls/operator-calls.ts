@@ -1,6 +1,7 @@
 import { MessageState, type Policy } from '#gen/api';
 import { ChangeSlots, Scope } from '#gen/operating';
 import { checkAtMost, checkEnum, checkText, checkWhole, invalid } from '../../model/checks.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { LIMITS } from '../../model/limits.js';
 import { checkName, DEFAULT_NAMESPACE, notFound, type Ref } from '../../model/names.js';
 import type { PolicyCalls } from '../../model/policies.js';
@@ -11,7 +12,6 @@ import {
   policiesDocument,
   PolicyBook,
 } from '../../state/policies/policy-book.js';
-import { needsUpgrade } from '../format-1/settings-migration.js';
 import { completePolicy } from '../operator/policy-settings.js';
 import { sweepPolicies } from '../operator/policy-sweep.js';
 import { searchBacklog } from '../operator/search.js';

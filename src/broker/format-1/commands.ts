@@ -3,8 +3,8 @@ import { Action, Operator, type Predicate, type Subscription } from '#gen/api';
 import type { ConsumerConfig } from '#gen/state';
 import { LIMITS } from '../../model/limits.js';
 import type { AtomicBatch, Settle } from '../../model/messaging.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import type { BrokerCore } from '../core.js';
-import { needsUpgrade } from './settings-migration.js';
 
 export function lowerConfig(
   config: ConsumerConfig,

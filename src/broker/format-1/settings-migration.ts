@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Stamp, Subscription, Topic } from '#gen/api';
-import { WherryError } from '../../model/errors.js';
 import {
   type DoorMigration,
   type ExtrasMigration,
   FEATURE_LEVEL,
-  LIFTED_SUBSCRIPTION_FIELDS,
+  needsUpgrade,
+  NEW_SUBSCRIPTION_FIELDS,
+  NEW_TOPIC_FIELDS,
 } from '../../model/feature-level.js';
 
 type Resource = Topic | Subscription;
@@ -17,12 +18,6 @@ interface Kind<Settings extends Resource> {
   readonly migrations: readonly ExtrasMigration<Settings>[];
 }
 
-/** For a setting that cannot take effect while a member still runs release 0.1. */
-export function needsUpgrade(field: string): WherryError {
-  const message = `The setting ${field} can be used once every node has been upgraded.`;
-  return new WherryError('PRECONDITION', message, { field });
-}
-
 /** Shows the settings of format 1 as those of today, and stores today's as format 1 while it must. */
 export class SettingsMigration {
   private readonly topics: Kind<Topic>;
@@ -32,24 +27,12 @@ export class SettingsMigration {
   constructor(doors: readonly DoorMigration[]) {
     this.topics = {
       type: Topic,
-      newFields: [
-        'partitions',
-        'retentionBytes',
-        'compact',
-        'compactionLagMs',
-        'tombstoneRetentionMs',
-        'brokerTimestamps',
-        'schema',
-        'deduplicateByContent',
-        'deduplicateByExternalId',
-        'deduplicatePerKey',
-        'maxMessageBytes',
-      ],
+      newFields: NEW_TOPIC_FIELDS,
       migrations: doors.flatMap(({ topic }) => topic ?? []),
     };
     this.subscriptions = {
       type: Subscription,
-      newFields: LIFTED_SUBSCRIPTION_FIELDS,
+      newFields: NEW_SUBSCRIPTION_FIELDS,
       migrations: doors.flatMap(({ subscription }) => subscription ?? []),
     };
   }

@@ -15,6 +15,7 @@ import {
 import type { ListOptions, Page, ReadOptions } from '../../model/broker.js';
 import { NO_BYTES } from '../../model/bytes.js';
 import { checkAtMost, checkText, checkWhole, invalid } from '../../model/checks.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { KIB, LIMITS } from '../../model/limits.js';
 import { checkNamespace, DEFAULT_NAMESPACE, pathOf, type Ref } from '../../model/names.js';
 import type {
@@ -33,7 +34,6 @@ import { groupOf, viewOfGroup } from '../../state/streams/groups.js';
 import { servedPartition, statsOf } from '../../state/streams/partitions.js';
 import { CatalogCalls } from '../calls/catalog-calls.js';
 import type { OptionsOf } from '../calls/resource-calls.js';
-import { needsUpgrade } from '../format-1/settings-migration.js';
 import { LATE_EPOCH } from '../../state/streams/transactions.js';
 import { completeRef } from '../settings.js';
 import { checkProducer, checkUnsigned } from './checks.js';

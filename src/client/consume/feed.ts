@@ -13,6 +13,7 @@ import { hasCode, WherryError } from '../../model/errors.js';
 import { methodPath, written } from '../../model/native.js';
 import type { Context } from '../context.js';
 import { backoffMs, isPassing } from '../transport/failures.js';
+import { checkForFormat1 } from '../transport/format-1.js';
 import type { Link } from '../transport/link.js';
 import type { Stream } from '../transport/stream.js';
 import { settleByCall } from './settler.js';
@@ -30,6 +31,7 @@ export interface FeedListener {
 export class Feed {
   private stream: Stream | undefined;
   private isStarted = false;
+  private isFormat1 = false;
   private readonly settling: {
     request: SettleRequest;
     answer: Deferred<Settled | Promise<Settled>>;
@@ -55,6 +57,8 @@ export class Feed {
         if (!signal.aborted) throw error;
       });
       if (!link || link.closed || signal.aborted) continue;
+      this.isFormat1 = link.isFormat1;
+      if (this.isFormat1) checkForFormat1(this.start);
       const error = await this.follow(link);
       if (error === undefined || signal.aborted || isPassing(error)) continue;
       // What locks us out on our return, or fills a limit, may be our own last stream, not yet missed.
@@ -65,6 +69,7 @@ export class Feed {
   /** Goes by the stream while there is one, since an exclusive subscription knows no other way. */
   async settle(request: SettleRequest): Promise<Settled> {
     if (!this.isStarted) return settleByCall(this.context.caller, this.source, request);
+    if (this.isFormat1) checkForFormat1(request);
     const answer = deferred<Settled | Promise<Settled>>();
     this.settling.push({ request, answer });
     this.write({ settles: [request] });

@@ -7,6 +7,8 @@ import type { CallOptions } from '../types/messages.js';
 import type { Connection } from './connection.js';
 import { cancelledBy, setDeadline, unlessAborted } from './deadline.js';
 import { backoffMs, givenUp, isPassing, isTurnedAway } from './failures.js';
+import { checkForFormat1 } from './format-1.js';
+import type { Link } from './link.js';
 
 export type Request<Name extends Method> = Parameters<Api[`${Name}Request`]['encode']>[0];
 export type Response<Name extends Method> = ReturnType<Api[`${Name}Response`]['decode']>;
@@ -35,8 +37,11 @@ export class Caller {
     if (signal?.aborted) throw givenUp(cancelledBy(signal), false);
     const requestType = codecOf(`${method}Request`);
     const responseType = codecOf(`${method}Response`);
-    const encode = (repeated: boolean): Buffer =>
-      written(requestType.encode(typeof request === 'function' ? request(repeated) : request));
+    const encode = (link: Link, repeated: boolean): Buffer => {
+      const fields = typeof request === 'function' ? request(repeated) : request;
+      if (link.isFormat1) checkForFormat1(fields);
+      return written(requestType.encode(fields));
+    };
     const controller = new AbortController();
     const clear = setDeadline(timeoutMs, signal, (reason) => controller.abort(reason));
     try {
@@ -55,7 +60,7 @@ export class Caller {
   private async persist(
     path: string,
     effect: Effect,
-    encode: (repeated: boolean) => Buffer,
+    encode: (link: Link, repeated: boolean) => Buffer,
     signal: AbortSignal,
   ): Promise<Buffer> {
     const { connection } = this;
@@ -68,7 +73,7 @@ export class Caller {
         if (retries > 1) await unlessAborted(sleep(backoffMs(retries)), signal);
         link = await connection.acquire(signal);
         if (link.closed) continue;
-        return await link.unary(path, encode(mayBeDone), signal, effect !== 'poll');
+        return await link.unary(path, encode(link, mayBeDone), signal, effect !== 'poll');
       } catch (cause) {
         const error = WherryError.from(cause);
         if (signal.aborted || connection.closed.aborted) {

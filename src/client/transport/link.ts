@@ -1,10 +1,11 @@
 import type { ClientHttp2Session, OutgoingHttpHeaders } from 'node:http2';
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
-import { Client, connectivityState, credentials, Metadata } from '@grpc/grpc-js';
+import { Client, connectivityState, credentials, Metadata, status } from '@grpc/grpc-js';
 import type { ChannelOptions, StatusObject } from '@grpc/grpc-js';
 import { PingResponse } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
+import { needsUpgrade } from '../../model/feature-level.js';
 import { asIs, methodPath, WINDOW_BYTES } from '../../model/native.js';
 import type { ConnectOptions } from '../types/client.js';
 import { errorOf } from './failures.js';
@@ -80,6 +81,11 @@ export class Link {
     this.onError = onError;
   }
 
+  /** The node runs release 0.1. */
+  get isFormat1(): boolean {
+    return this.pong.supportedLevel === 0;
+  }
+
   private get metadata(): Metadata {
     const metadata = new Metadata();
     try {
@@ -121,6 +127,8 @@ export class Link {
       const sent = client.makeUnaryRequest(path, asIs, asIs, request, metadata, (error, bytes) => {
         signal.removeEventListener('abort', abort);
         this.forget(call);
+        if (error?.code === status.UNIMPLEMENTED && this.isFormat1)
+          return reject(needsUpgrade('', `The call ${path.split('/').at(-1)}`));
         if (!bytes) return reject(errorOf(error as StatusObject, this.address));
         this.heard++;
         resolve(bytes);

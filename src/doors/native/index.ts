@@ -2,6 +2,7 @@ import type { handleServerStreamingCall, handleUnaryCall } from '@grpc/grpc-js';
 import { BackupResponse, PingResponse } from '#gen/api';
 import type { Broker } from '../../model/broker.js';
 import type { ClusterControl } from '../../model/cluster.js';
+import { FEATURE_LEVEL } from '../../model/feature-level.js';
 import { asIs, methodPath, written } from '../../model/native.js';
 import type { ServiceName } from '../../model/native.js';
 import type { Door, DoorContext } from '../../net/door.js';
@@ -73,7 +74,8 @@ function servePing(scopes: CallScopes, cluster: ClusterControl): handleUnaryCall
   return unary(async () => {
     scopes.checkOpen();
     const { clusterId, node, leader, term, shards } = await cluster.status({ brief: true });
-    return written(PingResponse.encode({ clusterId, node, leader, term, shards: shards.length }));
+    const pong = { clusterId, node, leader, term, supportedLevel: FEATURE_LEVEL };
+    return written(PingResponse.encode({ shards: shards.length, ...pong }));
   });
 }
 
