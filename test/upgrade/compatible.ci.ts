@@ -83,7 +83,9 @@ test('each setting that its nodes would drop is listed, and so refused while the
   const added = (type, earlier) =>
     Object.keys(type.prototype).filter((field) => !(field in earlier.prototype));
   expect(new Set(added(Topic, oldApi.Topic))).toEqual(new Set(NEW_TOPIC_FIELDS));
-  expect(new Set(added(Subscription, oldApi.Subscription))).toEqual(new Set(NEW_SUBSCRIPTION_FIELDS));
+  expect(new Set(added(Subscription, oldApi.Subscription))).toEqual(
+    new Set(NEW_SUBSCRIPTION_FIELDS),
+  );
 });
 
 test('its config file and its defaults mean what they did', async () => {
