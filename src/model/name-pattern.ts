@@ -47,15 +47,23 @@ export class NamePattern {
   /** The most steps that one character can take. */
   size = 0;
   private readonly automaton: Automaton;
+  /** How every name that matches begins. Most of a namespace's patterns fail on this alone. */
+  private readonly prefix: string;
 
   constructor(
     readonly source: string,
     private readonly flags: '' | 'i' = '',
   ) {
-    this.automaton = this.compile(parsePattern(source).alternatives, false);
+    const { alternatives } = parsePattern(source);
+    this.automaton = this.compile(alternatives, false);
+    this.prefix = flags === '' && alternatives.length === 1 ? prefixOf(alternatives[0]!) : '';
   }
 
   test(text: string, meter = { steps: 0 }): boolean {
+    if (!text.startsWith(this.prefix)) {
+      meter.steps++;
+      return false;
+    }
     const scan = { text, steps: 0, found: new Map() };
     const matches = endsOf(this.automaton, scan).includes(true);
     meter.steps += scan.steps;
@@ -132,6 +140,16 @@ export class NamePattern {
     if (++this.size > STATES_MAX) throw invalid('pattern', 'it repeats too much');
     return state;
   }
+}
+
+function prefixOf({ elements: [first, ...rest] }: AST.Alternative): string {
+  if (first?.type !== 'Assertion' || first.kind !== 'start') return '';
+  let prefix = '';
+  for (const element of rest) {
+    if (element.type !== 'Character') break;
+    prefix += String.fromCharCode(element.value);
+  }
+  return prefix;
 }
 
 /** For each position, whether a match that began anywhere ends there. */

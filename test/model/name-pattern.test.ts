@@ -30,7 +30,8 @@ test("it matches what JavaScript's own expressions do", () => {
   const names = fc.string({ unit: fc.constantFrom('a', 'b', '.'), maxLength: 6 });
   fc.assert(
     fc.property(pattern, names, (source, name) => {
-      expect(new NamePattern(source).test(name)).toBe(new RegExp(source).test(name));
+      for (const each of [source, `^a${source}`])
+        expect(new NamePattern(each).test(name)).toBe(new RegExp(each).test(name));
     }),
     { seed: 1, numRuns: 2000 },
   );
@@ -41,6 +42,14 @@ test.each(['^(a+)+$', '(?=(a*)*b)', '(a|aa)*(?<!a.*)c'])('%s takes few steps', (
   const compiled = new NamePattern(source);
   expect(compiled.test(`${'a'.repeat(500)}!`, meter)).toBe(false);
   expect(meter.steps).toBeLessThanOrEqual(502 * compiled.size);
+});
+
+test.each([
+  ['^orders\\.', 'billing.eu', 1],
+  ['^ab?c', 'bc', 1],
+])('%s turns %s down at a glance', (source, name, steps) => {
+  const meter = { steps: 0 };
+  expect([new NamePattern(source).test(name, meter), meter.steps]).toEqual([false, steps]);
 });
 
 test.each(['(', '\\Aorders\\z', '[[:alpha:]]', '(a)\\1', '(a{100}){100}', '(?i)a'])(
