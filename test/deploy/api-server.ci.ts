@@ -5,6 +5,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { oldRelease } from '../../cluster/harness/old-release.js';
 import { CHART, decode, EXAMPLE, render, run, set } from './chart.js';
 import { httpsGet } from './containers.js';
 
@@ -183,6 +184,25 @@ test('lints, and refuses values that are wrong', async () => {
   expect(await run('helm', 'lint', '--strict', CHART)).toContain('0 chart(s) failed');
   await expect(render(...set('replicas=2', 'replica=3'))).rejects.toThrow(/replicas/);
   await expect(render(...set('settings.peer-port=1'))).rejects.toThrow(/set by the chart/);
+});
+
+const oldChart = async () => join((await oldRelease()).dir, CHART);
+
+test.each([
+  ['an upgrade', async () => install(await oldChart())],
+  ['a rollback', () => run('helm', 'rollback', 'wherry', '--no-hooks')],
+])("takes over from release 0.1's chart with its Secrets, and goes back by %s", async (_, goBack) => {
+  await install(await oldChart());
+  const before = await stored();
+  const { wherry: upgraded, 'wherry-encryption': key, ...secrets } = await deploy();
+  expect(upgraded).not.toEqual(before.wherry);
+  expect(key).toBeUndefined();
+  expect({ wherry: before.wherry, ...secrets }).toEqual(before);
+  await goBack();
+  expect(await stored()).toEqual(before);
+
+  await run('helm', 'uninstall', 'wherry', '--no-hooks');
+  await run('kubectl', 'delete', 'secrets', '--all');
 });
 
 test('installs and upgrades, keeping credentials, and reissuing the certificate only for a new name', async () => {

@@ -5,7 +5,7 @@ import { expect, test, vi } from 'vitest';
 import { tempDir } from '../support/index.js';
 import { oldRelease } from '../../cluster/harness/old-release.js';
 import { VERSION } from '../../src/server/version.js';
-import { CHART, objectsIn, run } from './chart.js';
+import { CHART, objectsIn, run, set } from './chart.js';
 import { useClients } from './clients.js';
 import { httpsGet, until } from './containers.js';
 import { useRelease } from './pods.js';
@@ -15,8 +15,8 @@ const old = await oldRelease();
 const release = useRelease();
 const { open, startLoad } = useClients(release);
 const oldValues = ['-f', join(old.dir, 'deploy/examples/values.yaml')];
-const rendered = async (chart: string) =>
-  objectsIn(await run('helm', 'template', 'wherry', chart, ...oldValues));
+const rendered = async (chart: string, ...values: string[]) =>
+  objectsIn(await run('helm', 'template', 'wherry', chart, ...oldValues, ...set(...values)));
 
 /** What Kubernetes does not let an upgrade change. */
 function fixedPartsOf(objects) {
@@ -86,22 +86,25 @@ test('with its values, the pods are replaced under load, can go back at first, a
 
   // An upgrade that is rolled back after its first pod.
   await begin(after, []);
+  await release.job('wherry-apply').succeed();
   await replace(2);
+  await release.job('wherry-apply').succeed();
   await until(versions).toContain(VERSION);
   expect(await level()).toBeLessThan(2);
   await begin(before, oldFiles);
   await replace(2);
   await until(versions).not.toContain(VERSION);
 
-  await begin(after, []);
+  await begin(await rendered(CHART, 'users.billing.permissions[0].rights={consume,purge}'), []);
   // Unless it is told to wait, Helm runs this hook while the pods are being replaced.
-  for (const ordinal of [2, 1, 0]) {
-    await release.job('wherry-apply').succeed();
-    await replace(ordinal);
-  }
+  const applying = release.job('wherry-apply');
+  await until(() => applying.log).toContain('once every node has been upgraded');
+  for (const ordinal of [2, 1, 0]) await replace(ordinal);
+  await applying.succeed();
+  const billing = (await admin.users.list()).find(({ name }) => name === 'billing');
+  expect(billing.permissions[0].rights).toContain('purge');
   await until(versions).toEqual([VERSION, VERSION, VERSION]);
   await until(level).toBe(2);
-  await release.job('wherry-apply').succeed();
   await finish();
 
   for (const { metadata, data } of secrets) {
@@ -110,4 +113,11 @@ test('with its values, the pods are replaced under load, can go back at first, a
     expect(kept.metadata.annotations['helm.sh/resource-policy']).toBe('keep');
   }
   for (const ordinal of [0, 1, 2]) await expectUnharmed(ordinal);
+});
+
+test('any other refusal ends the job at once', async () => {
+  release.store(await rendered(CHART, 'subscriptions.billing.topic=misspelt'));
+  const applying = release.job('wherry-apply');
+  expect(await applying.exit).toBe(1);
+  expect(applying.log).toContain('misspelt');
 });

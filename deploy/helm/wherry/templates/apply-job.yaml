@@ -1,3 +1,15 @@
+{{- define "wherry.applyScript" -}}
+# Unless Helm is told to wait, this starts while the pods are being replaced.
+tries=0
+until output=$(wherry apply --timeout 4m /etc/wherry/apply/values.json 2>&1); do
+  printf '%s\n' "$output"
+  case $output in *'once every node has been upgraded'*) ;; *) exit 1 ;; esac
+  [ $((tries += 1)) -lt 60 ] || exit 1
+  sleep 5
+done
+printf '%s\n' "$output"
+{{- end }}
+
 {{- $name := include "wherry.fullname" . -}}
 {{- $mounts := list (dict "name" "file" "mountPath" "/etc/wherry/apply") -}}
 {{- $volumes := list (dict "name" "file" "configMap" (dict "name" (print $name "-apply"))) -}}
@@ -47,6 +59,5 @@ metadata:
 spec:
   backoffLimit: 2
   template:
-    {{- $script := "wherry apply --timeout 4m /etc/wherry/apply/values.json" }}
-    {{- include "wherry.jobPod" (dict "root" . "name" "apply" "script" $script "mounts" $mounts "volumes" $volumes) | nindent 4 }}
+    {{- include "wherry.jobPod" (dict "root" . "name" "apply" "script" (include "wherry.applyScript" .) "mounts" $mounts "volumes" $volumes) | nindent 4 }}
 {{- end }}
