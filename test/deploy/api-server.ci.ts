@@ -191,19 +191,22 @@ const oldChart = async () => join((await oldRelease()).dir, CHART);
 test.each([
   ['an upgrade', async () => install(await oldChart())],
   ['a rollback', () => run('helm', 'rollback', 'wherry', '--no-hooks')],
-])("takes over from release 0.1's chart with its Secrets, and goes back by %s", async (_, goBack) => {
-  await install(await oldChart());
-  const before = await stored();
-  const { wherry: upgraded, 'wherry-encryption': key, ...secrets } = await deploy();
-  expect(upgraded).not.toEqual(before.wherry);
-  expect(key).toBeUndefined();
-  expect({ wherry: before.wherry, ...secrets }).toEqual(before);
-  await goBack();
-  expect(await stored()).toEqual(before);
+])(
+  "takes over from release 0.1's chart with its Secrets, and goes back by %s",
+  async (_, goBack) => {
+    await install(await oldChart());
+    const before = await stored();
+    const { wherry: upgraded, 'wherry-encryption': key, ...secrets } = await deploy();
+    expect(upgraded).not.toEqual(before.wherry);
+    expect(key).toBeUndefined();
+    expect({ wherry: before.wherry, ...secrets }).toEqual(before);
+    await goBack();
+    expect(await stored()).toEqual(before);
 
-  await run('helm', 'uninstall', 'wherry', '--no-hooks');
-  await run('kubectl', 'delete', 'secrets', '--all');
-});
+    await run('helm', 'uninstall', 'wherry', '--no-hooks');
+    await run('kubectl', 'delete', 'secrets', '--all');
+  },
+);
 
 test('installs and upgrades, keeping credentials, and reissuing the certificate only for a new name', async () => {
   const first = await deploy();
