@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 import type { DryRun, Impact } from '../client/types/dry-run.js';
 import { count, note } from './output.js';
 import type { ActionContext } from './client-action.js';
+import { isUnknownCall } from '../client/transport/format-1.js';
 import { hasCode } from '../model/errors.js';
 
 /** A script cannot answer a question, even at a terminal, so a person gets time instead. */
@@ -57,7 +58,8 @@ export async function warningsOf(
     return linesOf(await attempt({ timeoutMs: WARNING_MS }));
   } catch (error) {
     // If the request is at fault, the command itself says how.
-    return hasCode(error, 'UNAVAILABLE', 'UNKNOWN') ? ['What would be lost is not known.'] : [];
+    const isUnanswered = hasCode(error, 'UNAVAILABLE', 'UNKNOWN') || isUnknownCall(error);
+    return isUnanswered ? ['What would be lost is not known.'] : [];
   }
 }
 

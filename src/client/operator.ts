@@ -10,6 +10,7 @@ import { policyInfo, toPolicy } from './settings/policy.js';
 import { CALL_OPTIONS, callOptions, only, parse, text } from './settings/schema.js';
 import { MESSAGE_STATES } from './settings/words.js';
 import type { Calls, Effect, Request, Response } from './transport/caller.js';
+import { isUnknownCall } from './transport/format-1.js';
 import type { CallOptions } from './types/messages.js';
 import type { ChangedMessages, ConnectionInfo, Operator } from './types/operator.js';
 
@@ -68,8 +69,14 @@ export function createOperator(caller: Calls, namespace: string): Operator {
       return (await call('SetPolicy', 'repeatable', { policy }, plain(options))).created;
     },
     async listPolicies(options) {
-      const { policies } = await call('ListPolicies', 'read', { namespace }, plain(options));
-      return policies.map(policyInfo);
+      try {
+        const { policies } = await call('ListPolicies', 'read', { namespace }, plain(options));
+        return policies.map(policyInfo);
+      } catch (error) {
+        // A cluster has none until its last node is upgraded.
+        if (isUnknownCall(error)) return [];
+        throw error;
+      }
     },
     async deletePolicy(name, options) {
       await call('DeletePolicy', 'once', { namespace, name: checkIsName(name) }, plain(options));

@@ -10,7 +10,7 @@ import { uniqueName } from '../support/index.js';
 export const WAIT = { timeout: 30_000, interval: 50 };
 
 export async function doChores(client: Client) {
-  const chores = [meetQuota, overflow, timeOutAndRedrive, expireIntoFilters, seek, push];
+  const chores = [meetQuota, overflow, timeOutAndRedrive, expireIntoFilters, seek, push, replace];
   await Promise.all(chores.map((chore) => chore(client.inNamespace(uniqueName(chore.name)))));
 }
 
@@ -87,6 +87,14 @@ async function seek(client: Client) {
   }
 }
 
+async function replace(client: Client) {
+  await client.createTopic('t', { retentionMs: 5000 });
+  await client.createSubscription('s', { maxMessages: 5 });
+  const topic = await client.updateTopic('t', {}, { replace: true });
+  const subscription = await client.updateSubscription('s', {}, { replace: true });
+  expect(topic.settings.retentionMs ?? subscription.settings.maxMessages).toBeUndefined();
+}
+
 async function push(client: Client) {
   let calls = 0;
   const server = createServer((_, response) => response.writeHead(calls++ ? 200 : 500).end());
@@ -107,6 +115,7 @@ export async function expectNewRefused(root: Client) {
   const { namespace } = await client.createSubscription('s');
   await client.createTopic('t');
   await client.setNamespace(namespace, { maxBytes: 20_000 });
+  await client.users.set('early');
   const permission = { namespace, name: 's', rights: ['publish' as const] };
   const attempts = [
     () => client.createSubscription('placed', { placement: 'billing' }),
@@ -117,6 +126,8 @@ export async function expectNewRefused(root: Client) {
     () => client.consume('s', () => {}, { parked: true }).ready,
     () => client.users.set('early', { permissions: [{ ...permission, kind: 'topic' }] }),
     () => client.users.set('early', { permissions: [{ ...permission, rights: ['watch'] }] }),
+    () => client.users.addCredential('early', { kind: 'oidc', id: 'sub=a' }),
+    () => client.createTopic('hashed', { kind: 'hash' }),
     () => client.setKeyState('s', 'key', 'state'),
   ];
   for (const attempt of attempts) {

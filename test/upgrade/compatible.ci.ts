@@ -37,11 +37,15 @@ async function startAll(program: string) {
   await cluster.ready();
 }
 
-let before: { exported: string; series: Set<string> };
+let before: { exported: string; exportedByNew: string; series: Set<string> };
 beforeAll(async () => {
   await startAll(old.program);
   await oldWherry('apply', ofOld('cluster/queues.yaml'));
-  before = { exported: await oldWherry('export', '--all-namespaces'), series: await series() };
+  before = {
+    exported: await oldWherry('export', '--all-namespaces'),
+    exportedByNew: (await node(COMMAND_PATH, 'export', '--all-namespaces')).stdout,
+    series: await series(),
+  };
   await cluster.stop();
   await startAll(COMMAND_PATH);
   await vi.waitUntil(async () => (await n1.metric('wherry_feature_level')) === 2, 30_000);
@@ -86,6 +90,10 @@ test('each setting that its nodes would drop is listed, and so refused while the
   expect(new Set(added(Subscription, oldApi.Subscription))).toEqual(
     new Set(NEW_SUBSCRIPTION_FIELDS),
   );
+});
+
+test("this release's command exports from its nodes too", () => {
+  expect(before.exportedByNew).toBe(before.exported);
 });
 
 test('its config file and its defaults mean what they did', async () => {

@@ -15,14 +15,14 @@ export function splitChanges(
     ...given.map(([name]) => name),
     ...(replace ? known.filter((name) => !KEPT_UNLESS_NAMED.includes(name)) : []),
   ];
-  const fields = names.map((name) =>
-    name === 'exactlyOnce'
-      ? 'guarantee'
-      : name.replaceAll(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`),
-  );
+  const fields = names.map((name) => (name === 'exactlyOnce' ? 'guarantee' : wireName(name)));
   // An unknown name stays, so that it is refused even when it is null.
   const settings = given.filter(([name, value]) => value !== null || !known.includes(name));
   return { settings: Object.fromEntries(settings), fields: [...new Set(fields)] };
+}
+
+export function wireName(field: string): string {
+  return field.replaceAll(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
 }
 
 export function withoutDefaults<Settings extends object>(

@@ -7,7 +7,7 @@ import type { CallOptions } from '../types/messages.js';
 import type { Connection } from './connection.js';
 import { cancelledBy, setDeadline, unlessAborted } from './deadline.js';
 import { backoffMs, givenUp, isPassing, isTurnedAway } from './failures.js';
-import { checkForFormat1 } from './format-1.js';
+import { inFormat1 } from './format-1.js';
 import type { Link } from './link.js';
 
 export type Request<Name extends Method> = Parameters<Api[`${Name}Request`]['encode']>[0];
@@ -39,8 +39,7 @@ export class Caller {
     const responseType = codecOf(`${method}Response`);
     const encode = (link: Link, repeated: boolean): Buffer => {
       const fields = typeof request === 'function' ? request(repeated) : request;
-      if (link.isFormat1) checkForFormat1(fields);
-      return written(requestType.encode(fields));
+      return written(requestType.encode(link.isFormat1 ? inFormat1(fields) : fields));
     };
     const controller = new AbortController();
     const clear = setDeadline(timeoutMs, signal, (reason) => controller.abort(reason));

@@ -5,10 +5,10 @@ import { Client, connectivityState, credentials, Metadata, status } from '@grpc/
 import type { ChannelOptions, StatusObject } from '@grpc/grpc-js';
 import { PingResponse } from '#gen/api';
 import { WherryError } from '../../model/errors.js';
-import { needsUpgrade } from '../../model/feature-level.js';
 import { asIs, methodPath, WINDOW_BYTES } from '../../model/native.js';
 import type { ConnectOptions } from '../types/client.js';
 import { errorOf } from './failures.js';
+import { unknownCall } from './format-1.js';
 import { sessionOf } from './internals.js';
 import { Stream, type StreamListener } from './stream.js';
 
@@ -128,7 +128,7 @@ export class Link {
         signal.removeEventListener('abort', abort);
         this.forget(call);
         if (error?.code === status.UNIMPLEMENTED && this.isFormat1)
-          return reject(needsUpgrade('', `The call ${path.split('/').at(-1)}`));
+          return reject(unknownCall(path));
         if (!bytes) return reject(errorOf(error as StatusObject, this.address));
         this.heard++;
         resolve(bytes);
