@@ -94,7 +94,9 @@ export class Rig {
     this.members = this.founders;
     await this.startFounders();
     const addresses = this.founders.map((node) => node.address);
-    this.admin = await connect(addresses, { connectTimeoutMs: this.patienceMs, timeoutMs: 5000 });
+    // Short enough that a call which is polled gets several tries.
+    const timeoutMs = this.patienceMs / 3;
+    this.admin = await connect(addresses, { connectTimeoutMs: this.patienceMs, timeoutMs });
     await this.settle();
   }
 

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { endpointOfNode } from '../cluster/harness/endpoint.js';
 import { sum } from '../cluster/harness/statistics.js';
 import { until } from '../cluster/harness/wait.js';
@@ -79,7 +80,7 @@ export class Run {
       await this.drain();
     });
     clearInterval(sampler);
-    await this.attempt(() => Promise.all(this.runners.map((runner) => runner.close())));
+    await Promise.all(this.runners.map((runner) => this.attempt(() => this.close(runner))));
     if (this.errors.length === 0) await this.attempt(() => this.inspect());
     await this.rig.close();
     return this.history();
@@ -87,6 +88,13 @@ export class Run {
 
   private async attempt(work: () => Promise<unknown>): Promise<void> {
     await work().catch((error: unknown) => this.errors.push(messageOf(error)));
+  }
+
+  /** After a failure, a client library may wait for good for what it holds, and the report must come. */
+  private async close(runner: LoadRunner): Promise<void> {
+    const limit = AbortSignal.timeout(this.plan.patienceMs);
+    await Promise.race([runner.close(), once(limit, 'abort')]);
+    if (limit.aborted) throw new Error(`the clients of ${runner.load.name} did not close`);
   }
 
   /** From a shuffled deck, so that all faults are about as frequent. */
