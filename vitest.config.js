@@ -2,16 +2,21 @@ import { defineConfig } from 'vitest/config';
 
 /** With these, `npm test` would take over five minutes on two cores. Most start many processes. */
 const SLOW = [
-  'access/rotation',
+  'access/{rotation,setup}',
   'broker/{carry,metering}',
-  'cli/{cluster,pipe,resources,settings}',
+  'cli/{cluster,messages,pipe,resources,settings}',
+  'client/{failover,package}',
   'docs/examples',
   'examples/examples',
   'groups/cluster',
+  'net/{descriptors,fuzz}',
   'replica/{disks,repair}',
-  'server/workers',
+  'server/{node,workers}',
   'shards/backup/backup',
-  'storage/{disasters,encryption}',
+  'simulation/{storage-repair,shards/balancer}',
+  'state/{carry,replay}',
+  'storage/{disasters,encryption,healing}',
+  'topology/apply',
 ].map((name) => `test/${name}.test.ts`);
 
 const project = (name, files) => ({ extends: true, test: { name, ...files } });

@@ -260,10 +260,11 @@ test('a token has the rights of all its groups, until one of them is taken away'
   const consumer = both.consume('outlasting', ({ data }) => void heard.push(String(data)));
   await consumer.ready;
   await secured.admin.users.removeCredential('writers', 'realm.roles=writers');
-  await expectCode(both.publish('orders', 'x'), 'FORBIDDEN');
   await shop().publish({ subscription: 'outlasting' }, 'after');
   await expect.poll(() => heard, WAIT).toEqual(['after']);
   await consumer.close();
+  // Only now, as a publish that crossed the end of its stream would have an unknown outcome.
+  await expectCode(both.publish('orders', 'x'), 'FORBIDDEN');
   await expectCode(
     secured.admin.users.addCredential('writers', { kind: 'oidc', id: 'groups=readers' }),
     'CONFLICT',
