@@ -191,6 +191,8 @@ export class Reclaimer {
       }
       copies = await copier.finish();
       await savesDone();
+      // After a failed save the counts would differ, which is no damage.
+      failStop.check();
     } catch (error) {
       if (!isDiskFull(error)) failStop.trip(error);
       return await copier.discard();

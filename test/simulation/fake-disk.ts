@@ -128,7 +128,8 @@ export class FakeDisk {
       },
       list: async (path) => [...((this.#get(path) as Folder | undefined)?.visible.keys() ?? [])],
       open: (path) => {
-        if (this.outOfDescriptors) throw systemError('EMFILE');
+        // With every file closed, the real disk has all its spares.
+        if (this.outOfDescriptors && this.openHandles > 0) throw systemError('EMFILE');
         return this.#openFile(this.#existing(path) as FakeFile, pause);
       },
       create: async (path) => {

@@ -95,6 +95,8 @@ export class Node {
     this.stopping = true;
     await replica.close();
     await cluster.scheduler.sleep(0, process);
+    // A snapshot's sender closes its own file, once the read under way has returned.
+    if (this.disk.openHandles > 0) await cluster.scheduler.sleep(this.disk.syncMs, process);
     cluster.checker.require(this.disk.openHandles === 0, () => `${this.name} left files open`);
     this.kill();
   }
