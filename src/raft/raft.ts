@@ -1,6 +1,7 @@
 import assert from 'node:assert';
 import { Ballot } from './ballot.js';
 import { ConfigurationHistory, votersOf, type Configuration } from './configuration.js';
+import { LeaderCheck } from './leader-check.js';
 import { Leadership, type LeaderHost, type Pacing } from './leadership.js';
 import { lastPossibleMatch, lastTerm, type RaftLog } from './log.js';
 import { Message, MessageType, type Entry, type MessageFields } from './messages.js';
@@ -20,6 +21,8 @@ export interface RaftOptions<C extends Configuration> {
   readonly configurationIn: (entry: Entry) => C | undefined;
   /** The log may have lost entries that this node had confirmed. */
   readonly logTruncated: boolean;
+  /** The vote may be an old one too. */
+  readonly copied: boolean;
   readonly pacing: Pacing;
   readonly random: () => number;
 }
@@ -76,6 +79,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
   #confirmed = 0;
   #replyOwed = false;
   #refillIndex = Infinity;
+  #leaderCheck: LeaderCheck | undefined;
   #messages: Ready['messages'] = [];
   #reads: Ready['reads'] = [];
 
@@ -87,6 +91,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.pacing = options.pacing;
     this.commitIndex = options.commitIndex;
     this.logTruncated = options.logTruncated;
+    if (options.copied) this.#leaderCheck = new LeaderCheck(this.pacing.electionMs, options.random);
     this.#savedVote = vote;
     // Entries are written without waiting for their term to be saved.
     this.#vote = lastTerm(log) > vote.term ? { term: lastTerm(log), votedFor: '' } : vote;
@@ -128,6 +133,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
 
   /** `elapsedMs` must leave out any time during which this node could not listen. */
   tick(elapsedMs: number): void {
+    this.#leaderCheck?.tick(elapsedMs);
     if (this.leadership) {
       this.leadership.tick(elapsedMs);
       if (!this.leadership.hasQuorum) this.#follow(this.term);
@@ -154,7 +160,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
       default:
         // A term has two leaders only if one runs on an old copy, in which it is the only voter.
         if (this.leadership && this.voters.length === 1) this.#follow(this.term);
-        if (!this.leadership) this.#onLeaderMessage(from, message);
+        if (!this.leadership && this.#trusts(from, message)) this.#onLeaderMessage(from, message);
     }
   }
 
@@ -253,6 +259,16 @@ export class Raft<C extends Configuration> implements LeaderHost {
     return true;
   }
 
+  #trusts(leader: string, message: Message): boolean {
+    const check = this.#leaderCheck;
+    if (!check) return true;
+    if (check.isPassedBy(leader, message)) this.#leaderCheck = undefined;
+    else if (check.takeQuestion(this.term))
+      this.send(leader, MessageType.read, { round: check.readId });
+    // The answer to its question is for no reader.
+    return !this.#leaderCheck && message.type !== MessageType.readReply;
+  }
+
   #hearsLeader(): boolean {
     return !!this.leadership || (this.leader !== '' && this.#waitedMs < this.pacing.electionMs);
   }
@@ -321,6 +337,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     this.role = 'leader';
     this.leader = this.id;
     this.logTruncated = false;
+    this.#leaderCheck = undefined;
     this.wonOnTruncatedLogs = !this.#ballot.isSure(this.voters);
     this.#failedElections = 0;
     this.leadership = new Leadership(this, this.configuration);
@@ -341,6 +358,7 @@ export class Raft<C extends Configuration> implements LeaderHost {
     }
     if (!isPreVote) {
       if (votedFor === '') this.#vote = { term: this.term, votedFor: from };
+      this.#leaderCheck?.voted(from, this.term);
       this.#failedElections++;
       this.#follow(this.term);
     } else if (this.role === 'preCandidate' && !this.#gaveWay && (lead > 0 || from < this.id)) {

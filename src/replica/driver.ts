@@ -89,6 +89,7 @@ export class Driver<Result = unknown> {
       configuration: saved?.clusterId === clusterId ? saved : this.founders,
       configurationIn: (entry) => membershipIn(entry, clusterId),
       logTruncated: storage.trimmed || commitMark.isBeyond(storage),
+      copied: storage.copied,
       pacing: { heartbeatMs, electionMs, appendBytes: APPEND_BYTES, windowBytes: WINDOW_BYTES },
       random: context.environment.random,
     });

@@ -47,6 +47,44 @@ describe('a copy that can be told', () => {
     expect(renumberingsIn(cluster)).toBe(0);
   });
 
+  test.each([1, 2, 3])(
+    'makes no majority with a leader that was replaced (seed %i)',
+    async (seed) => {
+      const { cluster, workload, a, b, c, finish } = await setUp(seed);
+      await cluster.run(500);
+      const copies = new Map([b, c].map((node) => [node, node.disk.copy(true)]));
+      a.process.frozenUntil = cluster.scheduler.now + 4000;
+      await cluster.until('another leader', () => [b, c].some((node) => node.replica!.isLeader));
+      const [leader, copy] = b.replica!.isLeader ? [b, c] : [c, b];
+      await finish(workload.publish(leader, IDLE));
+      leader.kill();
+      copy.replaceDisk(copies.get(copy)!);
+      copy.start();
+      // What waits in its sockets would tell it of the new term.
+      for (const end of cluster.network.ends) if (end.host === a.name) cluster.network.reset(end);
+      const { term, log } = a.replica!.driver!.raft;
+      const { lastIndex } = log;
+      await cluster.run(a.process.frozenUntil - cluster.scheduler.now + 1);
+      void workload.publish(a, IDLE);
+      void workload.read(a);
+      await cluster.run(3000);
+      expect(a.replica!.driver!.raft.term).toBe(term);
+      expect(a.replica!.driver!.raft.commitIndex).toBeLessThanOrEqual(lastIndex);
+      leader.start();
+      await workload.drain();
+    },
+  );
+
+  test.each([2, 3])('rejoins %i nodes while their leader goes on', async (size) => {
+    const { cluster, workload, a, b, finish } = await setUp(1, { size });
+    b.replaceDisk(b.disk.copy(true));
+    b.start();
+    await cluster.untilHealthy();
+    expect(b.replica!.problem).toBe('');
+    await finish(workload.publish(a, IDLE));
+    await workload.drain();
+  });
+
   test('from when it was the only voter gives way to the cluster that it grew into', async () => {
     const { cluster, workload, a, finish } = await setUp(1, { size: 1 });
     await cluster.run(500);
