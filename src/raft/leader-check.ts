@@ -1,7 +1,10 @@
 import { type Message, MessageType } from './messages.js';
 
-/** Longer than a leader stays without a quorum, since each question counts as a sign of life. */
-const ASK_AGAIN_ELECTIONS = 2;
+/**
+ * In election timeouts. The pause doubles, since a leader of release 0.1 takes each question as a sign
+ * of life, and one that cannot answer without this node has to step down.
+ */
+const PAUSE = { first: 2, most: 64 };
 
 /**
  * A node that runs on a copy may have forgotten a later term, and would then make a majority with a
@@ -10,12 +13,12 @@ const ASK_AGAIN_ELECTIONS = 2;
  */
 export class LeaderCheck {
   readonly readId: number;
-  readonly #askAgainMs: number;
+  readonly #electionMs: number;
   #votedFor = { id: '', term: 0 };
-  #asked = { term: 0, ageMs: 0 };
+  #asked = { term: 0, ageMs: 0, pause: 0 };
 
   constructor(electionMs: number, random: () => number) {
-    this.#askAgainMs = ASK_AGAIN_ELECTIONS * electionMs;
+    this.#electionMs = electionMs;
     this.readId = 1 + Math.floor(random() * 2 ** 46);
   }
 
@@ -34,8 +37,14 @@ export class LeaderCheck {
 
   /** Whether the leader of this term should be asked now. */
   takeQuestion(term: number): boolean {
-    if (term === this.#asked.term && this.#asked.ageMs < this.#askAgainMs) return false;
-    this.#asked = { term, ageMs: 0 };
+    const { ageMs, pause } = this.#asked;
+    const isRepeat = term === this.#asked.term;
+    if (isRepeat && ageMs < pause * this.#electionMs) return false;
+    this.#asked = {
+      term,
+      ageMs: 0,
+      pause: isRepeat ? Math.min(2 * pause, PAUSE.most) : PAUSE.first,
+    };
     return true;
   }
 }

@@ -92,10 +92,11 @@ export class Leadership {
   step(from: string, message: Message): void {
     const follower = this.followers.get(from);
     if (!follower) return;
+    // A node on a copy asks before it follows, so a read adds nothing to the quorum.
+    if (message.type === MessageType.read) return this.read(from, message.round);
     follower.silentMs = 0;
     if (message.type === MessageType.appendReply) this.#onAppendReply(follower, message);
     else if (message.type === MessageType.heartbeatReply) this.#onHeartbeatReply(follower, message);
-    else if (message.type === MessageType.read) this.read(from, message.round);
   }
 
   /** Only a round that starts after the request shows that no other leader had taken over. */

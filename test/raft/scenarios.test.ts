@@ -261,6 +261,41 @@ describe('a trimmed log', () => {
   });
 });
 
+describe('a node on a copy', () => {
+  function restartOnCopy(network, id) {
+    Object.assign(network.nodes[id], { copied: true, logTruncated: true });
+    network.restart(id);
+  }
+
+  test('does not keep a leader that needs it from stepping down, whenever it asks', () => {
+    const network = new Network('abc').elect('a');
+    restartOnCopy(network, 'b');
+    restartOnCopy(network, 'c');
+    network.isolate('c');
+    network.run(PACING.electionMs);
+    network.heal();
+    restartOnCopy(network, 'c');
+    const { term } = network.raft('a');
+    network.run(PACING.electionMs, () => network.raft('a').role !== 'leader');
+    expect(network.raft('a').role).not.toBe('leader');
+    network.run(5000, () => network.leaders.length > 0);
+    network.propose(network.leaders[0], 'x');
+    expect(network.committed(network.leaders[0])).toEqual(['x']);
+    expect(network.raft('a').term).toBeGreaterThan(term);
+  });
+
+  test('asks ever more rarely, so that a leader of release 0.1 steps down too', () => {
+    const network = new Network('abc').elect('a');
+    restartOnCopy(network, 'b');
+    const askedAt = [];
+    network.loses = (_from, _to, { type }) =>
+      type === MessageType.read && askedAt.push(network.elapsedMs) > 0;
+    network.run(200 * PACING.electionMs);
+    const pauses = askedAt.slice(1).map((time, at) => (time - askedAt[at]) / PACING.electionMs);
+    expect(pauses.map(Math.round)).toEqual([2, 4, 8, 16, 32, 64, 64]);
+  });
+});
+
 describe('membership', () => {
   test('a learner gets the log, but neither counts nor campaigns', () => {
     const network = new Network('ab', 'c').elect('a');
