@@ -82,7 +82,7 @@ export class Allowances {
   /** Returns what a namespace that is not growing has to spare, and owns up to the rest. */
   async review(): Promise<void> {
     const { state } = this.core;
-    if (state.catalog.quotas === 0 && state.meta.allowances.length === 0) return;
+    if (state.catalog.quotas === 0) return;
     const before = this.held;
     this.held = new Map();
     for (const space of state.catalog.namespaces.values()) {
@@ -116,7 +116,8 @@ export class Allowances {
     const inRoot = directory.state.catalog.namespaces.get(space.name);
     const has = allowance.granted - own.returned;
     const isFree = inRoot !== undefined && directory.state.usedBytes(inRoot) < inRoot.maxBytes;
-    if (own.returned > allowance.returned || used > has || (wanted > has && isFree))
+    const isUntold = own.returned > allowance.returned || own.granted > allowance.granted;
+    if (isUntold || used > has || (wanted > has && isFree))
       allowance = await directory.core.run('renew', new Renew({ allowance: own, used, wanted }));
     if (allowance.granted > own.granted) await core.run('renew', new Renew({ allowance }));
   }

@@ -253,10 +253,19 @@ export class Directory {
   private readonly observer: ShardObserver = {
     catalogChanged: (changes) => {
       for (const [key, namespace] of changes) this.note(key, namespace);
+      this.forgetGoneNamespaces();
       const keys = [...changes.keys()];
       for (const listener of this.listeners) listener(keys);
     },
   };
+
+  /** A namespace goes with its last content, which no change of routes need tell of. */
+  private forgetGoneNamespaces(): void {
+    const { namespaces } = this.state.catalog;
+    if (this.routeVersions.size <= 2 * namespaces.size) return;
+    for (const name of this.routeVersions.keys())
+      if (!namespaces.has(name)) this.routeVersions.delete(name);
+  }
 
   private note(key: string, namespace: string): void {
     const { queues, catalog, meta } = this.state;

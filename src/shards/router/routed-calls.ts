@@ -16,6 +16,7 @@ export abstract class RoutedCalls implements Client {
   readonly order = new CallOrder();
   protected shards: Map<number, ShardConnection> | undefined;
   protected receiver: Consuming | undefined;
+  protected isClosed = false;
   private publisher: Publishing | undefined;
 
   constructor(
@@ -49,6 +50,8 @@ export abstract class RoutedCalls implements Client {
     const onDropped: ClientInfo['onDropped'] = (reason) => void this.root.drop(reason);
     connection = this.links.connect(shard, client.onDropped ? { ...client, onDropped } : client);
     (this.shards ??= new Map()).set(shard, connection);
+    // A call that was waiting for a move. A closed line still takes it, and then leaves no trace.
+    if (this.isClosed) void connection.close();
     return connection;
   }
 

@@ -155,6 +155,7 @@ class Router extends SubscriptionCalls {
     if (this.order.started) await this.order.started;
     const closing = this.receiver?.close();
     if (this.shards) await closing;
+    this.isClosed = true;
     const shards = Array.from(this.shards?.values() ?? [], (shard) => shard.close());
     await Promise.all([closing, this.root.close(), ...shards]);
   }

@@ -13,7 +13,7 @@ import { ROW } from '../row-keys.js';
 import type { Origin, State } from '../state.js';
 import { dropPartitions, fitPartitions } from '../streams/partitions.js';
 import { firstStamp, nextStamp } from './stamps.js';
-import { countAllowances } from '../shards/allowances.js';
+import { countAllowances, forgetAllowances } from '../shards/allowances.js';
 
 export function createTopic(state: State, settings: Topic): Created<Topic> {
   const { catalog } = state;
@@ -194,6 +194,7 @@ export function setQuota(state: State, command: Namespace): void {
   const { name, maxBytes, keepMaxBytes, keepLimits } = command;
   const space = state.catalog.space(name);
   if (!keepMaxBytes) state.catalog.setQuota(space, maxBytes);
+  if (space.maxBytes === 0) forgetAllowances(state, space);
   countAllowances(state, space);
   const kept = Object.entries(space.limits ?? {}).filter(([limit]) => keepLimits.includes(limit));
   const named = Object.entries(command.limits ?? {}).filter(

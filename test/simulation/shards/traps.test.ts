@@ -257,3 +257,57 @@ test('a publish is not refused because its shard is giving spare quota back just
       await world.scheduler.finish(returning);
     }
   }));
+
+test('allowances end with their quota, and one that a shard has kept is counted again', () =>
+  scene(async ({ world, hub, homes, call, create, publish }) => {
+    const setQuota = (maxBytes: number) =>
+      call((broker) => broker.setNamespace(new Namespace({ name: 'default', maxBytes })));
+    const inRoot = () => hub.sharded!.directory.state.meta.allowances;
+    const inShard = () => homes[0].member!.local(0)?.core.state.meta.allowances ?? [];
+    const givenAgain = () => inRoot().find(({ shard }) => shard === 0);
+    await create('work', 0);
+    await setQuota(1e9);
+    await publish('work', 'takes an allowance');
+    expect([inRoot().length, inShard().length]).toEqual([1, 1]);
+
+    homes[0].kill(false);
+    await setQuota(0);
+    await setQuota(1e9);
+    expect(inRoot()).toEqual([]);
+    homes[0].start();
+    await world.until('the root to hear of it', givenAgain);
+    await world.run(2000);
+    expect(inRoot()).toEqual(inShard());
+
+    await setQuota(0);
+    await world.run(1000);
+    expect([inRoot(), inShard()]).toEqual([[], []]);
+  }));
+
+test('a call that reaches a shard only after its client has closed leaves no connection there', () =>
+  scene(async ({ world, hub, homes, call }) => {
+    await call((broker) => broker.createTopic(new Topic({ ...ref('clicks'), partitions: 2 })));
+    await world.run(1000);
+    const counts = () => homes.map((host, shard) => host.member!.local(shard)!.connections.size);
+    const before = counts();
+    await world.do(hub, async ({ sharded }) => {
+      const client = { door: 'kafka', address: '', credentials: {}, onBlocked() {} };
+      const broker = await sharded!.connect(client);
+      await broker.close();
+      for (const shard of [0, 1]) await broker.on(shard).getTopic(ref('clicks'));
+    });
+    await world.run(1000);
+    expect(counts()).toEqual(before);
+  }));
+
+test('members forget the routes of namespaces that have gone', () =>
+  scene(async ({ hub, call }) => {
+    for (let n = 0; n < 10; n++) {
+      const each = { namespace: `tenant-${n}`, name: 'only' };
+      await call((broker) => broker.createTopic(new Topic(each)));
+      await call((broker) => broker.createSubscription(new Subscription(each)));
+      await call((broker) => broker.deleteTopic(each));
+      await call((broker) => broker.deleteSubscription(each));
+    }
+    expect(hub.sharded!.directory.routeVersions.size).toBeLessThanOrEqual(2);
+  }));
