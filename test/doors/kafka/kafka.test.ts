@@ -735,6 +735,15 @@ describe.concurrent('a connection', () => {
   });
 });
 
+test('a member that falls silent times out under a coordinator that never hears of its group', async () => {
+  const [groupId, { name }] = [uniqueName('group'), await cluster.follower()];
+  await (await classicMember(groupId, { sessionTimeoutMs: 3000 })).join();
+  await sdk.cluster.transferLeader(name);
+  await until(async () => (await sdk.describeGroup(groupId)).members === 0);
+  await sdk.deleteGroup(groupId);
+  await expect(sdk.describeGroup(groupId)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+});
+
 test('groups and idempotent producers go on through the loss of the coordinator', async () => {
   const [leader, { kafkaAddress: address }] = [await cluster.leader(), await cluster.follower()];
   const [{ topic }, own] = [await topicWith(), await client(address)];

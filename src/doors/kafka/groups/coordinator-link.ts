@@ -1,7 +1,9 @@
 import type { Members } from '../../../model/members.js';
 import type { Broker } from '../../../model/broker.js';
+import { everyPage } from '../../../model/pages.js';
 import { type ErrorName, KafkaError } from '../errors.js';
 import type { Coordinator } from './coordinator.js';
+import { isKafkaProtocol } from './group.js';
 import { Leadership } from './leadership.js';
 
 const SERVICE = 'kafka.groups';
@@ -28,7 +30,7 @@ export class CoordinatorLink {
     private readonly system: Broker,
     private readonly members: Members,
   ) {
-    this.#leadership = new Leadership(system.cluster);
+    this.#leadership = new Leadership(system.cluster, () => void this.#resume().catch(() => {}));
     members.serve(SERVICE, (request) => this.#serve(request as Request));
   }
 
@@ -46,6 +48,18 @@ export class CoordinatorLink {
 
   close(): void {
     this.#leadership.close();
+  }
+
+  /** Loads the groups that have members, so that those time out even if nobody asks for them again. */
+  async #resume(): Promise<void> {
+    const { system } = this;
+    for (const { name: namespace } of await system.listNamespaces()) {
+      for await (const page of everyPage((after) => system.listGroups(namespace, { after }))) {
+        for (const { name, members, protocol } of page)
+          if (members > 0 && isKafkaProtocol(protocol))
+            await this.#serve({ method: 'describe', args: [{ namespace, name }] });
+      }
+    }
   }
 
   async #serve({ method, args }: Request): Promise<Answer> {

@@ -60,6 +60,10 @@ export function protocolOf({ type, protocolType }: Kind): string {
   return type === 'consumer' ? type : `classic/${protocolType}`;
 }
 
+export function isKafkaProtocol(protocol: string): boolean {
+  return protocolOf(kindOf(protocol)) === protocol;
+}
+
 export function kindOf(protocol: string): Kind {
   if (protocol === 'consumer') return { type: protocol, protocolType: protocol };
   return { type: 'classic', protocolType: protocol.replace(/^classic\//, '') };

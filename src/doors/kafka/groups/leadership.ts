@@ -11,7 +11,10 @@ export class Leadership {
   readonly #timer: NodeJS.Timeout;
   #ledTerm: number | undefined;
 
-  constructor(private readonly cluster: ClusterControl) {
+  constructor(
+    private readonly cluster: ClusterControl,
+    private readonly onLead: () => void,
+  ) {
     this.#timer = setInterval(() => void this.check().catch(() => {}), CHECK_MS).unref();
   }
 
@@ -23,6 +26,7 @@ export class Leadership {
       this.#ledTerm = isOurs ? term : undefined;
       this.since = performance.now();
       this.onChange?.();
+      if (isOurs) this.onLead();
     }
     return { leader, isOurs };
   }
