@@ -1,6 +1,6 @@
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { createCluster } from '../../cluster/index.js';
 import { connect } from '../../src/client/index.js';
 import { runWherry } from '../support/index.js';
@@ -10,9 +10,11 @@ import { expectCode, WAIT } from './support.js';
 const cluster = await createCluster({ nodes: 1, secure: true, settings: { doors: 'grpc' } });
 afterAll(() => cluster.close());
 const [node] = cluster.nodes;
-cpSync('test/format/1/node', node.dataDir, { recursive: true });
-await cluster.start();
-await vi.waitUntil(async () => (await node.metric('wherry_feature_level')) === 2, WAIT);
+beforeAll(async () => {
+  cpSync('test/format/1/node', node.dataDir, { recursive: true });
+  await cluster.start();
+  await vi.waitUntil(async () => (await node.metric('wherry_feature_level')) === 2, WAIT);
+});
 
 async function open(token = cluster.clientOptions.token) {
   const client = await connect(node.address, {

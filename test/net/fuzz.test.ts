@@ -1,5 +1,6 @@
 // Requests are drawn from the protos themselves, so a new call or field is fuzzed with no change here.
 import { readdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
@@ -147,6 +148,15 @@ const requests = fc.oneof(
   },
 );
 
+/** Other requests add shards and move queues. A call that meets a move is told to try again, but not for good. */
+async function outcomeOf({ method, bytes }) {
+  for (let tries = 1; ; tries++) {
+    const outcome = await secured.call(method, bytes, cluster.secrets!.adminToken);
+    if (!/is moving to another shard/.test(outcome.message) || tries === 300) return outcome;
+    await sleep(100);
+  }
+}
+
 test(
   `no request faults a node or parts the replicas (seed ${SEED})`,
   { timeout: 60_000 + 30 * REQUESTS },
@@ -156,11 +166,7 @@ test(
     const faults: string[] = [];
     const work = async () => {
       for (let next = waiting.pop(); next && faults.length < 5; next = waiting.pop()) {
-        const { code, message } = await secured.call(
-          next.method,
-          next.bytes,
-          cluster.secrets!.adminToken,
-        );
+        const { code, message } = await outcomeOf(next);
         if (code === 'OK') succeeded.add(next.method);
         if (/INTERNAL|UNKNOWN|UNAVAILABLE|status/.test(code) && !/publisher/i.test(message))
           faults.push(

@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import {
   cpSync,
@@ -143,12 +143,12 @@ test('a directory in use, or of a newer format, is refused and is not taken for 
 /** Runs a module in another process, with the built storage at hand as `storage`. */
 function runElsewhere(source: string, descriptors = 1024) {
   const built = new URL('../../dist/src/storage/index.js', import.meta.url).href;
-  const module = `import * as storage from '${built}'; ${source}`;
+  // Node can deadlock as it ends by itself (nodejs/node#54918). Writes to a pipe are done by then.
+  const module = `import * as storage from '${built}'; ${source}; process.kill(process.pid, 'SIGKILL')`;
   const script = `ulimit -n ${descriptors}; exec "$0" --input-type=module -e "$1"`;
-  return execFileSync('sh', ['-c', script, process.execPath, module], {
-    encoding: 'utf8',
-    timeout: 50_000,
-  }).trim();
+  const options = { encoding: 'utf8', timeout: 50_000 } as const;
+  const { stdout, stderr } = spawnSync('sh', ['-c', script, process.execPath, module], options);
+  return stdout.trim() || stderr;
 }
 
 test('a second attempt to lock a directory does not let another process in', async () => {
