@@ -13,6 +13,8 @@ function sizeFor(bytes: number): number {
  */
 export class BufferPool {
   private readonly bySize = new Map<number, WeakRef<ArrayBufferLike>[]>();
+  /** A size tells nothing: Node cuts small buffers from shared slabs, which can be as large. */
+  private readonly lent = new WeakSet<ArrayBufferLike>();
   private bytes = 0;
 
   constructor(private readonly maxBytes: number) {}
@@ -20,7 +22,12 @@ export class BufferPool {
   /** At least so long, and not cleared. */
   take(bytes: number): Buffer {
     if (bytes < POOLED_BYTES) return Buffer.allocUnsafe(bytes);
-    const size = sizeFor(bytes);
+    const taken = this.takeOfSize(sizeFor(bytes));
+    this.lent.add(taken.buffer);
+    return taken;
+  }
+
+  private takeOfSize(size: number): Buffer {
     for (const spare = this.bySize.get(size); spare?.length;) {
       const memory = spare.pop()!.deref();
       this.bytes -= size;
@@ -29,10 +36,10 @@ export class BufferPool {
     return Buffer.allocUnsafeSlow(size);
   }
 
-  /** Takes the whole buffer that this is a part of. Nothing may read any of it again. */
+  /** Takes back the whole buffer that this is a part of, if it came from here. Nothing may read any of it again. */
   give({ buffer }: Uint8Array): void {
     const size = buffer.byteLength;
-    if (size < POOLED_BYTES || size > this.maxBytes || size !== sizeFor(size)) return;
+    if (size < POOLED_BYTES || !this.lent.delete(buffer) || size > this.maxBytes) return;
     if (this.bytes + size > this.maxBytes) {
       this.bySize.clear();
       this.bytes = 0;

@@ -23,3 +23,14 @@ test('it keeps no more than its bound', () => {
   expect(again.length).toBeGreaterThan(0);
   expect(again.length).toBeLessThanOrEqual(4);
 });
+
+test('it lends nothing that it did not make, such as a slab of Node, and nothing twice', () => {
+  const pool = new BufferPool(1024 * KIB);
+  const slab = Buffer.allocUnsafeSlow(64 * KIB);
+  pool.give(slab.subarray(0, 100));
+  const own = pool.take(60 * KIB);
+  expect(own.buffer === slab.buffer).toBe(false);
+  pool.give(own);
+  pool.give(own);
+  expect(pool.take(60 * KIB).buffer === pool.take(60 * KIB).buffer).toBe(false);
+});
