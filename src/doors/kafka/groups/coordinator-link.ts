@@ -1,5 +1,6 @@
 import type { Members } from '../../../model/members.js';
 import type { Broker } from '../../../model/broker.js';
+import type { Ref } from '../../../model/names.js';
 import { everyPage } from '../../../model/pages.js';
 import { type ErrorName, KafkaError } from '../errors.js';
 import type { Coordinator } from './coordinator.js';
@@ -56,10 +57,17 @@ export class CoordinatorLink {
     for (const { name: namespace } of await system.listNamespaces()) {
       for await (const page of everyPage((after) => system.listGroups(namespace, { after }))) {
         for (const { name, members, protocol } of page)
-          if (members > 0 && isKafkaProtocol(protocol))
-            await this.#serve({ method: 'describe', args: [{ namespace, name }] });
+          if (members > 0 && isKafkaProtocol(protocol)) await this.#load({ namespace, name });
       }
     }
+  }
+
+  /** The first try fails if the former coordinator's last write comes in between. */
+  async #load(group: Ref): Promise<void> {
+    const describe = (): Promise<unknown> => this.#serve({ method: 'describe', args: [group] });
+    await describe()
+      .catch(describe)
+      .catch(() => {});
   }
 
   async #serve({ method, args }: Request): Promise<Answer> {
