@@ -135,7 +135,7 @@ export class Courier {
       const { row, id, backlog } = transit;
       const isBehind =
         headOf(transit) < Math.min(next, backlog.nextPosition) ||
-        blocked !== row.blocked ||
+        (blocked && backlog.ready > 0) !== row.blocked ||
         (done && row.handover?.outboxEnd === null);
       if (!isBehind || row.serves === 0) this.untrimmed.delete(transit);
       else if (

@@ -134,11 +134,8 @@ export class Backlog {
     if (slot.key !== '' && slot.isIn(IN_LINE)) this.link(slot);
     const farBack = this.counts[slot.state]! > NEAR_SLOTS;
     this.tally(slot, 1);
-    this.pager.pin(slot.entry, slot.count);
-    if (this.pager.countsEnvelopes) {
-      this.envelopesFrom ||= slot.position + 1;
-      this.envelopeBytes += storedBytesOf(slot) - slot.size;
-    }
+    // A queue that moves brings its receipts.
+    if (slot.isIn(WITH_BODY)) this.hold(slot);
     // Last, as it cuts a run at the end of a page.
     this.tree.add(slot, farBack);
   }
@@ -190,6 +187,13 @@ export class Backlog {
       envelopesFrom,
       envelopeBytes,
     });
+  }
+
+  private hold(slot: Slot): void {
+    this.pager.pin(slot.entry, slot.count);
+    if (!this.pager.countsEnvelopes) return;
+    this.envelopesFrom ||= slot.position + 1;
+    this.envelopeBytes += storedBytesOf(slot) - slot.size;
   }
 
   private release(slot: Slot): void {

@@ -1,8 +1,16 @@
 // What a home does with the slots that another shard sends it.
 import { Message, Overflow, RefusalCause } from '#gen/api';
-import { Envelope, Forwarded, type Parcel, QueueKind, type Shipment, Watermark } from '#gen/state';
+import {
+  Envelope,
+  Forwarded,
+  Note,
+  type Parcel,
+  QueueKind,
+  type Shipment,
+  Watermark,
+} from '#gen/state';
 import { decodePageSlots } from '../backlog/page-codec.js';
-import type { Arrival, Slot } from '../backlog/slot.js';
+import { type Arrival, PARKED, Slot } from '../backlog/slot.js';
 import { COST } from '../meter.js';
 import { noteRefusal } from '../queue/activity.js';
 import { loadOf, refusalByQueue } from '../queue/admission.js';
@@ -54,6 +62,10 @@ export function receive(
   const arrival: Arrival = { id, entry, offset, length, size, time: state.now, topic, note };
   arrival.timestamp = sent.timestamp;
   arrival.plain = sent.plain;
+  if (note?.parked) {
+    parkReturned(state, queue, arrival);
+    return true;
+  }
   const envelope = Envelope.decode(encoded);
   state.meter.charge(2 + Math.floor((length - size) / COST.bytesHashed));
   const refusal = isForced ? undefined : refusalByQueue(state, queue, loadOf(state, length, size));
@@ -73,6 +85,15 @@ export function receive(
   for (const slice of slicesBehind(state, queue, arrival, encoded))
     state.fanOuts.copy([slice], arrival, scheduleOf(slice, sent, envelope), () => undefined);
   return true;
+}
+
+/** For a dead letter whose target was deleted while it was on its way. */
+export function parkReturned(state: State, source: Queue, arrival: Arrival): void {
+  const slot = new Slot(arrival);
+  slot.state = PARKED;
+  slot.note = new Note({ ...arrival.note, parked: false });
+  state.touch(source);
+  source.backlog.append(slot);
 }
 
 function scheduleOf(queue: Queue, sent: Arrival, envelope: Envelope): Schedule {

@@ -1,11 +1,12 @@
 // What an outbox or a handover does when its queue has been deleted, has moved here, or has gone for good.
 import { Note } from '#gen/state';
-import { ANY_STATE, PARKED, Slot } from '../backlog/slot.js';
+import { ANY_STATE } from '../backlog/slot.js';
 import { trash } from '../jobs/job.js';
 import { COST } from '../meter.js';
 import type { Queue } from '../queue/queue.js';
+import { enqueue } from '../queue/transitions.js';
 import type { State } from '../state.js';
-import { receive, watermarkOf } from './arrivals.js';
+import { parkReturned, receive, watermarkOf } from './arrivals.js';
 import { SHIPMENT_SLOTS } from './outbox.js';
 
 /** Whether it has work that needs no other shard. */
@@ -24,6 +25,8 @@ export function upkeepTransit(state: State, transit: Queue): void {
     else if (served) drain(state, transit, served);
     else returnDeadLetters(state, transit);
   }
+  // A home's refusal can be logged after its queue has moved here and taken all.
+  if (transit.backlog.ready === 0) transit.row.blocked = false;
   const isLive = transit.row.serves !== 0 && (transit.row.handover || transit.backlog.ready > 0);
   shards.inTransit[isLive ? 'add' : 'delete'](transit);
   for (const observer of shards.observers) observer.transitChanged?.(transit);
@@ -57,12 +60,14 @@ function returnDeadLetters(state: State, outbox: Queue): void {
   for (const slot of outbox.backlog.find(ANY_STATE, 0, state.meter.budget)) {
     const [death] = slot.note?.deadLetter ? slot.note.deaths : [];
     const source = death && state.catalog.findSubscription({ ...death, name: death.subscription });
-    if (source && !source.row.away && !source.row.takeover) {
-      const parked = new Slot({ ...slot, time: state.now });
-      parked.state = PARKED;
-      parked.note = new Note({ ...slot.note, deadLetter: false, routingKey: death.routingKey });
-      state.touch(source);
-      source.backlog.append(parked);
+    if (source) {
+      const { routingKey } = death;
+      const note = new Note({ ...slot.note, deadLetter: false, parked: true, routingKey });
+      const arrival = { ...slot, time: state.now, note };
+      if (source.redirects) {
+        state.fanOuts.prepare(source, 1);
+        enqueue(source, arrival, undefined, state.now);
+      } else parkReturned(state, source, arrival);
     }
     state.meter.charge(source ? COST.glances : 1);
     outbox.backlog.remove(slot);

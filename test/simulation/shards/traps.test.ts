@@ -1,8 +1,19 @@
 // The ways in which shards could lose or reorder messages. Those of the balancer are in balancer.test.ts.
 import { expect, test } from 'vitest';
-import { Action, Binding, Message, Namespace, PublishOutcome, Subscription, Topic } from '#gen/api';
+import {
+  Action,
+  Binding,
+  Guarantee,
+  Message,
+  Namespace,
+  PublishOutcome,
+  Subscription,
+  Topic,
+} from '#gen/api';
+import { Forwarded, Trim } from '#gen/state';
 import type { QueueBroker } from '../../../src/model/broker.js';
 import { receiptsOf } from '../../../src/model/messaging.js';
+import { RECEIPT } from '../../../src/state/backlog/slot.js';
 import { ref } from './clients.js';
 import type { Host } from './host.js';
 import { type Conditions, inWorld, type World } from './world.js';
@@ -310,4 +321,44 @@ test('members forget the routes of namespaces that have gone', () =>
       await call((broker) => broker.deleteSubscription(each));
     }
     expect(hub.sharded!.directory.routeVersions.size).toBeLessThanOrEqual(2);
+  }));
+
+test('a dead letter whose target is deleted on the way is parked where its queue has moved to', () =>
+  scene(async ({ world, call, create, publish, pull, settle, move }) => {
+    await create('dead', 1, { maxMessages: 1 });
+    await create('work', 0, { deadLetter: { subscription: 'dead' } });
+    await publish('dead', 'filler');
+    await publish('work', 'a');
+    await settle('work', await pull('work'), Action.ACTION_REJECT);
+    await world.run(500);
+    await move('work', 1);
+    await call((broker) => broker.deleteSubscription(ref('dead')));
+    await world.run(1000);
+    const { stats } = await call((broker) => broker.describeSubscription(ref('work')));
+    expect([stats.parked, stats.ready, stats.inTransit]).toEqual([1, 0, 0]);
+  }));
+
+test('the receipts of a queue that moves hold no bytes in its new home', () =>
+  scene(async ({ homes, create, publish, take, move }) => {
+    await create('work', 0, { guarantee: Guarantee.GUARANTEE_EXACTLY_ONCE });
+    await publish('work', 'acked');
+    await take('work', 1);
+    await move('work', 1);
+    const { catalog } = homes[1].member!.local(1)!.core.state;
+    expect(catalog.subscription(ref('work')).backlog.counts[RECEIPT]).toBe(1);
+    expect(catalog.namespaces.get('default')!.messageBytes).toBe(0);
+  }));
+
+test('a refusal that is logged after its queue has moved here does not block publishes', () =>
+  scene(async ({ world, homes, create, publish, take, move }) => {
+    await create('here', 0, {}, fromTopic());
+    await create('work', 1, {}, fromTopic());
+    await publish('events', 'crosses');
+    await move('work', 0);
+    const { core } = homes[0].member!.local(0)!;
+    const { id } = core.state.catalog.subscription(ref('work')).outbox!;
+    const queues = [new Forwarded({ queue: id, blocked: true })];
+    await world.do(homes[0], () => core.run('trim', new Trim({ queues })));
+    await publish('work', 'later');
+    expect(await take('work', 2)).toEqual(['crosses', 'later']);
   }));
