@@ -187,7 +187,8 @@ export interface StreamCalls {
   ): Promise<number>;
   /**
    * Resolves when every partition has its marker. A repeat succeeds. With the transaction's `number`,
-   * it fails with OUT_OF_SEQUENCE once a later one has begun.
+   * it fails with OUT_OF_SEQUENCE once a later one has begun. A commit waits while a backup begins, and
+   * fails with LOCKED if that takes long.
    */
   endTransaction(
     transaction: TransactionRef,

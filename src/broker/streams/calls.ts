@@ -15,6 +15,7 @@ import {
 import type { ListOptions, Page, ReadOptions } from '../../model/broker.js';
 import { NO_BYTES } from '../../model/bytes.js';
 import { checkAtMost, checkText, checkWhole, invalid } from '../../model/checks.js';
+import { hasCode } from '../../model/errors.js';
 import { needsUpgrade } from '../../model/feature-level.js';
 import { KIB, LIMITS } from '../../model/limits.js';
 import { checkNamespace, DEFAULT_NAMESPACE, pathOf, type Ref } from '../../model/names.js';
@@ -181,7 +182,14 @@ export abstract class PartitionCalls
   ): Promise<void> {
     const transaction = transactionNameOf(ref);
     const commits = outcome === 'commit';
-    await this.change('endTransaction', new EndTransaction({ transaction, commits, number }));
+    const command = new EndTransaction({ transaction, commits, number });
+    try {
+      await this.change('endTransaction', command);
+    } catch (error) {
+      // Not every client tries a commit again.
+      if (!hasCode(error, 'LOCKED') || !(await this.coordinator.holdEnded())) throw error;
+      await this.change('endTransaction', command);
+    }
     await this.coordinator.markersPlaced(transaction);
   }
 

@@ -22,6 +22,8 @@ const RETRY_MS = 100;
 const IDLE_GROUP_MS = 7 * DAY_MS;
 /** After this, a caller is answered with the outcome alone, and its next transaction has to wait. */
 const MARKERS_WAIT_MS = 5000;
+/** Well within the time that clients allow a request. */
+const HOLD_WAIT_MS = 10_000;
 
 /**
  * On the leader, it takes each transaction's outcome to its partitions, and ends what is overdue or idle.
@@ -75,6 +77,12 @@ export class Coordinator {
     });
   }
 
+  /** Waits a while for a backup's hold to end, and says whether it has. */
+  holdEnded(): Promise<boolean> {
+    const { core } = this;
+    return core.until(() => core.replica.now() >= core.state.meta.holdTime, HOLD_WAIT_MS);
+  }
+
   private get isLeading(): boolean {
     return this.timers.length > 0;
   }
@@ -95,7 +103,7 @@ export class Coordinator {
     } catch (error) {
       const transaction = pathOf(row);
       this.logger.debug({ transaction, reason: messageOf(error) }, 'Ending a transaction again');
-      await sleep(RETRY_MS, undefined, { ref: false });
+      await Promise.all([sleep(RETRY_MS, undefined, { ref: false }), this.holdEnded()]);
     }
     this.tended.delete(row);
     // It has timed out just now, or a marker has to be sent again.

@@ -13,7 +13,7 @@ export interface BackupSources {
   root(): Backup;
   /** Undefined if this member has no copy. */
   local(shard: number): Backup | undefined;
-  /** Until it is released, nothing passes from one group to another. */
+  /** Until it is released, nothing passes from one group to another, and no transaction commits. */
   hold(): Promise<{ release(): Promise<void> }>;
 }
 
@@ -33,7 +33,8 @@ export function clusterBackup(sources: BackupSources): () => Backup {
 
 /**
  * The groups' snapshots are of different moments, so no message may cross between them meanwhile.
- * The root's is the last, so that its catalog is no older than any shard's.
+ * The root's is the last, so that its catalog is no older than any shard's, and it lists every
+ * transaction that a shard has pending.
  */
 async function openParts(sources: BackupSources, cursors: Cursor[]): Promise<void> {
   const count = await sources.count();

@@ -9,6 +9,7 @@ import { HOST_GRACE_MS, orphan } from './orphans.js';
 import { removeSubscription } from './subscriptions.js';
 import { removeTopic } from './topics.js';
 import { renumberOutbox } from '../shards/outbox.js';
+import { fenceTransactions } from '../streams/transactions.js';
 
 /** A cluster issues fewer ids than this in each millisecond since the start of 2026. */
 const IDS_PER_MS = 2000;
@@ -72,6 +73,7 @@ export function renumber(state: State): void {
     if (queue.outbox) renumberOutbox(state, queue.outbox);
     state.schedule(queue);
   }
+  fenceTransactions(state);
 }
 
 export function needsTidying({ meta }: State): boolean {

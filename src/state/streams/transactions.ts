@@ -108,6 +108,8 @@ export function endTransaction(state: State, command: EndTransaction): void {
   if (row.status === outcome) return;
   if (row.status !== OPEN)
     throw new WherryError('PRECONDITION', 'The producer has no open transaction.', DETAILS);
+  // Its last batches may be missing from the shards' snapshots.
+  if (commits) checkNotHeld(state);
   decide(state, row, outcome);
   save(state, row);
 }
@@ -117,6 +119,8 @@ export function tendTransaction(state: State, command: TendTransaction): void {
   if (!row) return;
   if (row.topics.length > 0 && row.status !== OPEN) {
     if (command.marked !== row.number) return;
+    // Its markers may be missing from the shards' snapshots, so a restored root must send them again.
+    checkNotHeld(state);
     row.topics = [];
   } else if (state.now < endTimeOf(row)) {
     return;
@@ -130,6 +134,24 @@ export function tendTransaction(state: State, command: TendTransaction): void {
   state.catalog.forgetIfEmpty(row.namespace);
 }
 
+/**
+ * After a restore, any producer may be in a transaction of which a part is lost, and in an epoch that is
+ * lost too. None is ever given a late epoch, so that fences them all.
+ */
+export function fenceTransactions(state: State): void {
+  const rows = [...state.catalog.namespaces.values()].flatMap(({ transactions }) => [
+    ...transactions.values(),
+  ]);
+  state.open('', 'upkeep');
+  // The order of the maps depends on restarts.
+  for (const row of rows.toSorted((a, b) => a.producer - b.producer)) {
+    if (row.epoch >= LATE_EPOCH) continue;
+    if (row.status === OPEN) decide(state, row, ABORTED);
+    [row.lastEpoch, row.epoch] = [row.epoch, LATE_EPOCH];
+    save(state, row);
+  }
+}
+
 /** When its open transaction times out, or else when the id is forgotten. */
 export function endTimeOf({ status, time, timeoutMs }: TransactionRow): number {
   return time + (status === OPEN ? timeoutMs : IDLE_ID_MS);
@@ -137,6 +159,10 @@ export function endTimeOf({ status, time, timeoutMs }: TransactionRow): number {
 
 export function awaitsMarkers({ status, topics }: TransactionRow): boolean {
   return status !== OPEN && topics.length > 0;
+}
+
+function checkNotHeld({ now, meta }: State): void {
+  if (now < meta.holdTime) throw new WherryError('LOCKED', 'A backup is beginning.', DETAILS);
 }
 
 function claim(state: State, name: TransactionName): TransactionRow {
