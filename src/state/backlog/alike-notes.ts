@@ -27,8 +27,9 @@ export function withMessageId(note: Note, messageId: number): Note {
   return copy;
 }
 
-function isSimple({ deaths, verdict, amendment, fault }: Note): boolean {
-  return deaths.length === 1 && deaths[0]!.messageId !== 0 && !verdict && !amendment && !fault;
+function isSimple({ deaths, verdict, amendment, fault, slices }: Note): boolean {
+  const hasMore = verdict || amendment || fault || slices.length > 0;
+  return deaths.length === 1 && deaths[0]!.messageId !== 0 && !hasMore;
 }
 
 function diedAlike(death: Death, other: Death): boolean {

@@ -18,9 +18,9 @@ import { deadLetterRefused } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { deliverTimeOf, place, type Schedule } from '../queue/transitions.js';
 import type { Origin, State } from '../state.js';
-import { isRepeat } from './repeats.js';
+import { type FindTopic, isRepeat, topicsBehind } from './repeats.js';
 import { takeOver } from './takeover.js';
-import { slicesBehind } from './slices.js';
+import { slicesOf, withoutSlices } from './slices.js';
 import { ACCOUNT } from './outbox.js';
 
 /** For each parcel: how far its queue has come, or nothing if that cannot take it here and now. */
@@ -56,19 +56,20 @@ export function receive(
   queue: Queue,
   sent: Arrival,
   encoded: Uint8Array,
+  findTopic: FindTopic,
   isForced: boolean,
 ): boolean {
-  const { id, entry, offset, length, size, topic, note } = sent;
-  const arrival: Arrival = { id, entry, offset, length, size, time: state.now, topic, note };
-  arrival.timestamp = sent.timestamp;
-  arrival.plain = sent.plain;
+  const arrival = arrivalOf(state, sent);
+  const { length, size, topic, note } = arrival;
   if (note?.parked) {
     parkReturned(state, queue, arrival);
     return true;
   }
   const envelope = Envelope.decode(encoded);
   state.meter.charge(2 + Math.floor((length - size) / COST.bytesHashed));
-  const refusal = isForced ? undefined : refusalByQueue(state, queue, loadOf(state, length, size));
+  // A partition is full only by its topic's outboxes, and two shards could each wait for the other's.
+  const refusal =
+    isForced || queue.topic ? undefined : refusalByQueue(state, queue, loadOf(state, length, size));
   if (refusal?.cause === RefusalCause.REFUSAL_CAUSE_FULL) {
     noteRefusal(queue, refusal, size, state.now);
     // Its publisher has had a confirm, so it may go nowhere else unless the policy says so.
@@ -78,20 +79,35 @@ export function receive(
     queue.totals.refused++;
     return true;
   }
-  if (!note?.moved && isRepeat(state, queue, arrival, envelope, encoded)) return true;
+  if (!note?.moved && isRepeat(state, queue, findTopic(topic), arrival, envelope, encoded))
+    return true;
   state.fanOuts.payOut(queue);
   queue.totals.published++;
   place(queue, arrival, scheduleOf(queue, sent, envelope), state.now);
-  for (const slice of slicesBehind(state, queue, arrival, encoded))
-    state.fanOuts.copy([slice], arrival, scheduleOf(slice, sent, envelope), () => undefined);
+  if (sent.note) copyToSlices(state, sent, envelope);
   return true;
+}
+
+/** For a slot of a partition's outbox. Says whether any subscription was waiting for it. */
+export function copyToSlices(state: State, sent: Arrival, envelope: Envelope): boolean {
+  const slices = slicesOf(state, sent);
+  const arrival = arrivalOf(state, sent);
+  for (const slice of slices)
+    state.fanOuts.copy([slice], arrival, scheduleOf(slice, sent, envelope), () => undefined);
+  return slices.length > 0;
+}
+
+function arrivalOf({ now: time }: State, sent: Arrival): Arrival {
+  const { id, entry, offset, length, size, topic, timestamp, plain } = sent;
+  const note = withoutSlices(sent.note);
+  return { id, entry, offset, length, size, time, topic, note, timestamp, plain };
 }
 
 /** For a dead letter whose target was deleted while it was on its way. */
 export function parkReturned(state: State, source: Queue, arrival: Arrival): void {
   const slot = new Slot(arrival);
   slot.state = PARKED;
-  slot.note = new Note({ ...arrival.note, parked: false });
+  slot.note = new Note({ ...arrival.note, parked: false, slices: [] });
   state.touch(source);
   source.backlog.append(slot);
 }
@@ -112,11 +128,13 @@ function forwarded(
   slots: readonly Slot[],
   origin: Origin,
 ): Forwarded {
+  const findTopic = topicsBehind(state, queue);
   state.touch(queue);
   for (const slot of slots) {
     if (slot.position < watermark.next) continue;
     const start = slot.offset - origin.offset;
-    if (!receive(state, queue, slot, origin.command.subarray(start, start + slot.length), false))
+    const encoded = origin.command.subarray(start, start + slot.length);
+    if (!receive(state, queue, slot, encoded, findTopic, false))
       return new Forwarded({ next: watermark.next, blocked: true });
     watermark.next = slot.position + 1;
   }

@@ -7,7 +7,7 @@ import type { State } from '../state.js';
 import type { ChoosePartition } from '../streams/placement.js';
 import type { NamespaceWork } from './waitlist.js';
 import { openOutbox } from '../shards/outbox.js';
-import { followsPartition } from '../shards/slices.js';
+import { followsPartition, withSlices } from '../shards/slices.js';
 
 /** Up to this many targets get their copies at once. */
 export const NARROW_TARGETS = 8;
@@ -85,12 +85,22 @@ export class FanOuts {
       return 0;
     }
     let targets = reached;
+    const partitionsHere: Queue[] = [];
     for (const { topic } of reached) {
       const partition = topic && choose(topic);
       if (!partition) continue;
-      if (partition.redirects)
-        targets = targets.filter((queue) => !followsPartition(queue, partition));
-      this.give(partition, arrival, schedule);
+      if (partition.redirects) {
+        // Of several partitions, a subscription follows the first.
+        const follows = (queue: Queue): boolean =>
+          followsPartition(queue, partition) &&
+          !partitionsHere.some((earlier) => followsPartition(queue, earlier));
+        this.state.meter.charge(targets.length / COST.glances);
+        this.give(partition, withSlices(arrival, targets.filter(follows)), schedule);
+        targets = targets.filter((queue) => !follows(queue));
+      } else {
+        partitionsHere.push(partition);
+        this.give(partition, arrival, schedule);
+      }
       partition.countAgainstQuota();
     }
     if (this.isWide(targets)) return this.owe(targets, [copyOf(arrival, schedule)]);

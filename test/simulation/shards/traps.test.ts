@@ -4,7 +4,6 @@ import {
   Action,
   Binding,
   Guarantee,
-  Message,
   Namespace,
   PublishOutcome,
   Subscription,
