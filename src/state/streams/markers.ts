@@ -106,7 +106,7 @@ function release(state: State, topic: TopicNode, slot: Slot): void {
   };
   const isNewTo = (queue: Queue): boolean =>
     !queue.settings.deduplicateRouted ||
-    !isRepeat(state, queue, arrival, message, state.readEncoded(slot));
+    !isRepeat(state, queue, topic, arrival, message, state.readEncoded(slot));
   state.fanOuts.copy(targets.filter(isNewTo), arrival, message, (reached) =>
     reached === topic ? undefined : partitionFor(reached, message, name),
   );
