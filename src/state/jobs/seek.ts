@@ -1,6 +1,7 @@
 import { type Job, JobKind, QueueKind, type Scopes, type Seek, Source } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
+import { firstPositionOfSlice } from '../../model/shards.js';
 import { inScopes } from '../../model/wildcard.js';
 import type { Backlog } from '../backlog/backlog.js';
 import { PAGE_SLOTS } from '../backlog/page-codec.js';
@@ -67,10 +68,12 @@ export function startSeek(
   return startJob(state, queue, () => {
     stopRedrive(queue);
     queue.row.voidLease = state.meta.lastLease;
-    const target = state.newQueue(QueueKind.QUEUE_KIND_STAGING, queue.row.namespace).id;
+    const staging = state.newQueue(QueueKind.QUEUE_KIND_STAGING, queue.row.namespace);
+    // An ack finds its slice by its position.
+    if (queue.row.slice) staging.backlog.nextPosition = firstPositionOfSlice(state.shards.self);
     return {
       kind: JobKind.JOB_KIND_SEEK,
-      target,
+      target: staging.id,
       sources,
       ...(typeof to === 'number' ? { time: to } : { snapshot: to.id }),
     };
@@ -91,6 +94,7 @@ export function stepSeek(state: State, queue: Queue, job: Job): void {
     queue.backlog = old;
     return;
   }
+  if (queue.row.fencePosition !== null) queue.row.fencePosition = staging.row.fencePosition;
   staging.backlog = old;
   trash(state, staging);
   queue.row.job = null;
@@ -118,6 +122,7 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
   while (!last && state.meter.budget > 0 && cursors.every(({ passed }) => passed < limit)) {
+    carryFence(state, queue, job);
     let next: Slot | undefined;
     for (const { slots, at } of cursors)
       if (at < slots.length && (!next || precedes(state, slots[at]!, next))) next = slots[at];
@@ -130,6 +135,12 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
   state.meter.charge(pages * COST.page);
   state.pager.trim();
   return last;
+}
+
+/** Positions change, so the new backlog's fence follows its end until the merge passes the old one. */
+function carryFence({ queues }: State, { row, backlog }: Queue, job: Job): void {
+  if (row.fencePosition !== null && job.from <= row.fencePosition)
+    queues.get(job.target)!.row.fencePosition = backlog.nextPosition;
 }
 
 /** A sparse lane has a page loaded for each slot, and the next merge may load them again. */
