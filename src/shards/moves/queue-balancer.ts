@@ -155,11 +155,12 @@ export class QueueBalancer {
     this.survey = survey;
   }
 
-  /** Every slice must have finished what came before it, and every partition have reached its home. */
+  /** Every slice must have finished what came before it, and it and every partition have reached their homes. */
   private async liftFence(queue: Queue): Promise<void> {
     const { directory } = this;
     const { id, row, incoming } = queue;
     const { home } = row;
+    if (home?.from != null) return;
     const version = directory.state.meta.catalogVersion;
     for (const { source } of incoming)
       if (source.partitions.some((each) => each.row.home?.from != null)) return;

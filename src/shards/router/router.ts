@@ -12,6 +12,7 @@ import type {
 } from '../../model/messaging.js';
 import type { Ref } from '../../model/names.js';
 import type { PartitionRef } from '../../model/streams.js';
+import { homesOf } from '../../state/shards/homes.js';
 import type { Directory } from '../catalog/directory.js';
 import * as searching from '../consume/searching.js';
 import type { ShardLinks } from '../remote/index.js';
@@ -205,6 +206,15 @@ const changes =
 const ofTopic = changes(concernedByTopic);
 const changesBinding = changes(concernedByBinding);
 
+/** It may add partitions. A slice that is arriving has no fence yet, and would pass the others. */
+const ofSettledTopic: Way = (router, topic: Ref, call) =>
+  ofTopic(router, topic as never, async (on) => {
+    const { directory } = router;
+    for (const { queue } of directory.topic(topic)?.links.values() ?? [])
+      if (queue?.settings.ordered && homesOf(queue).length > 1) await directory.settled(queue.id);
+    return call(on);
+  });
+
 /** A young queue follows its first binding. Its limits hold for publishers once it has arrived. */
 const ofBinding: Way = async (router, first, call) => {
   const result = await changesBinding(router, first, call);
@@ -224,7 +234,7 @@ const WAYS: Record<Exclude<keyof QueueBroker, keyof Router>, Way> = {
   createTopic: ofTopic,
   getTopic: inRoot,
   listTopics: inRoot,
-  updateTopic: ofTopic,
+  updateTopic: ofSettledTopic,
   deleteTopic: ofAll,
   updateSubscription: changes(concernedBySubscription),
   bind: ofBinding,

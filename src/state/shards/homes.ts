@@ -30,7 +30,6 @@ export function settleIn(state: State, queue: Queue, home: Home): void {
 export function setHome(state: State, queue: Queue, home: Home): void {
   const { shards } = state;
   const { row } = queue;
-  const isFenced = home.fence !== 0 && home.fence !== row.home?.fence;
   shards.tally(queue, -1);
   row.home = home;
   shards.tally(queue, 1);
@@ -38,8 +37,10 @@ export function setHome(state: State, queue: Queue, home: Home): void {
     Object.assign(row, { away: false, slice: true });
     queue.backlog.nextPosition = firstPositionOfSlice(shards.self);
   }
+  // Until its move ends, earlier messages are still on their way from the old home and its outbox.
+  const isArriving = home.from !== null && home.shards[0] === shards.self;
   if (home.fence === 0) row.fencePosition = null;
-  else if (isFenced) row.fencePosition ??= queue.backlog.nextPosition;
+  else if (!isArriving) row.fencePosition ??= queue.backlog.nextPosition;
   for (const each of [queue, queue.handover, queue.outbox]) if (each) state.touch(each);
   state.catalog.router.forget();
   state.catalog.note(ROW.queue + queue.id, row.namespace);

@@ -61,6 +61,7 @@ function adoptRow(state: State, queue: Queue, old: QueueRow, shipment: Shipment)
     declaredTerm,
     backlog,
     consumers: [],
+    fencePosition: home!.fence === 0 ? null : old.fencePosition,
     takeover: new Takeover({ leases: counts[LEASED], end: nextPosition }),
   });
   meta.lastId = Math.max(meta.lastId, shipment.lastId);

@@ -66,3 +66,57 @@ test('a seek keeps a fence between the same messages', () =>
     await tools.settle('orders', first);
     expect(bodiesOf(await available(tools)).sort()).toEqual(named(KEYS, 2));
   }));
+
+test('a fence that is set during a move covers the backlog, and what was published meanwhile', () =>
+  scene(async (tools) => {
+    const { world, hub, create, settle } = tools;
+    const later = [...'stuvwxyz'];
+    await create('orders', 0, { ordered: true }, fromTopic());
+    await publishRound(tools, KEYS, 1);
+    const hold = await world.do(hub, ({ sharded }) => sharded!.holdCrossings());
+    const moving = world.within(hub, ({ broker }) =>
+      broker!.moveSubscription(ref('orders'), { shard: 1 }),
+    );
+    const left = stateOf(tools, 0).catalog.subscription(ref('orders'));
+    await world.until('it to leave', () => left.row.away);
+    const messages = later.map(
+      (key) => new Message({ data: Buffer.from(`${key}1`), orderingKey: key }),
+    );
+    await tools.call((broker) => broker.publish({ ...tools.publishOf('events', ''), messages }));
+    await setPartitions(tools, 3);
+    expect(left.inTransit).toBe(KEYS.length + later.length);
+    await world.do(hub, () => hold.release());
+    await world.scheduler.finish(moving);
+    await publishRound(tools, [...KEYS, ...later], 2);
+
+    const first = await available(tools);
+    expect(bodiesOf(first)).toEqual(named([...KEYS, ...later], 1));
+    await settle('orders', first.slice(0, KEYS.length));
+    expect(bodiesOf(await available(tools))).toEqual([]);
+    await settle('orders', first.slice(KEYS.length));
+    expect(bodiesOf(await available(tools)).sort()).toEqual(named([...KEYS, ...later], 2));
+  }, THREE_SHARDS));
+
+test('partitions are added only once the slices of an ordered subscription have stopped moving', () =>
+  scene(async (tools) => {
+    const { world, hub } = tools;
+    await createSliced(tools);
+    await publishRound(tools, KEYS, 1);
+    const { catalog } = hub.sharded!.directory.state;
+    const { row } = catalog.subscription(ref('orders'));
+    const shard = [0, 1, 2].find((each) => !row.home!.shards.includes(each))!;
+    const hold = await world.do(hub, ({ sharded }) => sharded!.holdCrossings());
+    const moving = world.within(hub, ({ broker }) =>
+      broker!.moveSubscription(ref('orders'), { shard }),
+    );
+    await world.until('the move to begin', () => row.home!.from !== null);
+    const adding = world.within(hub, ({ broker }) =>
+      broker!.updateTopic(ref('events'), (topic) => new Topic({ ...topic, partitions: 5 })),
+    );
+    await world.run(500);
+    expect(catalog.findTopic(ref('events'))!.partitions.length).toBe(2);
+    await world.do(hub, () => hold.release());
+    await world.scheduler.finish(Promise.all([moving, adding]));
+    await publishRound(tools, KEYS, 2);
+    expect(bodiesOf(await available(tools)).sort()).toEqual(named(KEYS, 1));
+  }, THREE_SHARDS));
