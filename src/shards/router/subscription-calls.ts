@@ -9,7 +9,7 @@ import type { Created, QueueBroker } from '../../model/broker.js';
 import { hasCode, unless, WherryError } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, notFound, type Ref } from '../../model/names.js';
 import { isGeneratedName } from '../../model/private-names.js';
-import { isMovingError, ROOT } from '../../model/shards.js';
+import { isMovingError, movingError, ROOT } from '../../model/shards.js';
 import { upstreamTopics } from '../../state/jobs/seek.js';
 import type { Queue } from '../../state/queue/queue.js';
 import { homesOf } from '../../state/shards/homes.js';
@@ -20,6 +20,7 @@ import { RoutedCalls } from './routed-calls.js';
 import { within } from '../duty.js';
 
 const COUNT_MS = 2000;
+const SEEK_TRIES = 5;
 
 export type Args<Name extends keyof QueueBroker> = QueueBroker[Name] extends (
   ...args: infer List
@@ -40,11 +41,9 @@ export abstract class SubscriptionCalls extends RoutedCalls {
   ): Promise<Created<Subscription>> {
     const { directory, root } = this;
     const { bindings = [], startTime, scopes } = options;
-    let seeksAtHome = false;
     const declared = await this.changing(
       async () => {
-        seeksAtHome = directory.count > 0;
-        if (!seeksAtHome) return root.createSubscription(given, options);
+        if (directory.count === 0) return root.createSubscription(given, options);
         await this.forgetIfGone(directory.subscription(given), true);
         return root.createSubscription(given, { ...options, startTime: undefined });
       },
@@ -54,7 +53,8 @@ export abstract class SubscriptionCalls extends RoutedCalls {
           ? undefined
           : this.concernedByNew(given, bindings),
     );
-    if (!seeksAtHome || !declared.created || startTime === undefined) return declared;
+    // Also if the cluster has grown meanwhile, as the root may then have lacked a history.
+    if (directory.count === 0 || !declared.created || startTime === undefined) return declared;
     try {
       await this.seek(given, { time: startTime }, { scopes });
     } catch (error) {
@@ -105,9 +105,22 @@ export abstract class SubscriptionCalls extends RoutedCalls {
   }
 
   async seek(...[subscription, target, options]: Args<'seek'>): Promise<void> {
-    if (!this.isPlain)
-      await this.onSubscription(subscription, () => this.gatherSources(subscription, target));
-    await this.onEachHome(subscription, (home) => home.seek(subscription, target, options));
+    const gather = (): Promise<string> => this.gatherSources(subscription, target);
+    for (let tries = 0; tries < SEEK_TRIES; tries++) {
+      const places = this.isPlain ? '' : await this.onSubscription(subscription, gather);
+      const done = await this.onEachHome(subscription, (home) =>
+        unlessMoving(
+          home.seek(subscription, target, options).then(() => true),
+          async () => false,
+        ),
+      );
+      if (done.includes(false)) continue;
+      if (done.length === 1) return;
+      // A source that went from one slice to another meanwhile may have been replayed by both, or neither.
+      await this.directory.catchUp();
+      if (places === this.placesOfSources(subscription, target)) return;
+    }
+    throw movingError(subscription.name);
   }
 
   async redrive(...[subscription, options = {}]: Args<'redrive'>): Promise<Redrive> {
@@ -228,12 +241,12 @@ export abstract class SubscriptionCalls extends RoutedCalls {
     return true;
   }
 
-  /** A seek merges backlogs, so those that it replays must be in the subscription's shard. */
-  private async gatherSources(subscription: Ref, target: Args<'seek'>[1]): Promise<void> {
+  /** A seek merges backlogs, so those that it replays must be in the subscription's shard. Gives their places. */
+  private async gatherSources(subscription: Ref, target: Args<'seek'>[1]): Promise<string> {
     const { directory } = this;
     await directory.catchUp();
     const queue = directory.subscription(subscription);
-    if (!queue) return;
+    if (!queue) return '';
     const own = directory.system(ROOT);
     await directory.settled(queue.id);
     for (const source of this.sourcesOf(queue, target)) {
@@ -248,6 +261,14 @@ export abstract class SubscriptionCalls extends RoutedCalls {
     }
     for (const shard of homesOf(queue))
       await directory.reach(shard, directory.state.meta.catalogVersion);
+    return this.placesOfSources(subscription, target);
+  }
+
+  /** It changes whenever one of them begins a move. */
+  private placesOfSources(subscription: Ref, target: Args<'seek'>[1]): string {
+    const queue = this.directory.subscription(subscription);
+    const sources = queue ? this.sourcesOf(queue, target) : [];
+    return sources.map(({ row }) => row.home?.move ?? 0).join();
   }
 
   private sourcesOf(queue: Queue, target: Args<'seek'>[1]): Queue[] {

@@ -8,10 +8,12 @@ import { PAGE_SLOTS } from '../backlog/page-codec.js';
 import { only, READY, RETAINED, Slot, WITH_BODY } from '../backlog/slot.js';
 import type { TopicNode } from '../catalog/topic-node.js';
 import { COST } from '../meter.js';
+import { problem } from '../problems.js';
 import { subjectOf } from '../queue/dead-letters.js';
 import type { Queue } from '../queue/queue.js';
 import { place as placeSlot } from '../queue/transitions.js';
 import { NO_KEYS } from '../routing/router.js';
+import { homesOf } from '../shards/homes.js';
 import { areOfOneGroup } from '../shards/message-ids.js';
 import type { Origin, State } from '../state.js';
 import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
@@ -45,7 +47,8 @@ export function seek(
   origin: Origin,
 ): JobTicket {
   const queue = state.use(subscription!, origin);
-  return startSeek(state, queue, snapshot ? state.catalog.snapshot(snapshot) : time, scopes);
+  const to = snapshot ? state.catalog.snapshot(snapshot) : time;
+  return startSeek(state, queue, to, scopes, false);
 }
 
 /**
@@ -57,14 +60,17 @@ export function startSeek(
   queue: Queue,
   to: number | Queue,
   scopes: Scopes | null,
+  isNew: boolean = true,
 ): JobTicket {
   const topics = upstreamOf(
     state,
     [...queue.incoming].map(({ source }) => source),
   );
   if (typeof to === 'number' && !state.isLevel1) checkReplay(topics, scopes);
-  const sources =
-    typeof to === 'number' ? historiesOf(topics) : [snapshotSource(queue, to, topics)];
+  const all = typeof to === 'number' ? historiesOf(topics) : [snapshotSource(queue, to, topics)];
+  const sources = all.filter((source) => !state.queues.get(source.queue)!.row.away);
+  // A subscription that is being created cannot be refused any more. The router seeks it again.
+  if (!isNew) checkGathered(state, queue, all);
   return startJob(state, queue, () => {
     stopRedrive(queue);
     queue.row.voidLease = state.meta.lastLease;
@@ -294,6 +300,16 @@ export function checkReplay(topics: readonly TopicNode[], scopes: Scopes | null)
   const message =
     'The seek would replay a topic that leads to this subscription, and that the user may not consume.';
   throw new WherryError('FORBIDDEN', message, { resource: 'topic' });
+}
+
+/** Throws unless each source is at rest in one of the subscription's homes, which then replays it. */
+function checkGathered({ queues }: State, queue: Queue, sources: readonly Source[]): void {
+  for (const { queue: id } of sources) {
+    const source = queues.get(id)!;
+    const isMoving = source.row.home?.from != null;
+    if (isMoving || (source.row.away && !homesOf(queue).includes(homesOf(source)[0]!)))
+      throw problem('moving', queue.settings.name);
+  }
 }
 
 function historiesOf(topics: readonly TopicNode[]): Source[] {

@@ -57,7 +57,7 @@ export function mustLeave({ row: { home, move, away } }: Queue, self: number): b
  */
 export function leave(state: State, queue: Queue): void {
   const { row, settings } = queue;
-  const mustWait = row.job || row.rescheduleFrom !== 0;
+  const mustWait = row.job || row.rescheduleFrom !== 0 || isReplayed(state, queue);
   row.leaveTime = mustWait ? state.now + LEAVE_RETRY_MS : 0;
   if (mustWait) return;
   state.fanOuts.payOut(queue);
@@ -81,6 +81,14 @@ export function leave(state: State, queue: Queue): void {
     behindSince: 0,
     partition: row.partition && new PartitionRow(),
   });
+}
+
+/** Whether a seek is reading this history or snapshot. */
+function isReplayed({ queues, meter }: State, { id, isSubscription }: Queue): boolean {
+  if (isSubscription) return false;
+  const sources = [...queues.values()].flatMap(({ row }) => row.job?.sources ?? []);
+  meter.charge((queues.size + sources.length) / COST.glances);
+  return sources.some(({ queue }) => queue === id);
 }
 
 export function attachTransit(queue: Queue, transit: Queue): void {

@@ -120,3 +120,71 @@ test('partitions are added only once the slices of an ordered subscription have 
     await publishRound(tools, KEYS, 2);
     expect(bodiesOf(await available(tools)).sort()).toEqual(named(KEYS, 1));
   }, THREE_SHARDS));
+
+/** Gives a way to move the history, which starts beside a subscription that has none of it. */
+async function withHistory(tools: Tools, count: number) {
+  const { hub, world, call, create } = tools;
+  await setPartitions(tools, 1);
+  const messages = Array.from(
+    { length: Math.min(count, 1000) },
+    () => new Message({ data: Buffer.from('kept'), orderingKey: 'k' }),
+  );
+  for (let sent = 0; sent < count; sent += messages.length)
+    await call((broker) => broker.publish({ ...tools.publishOf('events', ''), messages }));
+  const { directory } = hub.sharded!;
+  const { state, core } = directory;
+  const { id, row } = state.catalog.findTopic(ref('events'))!.partitions[0];
+  const [shard] = row.home!.shards;
+  await create('orders', shard, {}, fromTopic());
+  const move = new StartMove({ queues: [id], shard: 1 - shard });
+  const moveHistory = () =>
+    world.within(hub, async () => {
+      await core.run('startMove', move);
+      await directory.reach(shard, state.meta.catalogVersion);
+    });
+  return { shard, row, moveHistory };
+}
+
+const readyIn = async ({ call }: Tools) =>
+  (await call((broker) => broker.describeSubscription(ref('orders')))).stats.ready;
+
+test('a history does not leave while a seek reads it', () =>
+  scene(async (tools) => {
+    const { world, hub } = tools;
+    const { shard, row, moveHistory } = await withHistory(tools, 40_000);
+    const seeking = world.within(hub, ({ broker }) =>
+      broker!.on(shard).seek(ref('orders'), { time: 0 }),
+    );
+    await world.scheduler.finish(Promise.all([moveHistory(), seeking]));
+    expect(await readyIn(tools)).toBe(40_000);
+    await world.until('the history to move', () => row.home!.from === null);
+  }));
+
+test('a shard refuses a seek whose history has left it', () =>
+  scene(async (tools) => {
+    const { world, call } = tools;
+    const { shard, row, moveHistory } = await withHistory(tools, 3);
+    await world.scheduler.finish(moveHistory());
+    await world.until('the history to move', () => row.home!.from === null);
+    const seeking = call((broker) => broker.on(shard).seek(ref('orders'), { time: 0 }));
+    await expect(seeking).rejects.toMatchObject({ field: 'home' });
+  }));
+
+test('a seek follows a history that leaves after it was found', () =>
+  scene(async (tools) => {
+    const { world, hub } = tools;
+    const { row, moveHistory } = await withHistory(tools, 3);
+    let proceed = () => {};
+    const held = new Promise<void>((resolve) => (proceed = resolve));
+    const seeking = world.within(hub, ({ broker }) => {
+      const onEachHome = broker!.onEachHome.bind(broker);
+      broker!.onEachHome = (...args) => held.then(() => onEachHome(...args));
+      return broker!.seek(ref('orders'), { time: 0 });
+    });
+    await world.run(200);
+    await world.scheduler.finish(moveHistory());
+    await world.until('the history to move', () => row.home!.from === null);
+    await world.do(hub, async () => proceed());
+    await world.scheduler.finish(seeking);
+    expect(await readyIn(tools)).toBe(3);
+  }));
