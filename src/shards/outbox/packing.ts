@@ -1,5 +1,5 @@
 import type protobuf from 'protobufjs/minimal.js';
-import { Parcel, type RememberedId, Shipment } from '#gen/state';
+import { Parcel, QueueRow, type RememberedId, Shipment } from '#gen/state';
 import { MIB } from '../../model/limits.js';
 import { presizedWriter } from '../../model/native.js';
 import { encodePage } from '../../state/backlog/page-codec.js';
@@ -62,7 +62,7 @@ export class Packing {
       parcel.move = handover.move;
       if (!progress.hasRow) parcel.row = handover.row;
       if (slots.length === found.length && found.length < limit)
-        parcel.last = this.addIds(parcel, served, progress, transit.backlog.nextPosition > 0);
+        parcel.last = this.addIds(parcel, served, progress, hasHadMessages(transit));
     }
     this.state.pager.trim();
     this.parcels.push(parcel);
@@ -112,4 +112,9 @@ export class Packing {
     copy.offset = offsets.get(slot.offset)!;
     return copy;
   }
+}
+
+/** If not, it has no ids, and the journal need not be read. Positions alone cannot tell: a seek resets them. */
+function hasHadMessages({ backlog, row }: Queue): boolean {
+  return backlog.nextPosition > 0 || QueueRow.decode(row.handover!.row).totals!.published > 0;
 }

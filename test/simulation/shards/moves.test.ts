@@ -188,3 +188,16 @@ test('a seek follows a history that leaves after it was found', () =>
     await world.scheduler.finish(seeking);
     expect(await readyIn(tools)).toBe(3);
   }));
+
+test('deduplication ids move with a queue that a seek has emptied', () =>
+  scene(async (tools) => {
+    const { world, create, publish, move } = tools;
+    await create('orders', 0, { deduplicationWindowMs: 600_000 });
+    await publish('orders', 'once', { deduplicationId: 'x' });
+    await world.run(100);
+    await seek(tools, Date.now());
+    expect(await readyIn(tools)).toBe(0);
+    await move('orders', 1);
+    const [{ outcome }] = receiptsOf(await publish('orders', 'twice', { deduplicationId: 'x' }), 1);
+    expect(outcome).toBe(PublishOutcome.PUBLISH_OUTCOME_DUPLICATE);
+  }));
