@@ -124,7 +124,7 @@ export abstract class ShardCalls extends PartitionCalls {
       const queue = queues.get(id);
       if (!queue || queue.redirects || queue.inTransit > 0) return !queue;
       const [first] = queue.backlog.find(IN_LINE, 0, 1);
-      return !first || first.position >= (queue.row.fencePosition ?? 0);
+      return !first || first.position >= (queue.fencePosition ?? 0);
     });
   }
 }

@@ -63,10 +63,10 @@ export class QueueBalancer {
     const listed = [...queues.values()].filter(
       (queue) => queue.isSubscription || queue.topic || queue.snapshot?.startTime,
     );
-    const fenced = listed.filter(({ row }) => row.home?.fence);
+    const fenced = listed.filter(({ row }) => row.home?.fences.length);
     const moving = listed.filter(({ row }) => row.home?.from != null).length;
     const inRoot = listed.filter(isInRoot);
-    for (const queue of fenced) await this.liftFence(queue);
+    for (const queue of fenced) while (await this.liftFence(queue));
     if (meta.downShards.length > 0) return false;
     if (inRoot.length > 0) return this.emptyRoot(inRoot, MOVES_MAX - moving);
     if (moving > 0) return false;
@@ -156,20 +156,21 @@ export class QueueBalancer {
   }
 
   /** Every slice must have finished what came before it, and it and every partition have reached their homes. */
-  private async liftFence(queue: Queue): Promise<void> {
+  private async liftFence(queue: Queue): Promise<boolean> {
     const { directory } = this;
     const { id, row, incoming } = queue;
     const { home } = row;
-    if (home?.from != null) return;
+    if (!home?.fences.length || home.from !== null) return false;
     const version = directory.state.meta.catalogVersion;
     for (const { source } of incoming)
-      if (source.partitions.some((each) => each.row.home?.from != null)) return;
+      if (source.partitions.some((each) => each.row.home?.from != null)) return false;
     for (const shard of homesOf(queue)) {
-      if (directory.state.meta.downShards.includes(shard)) return;
+      if (directory.state.meta.downShards.includes(shard)) return false;
       await directory.reach(shard, version);
-      if (!(await directory.system(shard).readFenceIsClear(id))) return;
+      if (!(await directory.system(shard).readFenceIsClear(id))) return false;
     }
     const drained = [new QueueHome({ queue: id, home })];
     await directory.core.run('settleHomes', new SettleHomes({ drained }));
+    return queue.row.home?.fences[0] !== home.fences[0];
   }
 }

@@ -94,7 +94,8 @@ export class Packing {
 
   private copy(slot: Slot): Slot {
     const copy = Object.assign(new Slot(slot), slot);
-    this.slots++;
+    // Its home makes a copy for each slice.
+    this.slots += 1 + ((slot.note?.slices.length ?? 0) >> 3);
     copy.entry = copy.offset = 0;
     if (!slot.isIn(WITH_BODY)) return copy;
     let offsets = this.offsets.get(slot.entry);

@@ -1,4 +1,4 @@
-import { type Job, JobKind, QueueKind, type Scopes, type Seek, Source } from '#gen/state';
+import { Fence, type Job, JobKind, QueueKind, type Scopes, type Seek, Source } from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
 import { firstPositionOfSlice } from '../../model/shards.js';
@@ -100,7 +100,8 @@ export function stepSeek(state: State, queue: Queue, job: Job): void {
     queue.backlog = old;
     return;
   }
-  if (queue.row.fencePosition !== null) queue.row.fencePosition = staging.row.fencePosition;
+  for (const fence of queue.row.fences)
+    fence.position = staging.row.fences.find(({ id }) => id === fence.id)!.position;
   staging.backlog = old;
   trash(state, staging);
   queue.row.job = null;
@@ -128,7 +129,7 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
   let last = false;
   // Beyond the end of a full read, that lane may hold more.
   while (!last && state.meter.budget > 0 && cursors.every(({ passed }) => passed < limit)) {
-    carryFence(state, queue, job);
+    if (queue.row.fences.length > 0) carryFences(state, queue, job);
     let next: Slot | undefined;
     for (const { slots, at } of cursors)
       if (at < slots.length && (!next || precedes(state, slots[at]!, next))) next = slots[at];
@@ -143,10 +144,14 @@ function merge(state: State, queue: Queue, job: Job, old: Backlog, limit: number
   return last;
 }
 
-/** Positions change, so the new backlog's fence follows its end until the merge passes the old one. */
-function carryFence({ queues }: State, { row, backlog }: Queue, job: Job): void {
-  if (row.fencePosition !== null && job.from <= row.fencePosition)
-    queues.get(job.target)!.row.fencePosition = backlog.nextPosition;
+/** Positions change, so each fence of the new backlog follows its end until the merge passes the old one. */
+function carryFences({ queues, meter }: State, { row, backlog }: Queue, job: Job): void {
+  const staged = queues.get(job.target)!.row;
+  meter.charge(row.fences.length);
+  staged.fences = row.fences.map(({ id, position }) => {
+    const passed = job.from > position && staged.fences.find((each) => each.id === id);
+    return passed || new Fence({ id, position: backlog.nextPosition });
+  });
 }
 
 /** A sparse lane has a page loaded for each slot, and the next merge may load them again. */

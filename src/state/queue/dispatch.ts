@@ -225,7 +225,7 @@ class Granting {
 
   private search(priority: number): Slot[] {
     const { backlog, settings } = this.queue;
-    const { fencePosition: fence } = this.queue.row;
+    const { fencePosition: fence } = this.queue;
     const wanted = settings.rotateKeys ? Infinity : Math.min(this.messagesLeft, this.readyLeft);
     // A pull's slots are read later, by when a run may have been split.
     const inRuns = this.holder.handle !== 0 && fence === null;
@@ -279,7 +279,7 @@ class Granting {
       slot = queue.backlog.after(slot);
       if (
         slot?.state !== BLOCKED ||
-        slot.position >= (queue.row.fencePosition ?? Infinity) ||
+        slot.position >= (queue.fencePosition ?? Infinity) ||
         slot.wakeTime > state.now ||
         slot.hasExpired(queue.timeAt(state.now))
       )

@@ -113,11 +113,15 @@ export class Queue {
 
   /** Whether a consumer with credit would get a message, as of the last entry that touched it. */
   get canDeliver(): boolean {
-    const { backlog, row } = this;
+    const { backlog, fencePosition } = this;
     if (backlog.ready === 0 || !this.mayDeliver) return false;
-    return (
-      row.fencePosition === null || backlog.findReady(-1, 0, 1)[0]!.position < row.fencePosition
-    );
+    return fencePosition === null || backlog.findReady(-1, 0, 1)[0]!.position < fencePosition;
+  }
+
+  /** The first position that must wait for other slices, if any must. */
+  get fencePosition(): number | null {
+    const { fences } = this.row;
+    return fences.length === 0 ? null : fences[0]!.position;
   }
 
   /** Whether nothing holds its deliveries up, if it has any to make. */

@@ -34,7 +34,12 @@ export function enqueue(
   schedule: Schedule | undefined,
   now: number,
 ): void {
-  if (!queue.redirects) return place(queue, arrival, schedule, now);
+  if (queue.redirects) forward(queue, arrival);
+  else place(queue, arrival, schedule, now);
+}
+
+/** Call `openOutbox` first. */
+export function forward(queue: Queue, arrival: Arrival): void {
   const slot = new Slot(arrival);
   if (queue.marks) slot.note = queue.marks.applyTo(slot.note, slot.topic);
   if (queue.topic) slot.timestamp = storedTimestamp(timestampIn(arrival));

@@ -92,8 +92,7 @@ export function receive(
 export function copyToSlices(state: State, sent: Arrival, envelope: Envelope): boolean {
   const slices = slicesOf(state, sent);
   const arrival = arrivalOf(state, sent);
-  for (const slice of slices)
-    state.fanOuts.copy([slice], arrival, scheduleOf(slice, sent, envelope), () => undefined);
+  for (const slice of slices) state.fanOuts.give(slice, arrival, scheduleOf(slice, sent, envelope));
   return slices.length > 0;
 }
 

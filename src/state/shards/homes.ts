@@ -1,6 +1,6 @@
 // What a queue is in this group: served here, handed over from here, or known only by name.
 import { Totals } from '#gen/api';
-import { BacklogRow, Handover, type Home, QueueKind, QueueRow } from '#gen/state';
+import { BacklogRow, Fence, Handover, type Home, QueueKind, QueueRow } from '#gen/state';
 import { firstPositionOfSlice, movingError, ROOT } from '../../model/shards.js';
 import { Backlog } from '../backlog/backlog.js';
 import { COST } from '../meter.js';
@@ -39,11 +39,19 @@ export function setHome(state: State, queue: Queue, home: Home): void {
   }
   // Until its move ends, earlier messages are still on their way from the old home and its outbox.
   const isArriving = home.from !== null && home.shards[0] === shards.self;
-  if (home.fence === 0) row.fencePosition = null;
-  else if (!isArriving) row.fencePosition ??= queue.backlog.nextPosition;
+  const standing = standingFences(row, home);
+  const position = queue.backlog.nextPosition;
+  const added = isArriving
+    ? []
+    : home.fences.filter((id) => !standing.some((each) => each.id === id));
+  row.fences = [...standing, ...added.map((id) => new Fence({ id, position }))];
   for (const each of [queue, queue.handover, queue.outbox]) if (each) state.touch(each);
   state.catalog.router.forget();
   state.catalog.note(ROW.queue + queue.id, row.namespace);
+}
+
+export function standingFences({ fences }: QueueRow, home: Home): Fence[] {
+  return fences.filter(({ id }) => home.fences.includes(id));
 }
 
 /** Whether the root has told it to leave, and it has not. */

@@ -9,6 +9,9 @@ import { ROW, splitRowKey } from '../row-keys.js';
 import type { State } from '../state.js';
 import { homesOf, setHome, settleIn } from './homes.js';
 
+/** A further one replaces the last, so keys that change slices at both can lose their order. */
+const FENCES_MAX = 64;
+
 /** A subscription this young follows its first binding, as clients declare first and bind next. */
 const YOUNG_MS = 60_000;
 
@@ -31,8 +34,8 @@ export function shardOfTopic({ shards }: State, { row, id }: TopicNode): number 
 /** It must not be moving already, and the shard must not be one of its homes. */
 export function beginMove(state: State, queue: Queue, shard: number, pinned: boolean): void {
   const [from, ...slices] = homesOf(queue);
-  const { move = 0, fence = 0 } = queue.row.home ?? {};
-  const home = new Home({ shards: [shard, ...slices], from, move: move + 1, pinned, fence });
+  const { move = 0, fences = [] } = queue.row.home ?? {};
+  const home = new Home({ shards: [shard, ...slices], from, move: move + 1, pinned, fences });
   setHome(state, queue, home);
   if (queue.topic) addSlices(state, queue.topic);
 }
@@ -146,8 +149,10 @@ function slice(state: State, queue: Queue, topic: TopicNode, keysMove: boolean):
   const shards = [...new Set([...home.shards, ...added])];
   const isFenced = keysMove && queue.settings.ordered && shards.length > 1;
   if (shards.length === home.shards.length && !isFenced) return;
-  const fence = isFenced ? state.meta.catalogVersion + 1 : home.fence;
-  setHome(state, queue, new Home({ ...home, shards, fence }));
+  const fences = isFenced
+    ? [...new Set([...home.fences.slice(0, FENCES_MAX - 1), state.meta.catalogVersion + 1])]
+    : home.fences;
+  setHome(state, queue, new Home({ ...home, shards, fences }));
 }
 
 /** Slices could not keep these promises between them. */

@@ -76,8 +76,8 @@ export function settleHomes(state: State, { moved, drained, snapshots }: SettleH
   for (const { queue: id, home: seen } of drained) {
     const queue = state.queues.get(id);
     const home = queue?.row.home;
-    if (queue && home?.fence === seen!.fence)
-      setHome(state, queue, new Home({ ...home, fence: 0 }));
+    if (queue && home && home.fences[0] === seen!.fences[0])
+      setHome(state, queue, new Home({ ...home, fences: home.fences.slice(1) }));
   }
   for (const row of snapshots) {
     const queue = state.queues.get(row.snapshot!.stamp!.id);

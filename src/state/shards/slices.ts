@@ -1,13 +1,19 @@
 // A message for a subscription's slices goes where its partition is, so that a key stays in one slice.
 import { Note } from '#gen/state';
 import type { Arrival } from '../backlog/slot.js';
+import type { TopicNode } from '../catalog/topic-node.js';
 import type { Queue } from '../queue/queue.js';
 import type { State } from '../state.js';
 
-export function followsPartition(queue: Queue, partition: Queue): boolean {
-  if ((queue.row.home?.shards.length ?? 0) <= 1) return false;
-  for (const { source } of queue.incoming) if (source === partition.topic) return true;
+/** Whether it has slices beside that topic's partitions. */
+export function follows(queue: Queue, topic: TopicNode): boolean {
+  if ((queue.row.home?.shards.length ?? 0) <= 1 || topic.partitions.length <= 1) return false;
+  for (const { source } of queue.incoming) if (source === topic) return true;
   return false;
+}
+
+export function isOrderedSlice({ row, settings }: Queue): boolean {
+  return row.slice && settings.ordered;
 }
 
 /** They are named, since the routes may have changed by the time that the message arrives. */

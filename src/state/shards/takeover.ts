@@ -15,6 +15,7 @@ import { orphan } from '../operations/orphans.js';
 import type { Queue } from '../queue/queue.js';
 import { acknowledge, requeue } from '../queue/transitions.js';
 import type { State } from '../state.js';
+import { standingFences } from './homes.js';
 import { passForeignIds } from './message-ids.js';
 
 /** Parcels may come twice. Each slot keeps its position, so that tells what is new, and ack IDs stay good. */
@@ -61,7 +62,7 @@ function adoptRow(state: State, queue: Queue, old: QueueRow, shipment: Shipment)
     declaredTerm,
     backlog,
     consumers: [],
-    fencePosition: home!.fence === 0 ? null : old.fencePosition,
+    fences: standingFences(old, home!),
     takeover: new Takeover({ leases: counts[LEASED], end: nextPosition }),
   });
   meta.lastId = Math.max(meta.lastId, shipment.lastId);

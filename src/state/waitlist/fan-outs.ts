@@ -1,13 +1,14 @@
 import { CopyRow, Envelope, FanOutRow, Note, QueueKind } from '#gen/state';
 import { type Arrival, storedBytesOf } from '../backlog/slot.js';
+import type { TopicNode } from '../catalog/topic-node.js';
 import { COST } from '../meter.js';
 import { Owed, type Queue } from '../queue/queue.js';
-import { enqueue, type Schedule } from '../queue/transitions.js';
+import { enqueue, forward, type Schedule } from '../queue/transitions.js';
 import type { State } from '../state.js';
 import type { ChoosePartition } from '../streams/placement.js';
 import type { NamespaceWork } from './waitlist.js';
 import { openOutbox } from '../shards/outbox.js';
-import { followsPartition, withSlices } from '../shards/slices.js';
+import { follows, isOrderedSlice, withSlices } from '../shards/slices.js';
 
 /** Up to this many targets get their copies at once. */
 export const NARROW_TARGETS = 8;
@@ -85,30 +86,42 @@ export class FanOuts {
       return 0;
     }
     let targets = reached;
-    const partitionsHere: Queue[] = [];
+    const topicsHere: TopicNode[] = [];
+    const staysHere = (queue: Queue): boolean => topicsHere.some((each) => follows(queue, each));
     for (const { topic } of reached) {
-      const partition = topic && choose(topic);
-      if (!partition) continue;
-      if (partition.redirects) {
+      if (!topic) continue;
+      const partition = choose(topic);
+      if (partition?.redirects) {
         // Of several partitions, a subscription follows the first.
-        const follows = (queue: Queue): boolean =>
-          followsPartition(queue, partition) &&
-          !partitionsHere.some((earlier) => followsPartition(queue, earlier));
+        const leaves = (queue: Queue): boolean => follows(queue, topic) && !staysHere(queue);
         this.state.meter.charge(targets.length / COST.glances);
-        this.give(partition, withSlices(arrival, targets.filter(follows)), schedule);
-        targets = targets.filter((queue) => !follows(queue));
+        this.give(partition, withSlices(arrival, targets.filter(leaves)), schedule);
+        targets = targets.filter((queue) => !leaves(queue));
       } else {
-        partitionsHere.push(partition);
-        this.give(partition, arrival, schedule);
+        topicsHere.push(topic);
+        if (partition) this.give(partition, arrival, schedule);
       }
-      partition.countAgainstQuota();
+      partition?.countAgainstQuota();
+    }
+    // What is redriven or dead-lettered stays in the shard in which it was.
+    if (schedule?.orderingKey && !arrival.note?.moved && targets.some(isOrderedSlice)) {
+      const strays = (queue: Queue): boolean => isOrderedSlice(queue) && !staysHere(queue);
+      for (const queue of targets.filter(strays)) this.sendToFirstHome(queue, arrival);
+      targets = targets.filter((queue) => !strays(queue));
     }
     if (this.isWide(targets)) return this.owe(targets, [copyOf(arrival, schedule)]);
     for (const queue of targets) if (!queue.topic) this.give(queue, arrival, schedule);
     return 0;
   }
 
-  private give(queue: Queue, arrival: Arrival, schedule: Schedule | undefined): void {
+  /** A key that no partition leads to a slice must stay in one too, whichever shard takes it. */
+  private sendToFirstHome(slice: Queue, arrival: Arrival): void {
+    this.state.meter.charge(1);
+    openOutbox(this.state, slice);
+    forward(slice, arrival);
+  }
+
+  give(queue: Queue, arrival: Arrival, schedule: Schedule | undefined): void {
     this.prepare(queue, 1);
     enqueue(queue, arrival, schedule, this.state.now);
   }

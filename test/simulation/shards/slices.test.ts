@@ -118,3 +118,36 @@ test('a message that crosses is not checked against the ids of a namesake of its
     await publishBy(0, foreign, { deduplicationId: '1' });
     expect(await ready(ref('work'))).toBe(2);
   }));
+
+test('a key that no partition leads to a slice keeps its order, whichever shard takes it', () =>
+  scene(async (tools) => {
+    const { call, take } = tools;
+    const { topic, publishBy } = streamTools(tools);
+    await topic('clicks', { partitions: 2 });
+    const settings = new Subscription({ ...ref('all'), ordered: true });
+    const bindings = [from('clicks'), from('events')];
+    await call((broker) => broker.createSubscription(settings, { bindings }));
+    const bodies = [...'012345'];
+    for (const body of bodies) {
+      const fields = { data: Buffer.from(body), orderingKey: 'k' };
+      await publishBy(Number(body) < 3 ? 0 : 1, ref('events'), fields);
+    }
+    expect(await take('all', 6)).toEqual(bodies);
+  }));
+
+test('keys keep their order when partitions are added twice before a consumer comes', () =>
+  scene(async (tools) => {
+    const { call, publish, take } = tools;
+    const settings = new Subscription({ ...ref('all'), ordered: true });
+    await call((broker) => broker.createSubscription(settings, { bindings: [from('events')] }));
+    const [keys, counts] = [[...'abcdefgh'], [2, 3, 4, 5]];
+    for (const partitions of counts) {
+      await call((broker) =>
+        broker.updateTopic(ref('events'), (topic) => new Topic({ ...topic, partitions })),
+      );
+      for (const key of keys) await publish('events', key + partitions, { orderingKey: key });
+    }
+    const bodies = await take('all', keys.length * counts.length);
+    for (const key of keys)
+      expect(bodies.filter(([of]) => of === key)).toEqual(counts.map((count) => key + count));
+  }));
