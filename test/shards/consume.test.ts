@@ -19,7 +19,9 @@ async function start({ slices = 1, from = 'o', settings = {}, known = slices } =
   const { links } = world.members[from];
   const homes = [...hosts.keys()].slice(0, known);
   for (const [number, { copies }] of world.shards.entries()) {
-    await links.system(number).createSubscription(new Subscription({ ...Q, ...settings }));
+    // Only the first home deletes one that is unused.
+    const own = { ...Q, ...settings, ...(number > 0 && { autoDelete: false }) };
+    await links.system(number).createSubscription(new Subscription(own));
     for (const { machine } of number > 0 ? copies.values() : [])
       machine.state.catalog.subscription(Q).backlog.nextPosition = firstPositionOfSlice(number);
   }
@@ -33,11 +35,11 @@ async function start({ slices = 1, from = 'o', settings = {}, known = slices } =
   const connections = hosts.map((_, shard) => links.connect(shard, CLIENT));
   const client = new Consuming(directory, (shard) => connections[shard]);
   onTestFinished(() => void client.close());
-  const publish = (shard, texts) =>
+  const publish = (shard, texts, fields = {}) =>
     links.system(shard).publish({
       to: 'subscription',
       destination: Q,
-      messages: texts.map((text) => new Message({ data: Buffer.from(text) })),
+      messages: texts.map((text) => new Message({ data: Buffer.from(text), ...fields })),
     });
   const ack = (deliveries) =>
     client.settle({ subscription: Q, action: Action.ACTION_ACK, deliveries });
@@ -254,6 +256,54 @@ test('pulls, peeks and settlements span the slices', async () => {
   const nacks = { subscription: Q, action: Action.ACTION_NACK, deliveries: pulled };
   expect([...(await client.settle(nacks)).keys()]).toEqual([6]);
   expect(await client.pull(Q, { maxMessages: 100, maxBytes: 1 })).toHaveLength(1);
+});
+
+test('a repeated pull keeps to its limit when another slice has had messages since', async () => {
+  for (const [early, late] of [
+    [0, 1],
+    [1, 0],
+  ]) {
+    const { client, publish } = await start({ slices: 2 });
+    const pull = () => client.pull(Q, { maxMessages: 3, requestId: 'r' });
+    await publish(early, numbers(3));
+    await pull();
+    await publish(late, ['late']);
+    expect(await pull()).toHaveLength(3);
+  }
+});
+
+test.each([0, 1, 2])('the next free key is found in slice %i, and no other is held', async (at) => {
+  const settings = { ordered: true, autoDelete: true };
+  const { publish, consume, stats } = await start({ slices: 3, settings });
+  const seekers = [];
+  for (const _ of numbers(4)) seekers.push(await consume({ maxMessages: 5, holdKey: '' }));
+  for (const key of numbers(4)) await publish(at, [key, key], { orderingKey: key });
+  await until(() => seekers.every(({ got }) => got.length === 2));
+  expect(seekers.map(({ got }) => textsOf(got).join('')).sort()).toEqual(['00', '11', '22', '33']);
+  for (const shard of [0, 1, 2]) await publish(shard, ['free'], { orderingKey: `k${shard}` });
+  expect(await stats()).toMatchObject({ leased: 8, ready: 3 });
+  for (const _ of numbers(3)) {
+    const { got } = await consume({ maxMessages: 5, holdKey: '' });
+    await until(() => got.length === 1);
+  }
+});
+
+test.each([1, 2, 7])('a credit of %i for parked messages stays in every slice', async (credit) => {
+  const { client, publish, consume, ack, a } = await start({ slices: 2 });
+  await publish(1, numbers(2));
+  const [early, late] = await client.pull(Q, { maxMessages: 2 });
+  const park = (delivery) =>
+    client.settle({ subscription: Q, action: Action.ACTION_REJECT, deliveries: [delivery] });
+  await publish(0, ['ready']);
+  await park(early);
+  const reads = vi.spyOn(a.local(0).core.demand, 'read');
+  const { got } = await consume({ maxMessages: credit, parked: true });
+  await until(() => got.length === 1);
+  await ack(got);
+  // By then, credit would have gone to the slice where a message is ready.
+  await until(() => credit === 1 || reads.mock.calls.length > 2);
+  await park(late);
+  await until(() => got.length === 2);
 });
 
 test('shares add up to the credit, and a waiting slice has some or gets its turn', () => {

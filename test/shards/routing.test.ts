@@ -1,14 +1,17 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import {
   Action,
   Binding,
   Namespace,
   PublishOutcome,
+  RedriveState,
   Snapshot,
   Subscription,
   Topic,
   TopicKind,
 } from '#gen/api';
+import { deferred } from '../../src/model/deferred.js';
+import { movingError } from '../../src/model/shards.js';
 import { textsOf } from '../broker/memory-broker.js';
 import { message, ref } from '../state/harness.js';
 import { memoryShards, SOON } from './memory-shards.js';
@@ -442,5 +445,84 @@ describe('partitions', () => {
       count += deliveries.length;
       await settle('q', deliveries);
     }
+  });
+});
+
+describe('calls on all slices', () => {
+  const Q = ref('q');
+  const { REDRIVE_STATE_RUNNING: RUNNING, REDRIVE_STATE_CANCELLED: CANCELLED } = RedriveState;
+
+  const SLOWLY = { targetSubscription: 'target', everything: true, maxPerSecond: 1 };
+
+  async function sliced() {
+    const world = await memoryShards(2);
+    const { broker, topic, subscribe, sharded } = world;
+    await topic('t', { partitions: 2 });
+    await subscribe('q', {}, { topic: 't' });
+    await subscribe('target');
+    const [first, slice] = sharded.directory.homes(Q);
+    const fill = (shard, count) =>
+      sharded.directory.system(shard).publish({
+        to: 'subscription',
+        destination: Q,
+        messages: numbers(count).map((text) => message(text)),
+      });
+    const redrives = async (on = broker) => (await on.describeSubscription(Q)).diagnosis.redrives;
+    return { ...world, first, slice, fill, redrives };
+  }
+
+  test('a purge works while the root has no majority', async () => {
+    const { broker, slice, fill, freeze } = await sliced();
+    await fill(slice, 2);
+    const thaw = freeze(-1);
+    expect(await broker.purge(Q)).toBe(2);
+    thaw();
+  });
+
+  test('a slow slice is purged once, though another is asked again', async () => {
+    const { broker, first, slice } = await sliced();
+    const slow = deferred();
+    const ofSlice = vi.spyOn(broker.on(slice), 'purge').mockReturnValue(slow.promise);
+    const ofFirst = vi.spyOn(broker.on(first), 'purge').mockRejectedValueOnce(movingError('q'));
+    const purging = broker.purge(Q);
+    await vi.waitUntil(() => ofFirst.mock.calls.length === 2, SOON);
+    slow.resolve(3);
+    expect(await purging).toBe(3);
+    expect(ofSlice).toHaveBeenCalledOnce();
+  });
+
+  test('a consumer of one slice keeps a subscription in use', async () => {
+    const { broker, slice } = await sliced();
+    await broker.consume(Q, { slice, maxMessages: 1, onReadable() {}, onEnd() {} });
+    await expect(broker.deleteSubscription(Q, { ifUnused: true })).rejects.toMatchObject({
+      field: 'ifUnused',
+    });
+  });
+
+  test('a redrive is cancelled by its own id only, also once its first home is done', async () => {
+    const { broker, first, slice, fill, redrives } = await sliced();
+    const start = async () => {
+      const { id } = await broker.redrive(Q, SLOWLY);
+      await vi.waitUntil(async () => (await redrives(broker.on(first)))[0].state !== RUNNING, SOON);
+      return id;
+    };
+    await fill(slice, 100);
+    const stale = await start();
+    await broker.cancelRedrive(Q);
+    const id = await start();
+    await expect(broker.cancelRedrive(Q, { id: stale })).rejects.toMatchObject({
+      code: 'PRECONDITION',
+    });
+    expect((await redrives())[0].state).toBe(RUNNING);
+    expect(await broker.cancelRedrive(Q, { id })).toMatchObject({ id, state: CANCELLED });
+  });
+
+  test('a redrive that was cancelled in one slice is not shown as completed', async () => {
+    const { broker, first, slice, fill, redrives } = await sliced();
+    await fill(slice, 100);
+    await broker.redrive(Q, SLOWLY);
+    await vi.waitUntil(async () => (await redrives(broker.on(first)))[0].state !== RUNNING, SOON);
+    await broker.cancelRedrive(Q);
+    expect((await redrives())[0].state).toBe(CANCELLED);
   });
 });

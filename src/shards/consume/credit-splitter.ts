@@ -42,6 +42,7 @@ export class CreditSplitter {
   constructor(
     private readonly limit: Limit,
     private readonly credit: () => number,
+    private readonly plan: typeof planShares = planShares,
   ) {}
 
   /** The leg has its share, and is attached. */
@@ -68,7 +69,7 @@ export class CreditSplitter {
     if (this.isStopped || this.slices.size === 0) return;
     const slices = [...this.slices.values()];
     const credit = this.credit();
-    const targets = planShares(credit, slices, performance.now());
+    const targets = this.plan(credit, slices, performance.now());
     let free = credit - slices.reduce((sum, { claim }) => sum + claim, 0);
     const changes: Promise<void>[] = [];
     for (const [at, slice] of slices.entries()) {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../../model/errors.js';
 import type { Ref } from '../../model/names.js';
-import { isMovingError, ROOT } from '../../model/shards.js';
+import { isMovingError, ROOT, shardOfPosition } from '../../model/shards.js';
 import type { ShardConnection } from '../remote/index.js';
 
 /** A queue is between homes for a few commits. Longer than this, and one of the shards is down. */
@@ -23,6 +23,11 @@ export type DataCalls = ShardConnection;
 
 export function inPositionOrder([first, ...slices]: readonly number[]): number[] {
   return [first!, ...slices.sort((a, b) => a - b)];
+}
+
+/** A shard that has only just been given a subscription may have yet to hear of it. */
+function isUnheardOf(error: unknown): boolean {
+  return hasCode(error, 'NOT_FOUND') && error.resource === 'subscription';
 }
 
 /** Makes one client's calls where their subscriptions are, and again in the same order if they move. */
@@ -50,10 +55,45 @@ export class Homes {
     if (!homes || this.pause) return this.detour(subscription, call, 0);
     return call(homes).catch((error: unknown) => {
       if (isMovingError(error)) return this.detour(subscription, call, RETRY_MS);
-      // A shard that it has only just been given may have yet to hear of it.
-      if (!hasCode(error, 'NOT_FOUND') || error.resource !== 'subscription') throw error;
+      if (!isUnheardOf(error)) throw error;
       return this.detour(subscription, call, 0);
     });
+  }
+
+  /** As `at`, for a call that names positions. The client may know of a slice before this member does. */
+  atPositions<Result>(
+    subscription: Ref,
+    positions: readonly number[],
+    call: (homes: readonly number[]) => Promise<Result>,
+  ): Promise<Result> {
+    const homes = this.of(subscription);
+    if (positions.every((position) => homes.includes(shardOfPosition(homes, position))))
+      return this.at(subscription, call);
+    this.detours++;
+    return this.directory
+      .catchUp()
+      .then(() => this.at(subscription, call))
+      .finally(() => this.detours--);
+  }
+
+  /** Makes a call once in each home. After a move, only those that turned it away are asked again. */
+  atEach<Result>(
+    subscription: Ref,
+    call: (shard: number, homes: readonly number[]) => Promise<Result>,
+  ): Promise<Result[]> {
+    const answers = new Map<number | 'first', Promise<Result>>();
+    const ask = (shard: number, at: number, homes: readonly number[]): Promise<Result> => {
+      const key = at === 0 ? 'first' : shard;
+      const answer =
+        answers.get(key) ??
+        call(shard, homes).catch((error: unknown) => {
+          if (isMovingError(error) || isUnheardOf(error)) answers.delete(key);
+          throw error;
+        });
+      answers.set(key, answer);
+      return answer;
+    };
+    return this.at(subscription, (homes) => Promise.all(homes.map(ask)));
   }
 
   private async detour<Result>(

@@ -19,7 +19,7 @@ export async function pull(homes: Homes, ref: Ref, options: PullOptions): Promis
   const leftOf = (waitMs: number): number =>
     Math.max(0, waitMs - Math.floor(performance.now() - startTime));
   let tries = 0;
-  const deliveries = await homes.at(ref, (shards) => {
+  const deliveries = await homes.atPositions(ref, options.deferred ?? [], (shards) => {
     if (shards.length > 1) return new SlicedPull(homes, ref, options, leftOf).run();
     const waitMs = tries++ > 0 && options.waitMs && leftOf(options.waitMs);
     return homes.on(shards[0]!).pull(ref, waitMs === false ? options : { ...options, waitMs });
@@ -132,7 +132,8 @@ class SlicedPull {
       let run: Delivery[] = [];
       try {
         const part = { ...options, ...more, maxMessages, maxBytes, waitMs: 0 };
-        run = await homes.on(shard).pull(ref, part);
+        // A slice repeats a pull whole. The rest stays leased, as the first answer may have arrived.
+        run = (await homes.on(shard).pull(ref, part)).slice(0, maxMessages);
       } catch (error) {
         if (taken.length === 0) throw error;
       }

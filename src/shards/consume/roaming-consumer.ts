@@ -10,6 +10,7 @@ import { CreditSplitter } from './credit-splitter.js';
 import type { Homes } from './homes.js';
 import { Leg, type Walker } from './leg.js';
 import type { SharedCredit } from './shared-credit.js';
+import { planEvenShares, planShares } from './shares.js';
 
 const RETRY_MS = 250;
 
@@ -35,6 +36,8 @@ export class RoamingConsumer implements Consumer, Walker {
   private turn = 0;
   /** It takes in the slices that are added. */
   private isFollowing = false;
+  /** It wants the next free key, and has yet to be given one. */
+  private isSeeking: boolean;
   private state: 'starting' | 'flowing' | 'stopped' = 'starting';
   private endedEarly: WherryError | undefined;
   private unwatch = (): void => {};
@@ -45,6 +48,7 @@ export class RoamingConsumer implements Consumer, Walker {
     private options: ConsumeOptions,
   ) {
     this.credit = creditOf(options);
+    this.isSeeking = options.holdKey === '' && options.slice === undefined;
   }
 
   async start(): Promise<void> {
@@ -52,14 +56,14 @@ export class RoamingConsumer implements Consumer, Walker {
     try {
       this.joinPool();
       const slices = this.slices ?? [];
-      const { holdKey, slice } = this.options;
-      // Each slice would give it another key, so it keeps to one.
-      const keepsToOne = holdKey === '' || slice !== undefined;
-      const only = slice ?? (keepsToOne && slices.length > 0 ? await this.readySlice() : undefined);
-      const legs = (keepsToOne ? [only] : [undefined, ...slices]).map((each) => this.addLeg(each));
+      const { slice } = this.options;
+      const keepsToOne = slice !== undefined;
+      const parts = keepsToOne ? [slice] : [undefined, ...slices];
+      const first = this.isSeeking && parts.length > 1 ? await this.readyPlace(parts) : 0;
+      const legs = parts.map((each) => this.addLeg(each));
       if (legs.length > 1 && this.splits)
-        for (const [at, leg] of legs.entries())
-          leg.share = Math.ceil(Math.max(0, this.credit - at) / legs.length);
+        for (const [at, share] of planEvenShares(this.creditToSplit, legs).entries())
+          legs[(first + at) % legs.length]!.share = share;
       // The first home decides between consumers that exclude each other.
       await legs[0]!.attach();
       if (this.state === 'starting') await Promise.all(legs.slice(1).map((leg) => leg.attach()));
@@ -73,7 +77,7 @@ export class RoamingConsumer implements Consumer, Walker {
       if (!keepsToOne) this.unwatch = homes.directory.watch(this.ref, () => this.followHomes());
       // The caller gets the consumer first, and has it stored by then.
       setImmediate(() => {
-        if (!keepsToOne) this.followHomes();
+        this.followHomes();
         this.onReadable();
       });
     } catch (error) {
@@ -84,7 +88,8 @@ export class RoamingConsumer implements Consumer, Walker {
 
   optionsFor(leg: Leg): ConsumeOptions {
     const { maxBytes, maxTotal, resume } = this.options;
-    const { share, poolShare, readCount } = leg;
+    const { poolShare, readCount } = leg;
+    const share = leg.share && Math.min(leg.share, this.credit);
     const own = this.options.share ?? share;
     const isSliced = this.legs.length > 1;
     return {
@@ -116,6 +121,7 @@ export class RoamingConsumer implements Consumer, Walker {
       const run = leg.read(maxMessages, maxBytes);
       if (run.length === 0) continue;
       this.readCount += run.length;
+      if (this.isSeeking) this.keepTo(leg);
       this.splitter?.delivered(leg);
       this.pool?.delivered(leg);
       return run;
@@ -132,7 +138,7 @@ export class RoamingConsumer implements Consumer, Walker {
     const options = { ...this.options, ...Object.fromEntries(given) };
     this.credit = creditOf(options);
     this.options = options;
-    if (changes.otherSlices && this.isFollowing) this.followHomes();
+    if (changes.otherSlices) this.followHomes();
     if (this.state === 'flowing') this.joinPool();
     await Promise.all([
       this.state === 'flowing' && this.pool?.enforce(this.legs),
@@ -159,10 +165,17 @@ export class RoamingConsumer implements Consumer, Walker {
     return homes?.slice(1).filter((slice) => !this.options.otherSlices?.includes(slice));
   }
 
-  /** Credit moves to where messages are ready, which parked ones and those of a held key are not. */
+  /** The messages of a held key need not be ready, so credit cannot follow them. */
   private get splits(): boolean {
-    const { autoAck, parked, holdKey } = this.options;
-    return !autoAck && holdKey === undefined && !(parked && this.credit < this.legs.length);
+    const { autoAck, holdKey } = this.options;
+    return this.isSeeking || (!autoAck && holdKey === undefined);
+  }
+
+  private get creditToSplit(): number {
+    // Each slice where it had credit would give it another key.
+    if (this.isSeeking) return 1;
+    // No slice says when it has parked messages, so each needs some at all times.
+    return this.options.parked ? Math.max(this.credit, this.legs.length) : this.credit;
   }
 
   private readonly onReadable = (): void => {
@@ -176,6 +189,25 @@ export class RoamingConsumer implements Consumer, Walker {
     return leg;
   }
 
+  private dropLeg(leg: Leg): void {
+    this.legs = this.legs.filter((other) => other !== leg);
+    this.splitter?.remove(leg);
+    this.pool?.remove(leg);
+    void leg.stop('cancel');
+  }
+
+  /** Its key is in this leg's slice. It stays in the first home, which would else take it for unused. */
+  private keepTo(leg: Leg): void {
+    this.isSeeking = this.isFollowing = false;
+    if (!this.splitter) return;
+    this.splitter.stop();
+    this.splitter = undefined;
+    for (const other of this.legs)
+      if (other !== leg && other.slice !== undefined) this.dropLeg(other);
+    leg.share = Infinity;
+    leg.adjust().catch((error: unknown) => this.legEnded(leg, WherryError.from(error)));
+  }
+
   private joinPool(): void {
     const { shared, autoAck } = this.options;
     if (!shared || autoAck) return;
@@ -185,22 +217,19 @@ export class RoamingConsumer implements Consumer, Walker {
 
   private split(): void {
     if (this.splitter || !this.splits) return;
-    this.splitter = new CreditSplitter('share', () => this.credit);
+    const plan = this.options.parked ? planEvenShares : planShares;
+    this.splitter = new CreditSplitter('share', () => this.creditToSplit, plan);
     for (const leg of this.legs) {
-      leg.share ??= this.credit;
+      leg.share ??= this.creditToSplit;
       this.splitter.add(leg);
     }
   }
 
   private followHomes(): void {
     const { slices } = this;
-    if (!slices || this.state !== 'flowing') return;
+    if (!slices || !this.isFollowing || this.state !== 'flowing') return;
     for (const leg of this.legs) {
-      if (leg.slice === undefined || slices.includes(leg.slice)) continue;
-      this.legs = this.legs.filter((other) => other !== leg);
-      this.splitter?.remove(leg);
-      this.pool?.remove(leg);
-      void leg.stop('cancel');
+      if (leg.slice !== undefined && !slices.includes(leg.slice)) this.dropLeg(leg);
     }
     for (const slice of slices) {
       if (this.legs.some((leg) => leg.slice === slice)) continue;
@@ -216,17 +245,15 @@ export class RoamingConsumer implements Consumer, Walker {
     void this.pool?.enforce(this.legs);
   }
 
-  /** Undefined for the first home. */
-  private async readySlice(): Promise<number | undefined> {
+  /** Any of these where messages wait, so that no slice is always the first to be served. */
+  private async readyPlace(slices: readonly (number | undefined)[]): Promise<number> {
     const { homes } = this.client;
-    const shards = homes.of(this.ref);
+    const shards = slices.map((slice) => slice ?? homes.of(this.ref)[0]!);
     const demands = await Promise.all(
       shards.map((each) => homes.on(each).readDemand(this.ref, {})),
     );
-    const ready = shards.filter((_, at) => demands[at]!.isReady);
-    const choice = ready.length > 0 ? ready : shards;
-    const shard = choice[randomInt(choice.length)];
-    return shard === shards[0] ? undefined : shard;
+    const ready = demands.flatMap(({ isReady }, at) => (isReady ? at : []));
+    return ready.length > 0 ? ready[randomInt(ready.length)]! : 0;
   }
 
   /** Not through a leg, whose host may be lost with it. */

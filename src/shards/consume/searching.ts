@@ -15,9 +15,10 @@ const FULL_BYTES = MIB;
 
 /** A step that ends in a later slice than the first has that slice's shard in front of its `next`. */
 export function findMessages(homes: Homes, ref: Ref, search: Search): Promise<SearchStep> {
-  return homes.at(ref, async (shards) => {
+  const [, named, inner = search.after] = /^s(\d+)_(.*)$/.exec(search.after ?? '') ?? [];
+  const position = named === undefined ? (search.from ?? 0) : firstPositionOfSlice(Number(named));
+  return homes.atPositions(ref, [position], async (shards) => {
     const inOrder = inPositionOrder(shards);
-    const [, named, inner = search.after] = /^s(\d+)_(.*)$/.exec(search.after ?? '') ?? [];
     const start = search.after ? shards[0]! : shardOfPosition(shards, search.from ?? 0);
     const first = inOrder.indexOf(named === undefined ? start : Number(named));
     if (first < 0 && named !== undefined)
@@ -89,7 +90,7 @@ function countIn(
   positions: readonly number[],
   change: (shard: number, places: number[]) => Promise<number>,
 ): Promise<number> {
-  return homes.at(ref, async (shards) => {
+  return homes.atPositions(ref, positions, async (shards) => {
     const parts = byShard(shards, positions.length, (at) => positions[at]);
     let count = await change(shards[0]!, parts.get(shards[0]!) ?? []);
     for (const [shard, places] of parts)

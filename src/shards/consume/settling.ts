@@ -9,12 +9,13 @@ export function settle(homes: Homes, given: Settle): Promise<SettleResult> {
   const exceptions = new Map<number, SettleOutcome>();
   /** By their places in the request. A slice that has answered is not asked again after a move. */
   let done: Set<number> | undefined;
-  return homes.at(subscription, (shards) => {
+  const positions = deliveries.map(({ position }) => position);
+  return homes.atPositions(subscription, positions, (shards) => {
     if (!done && (shards.length === 1 || deliveries.length === 0))
       return homes.on(shards[0]!).settle(given);
     const settled = (done ??= new Set());
     const parts = byShard(shards, deliveries.length, (at) =>
-      settled.has(at) ? undefined : deliveries[at]!.position,
+      settled.has(at) ? undefined : positions[at],
     );
     const answers = [...parts].map(async ([shard, places]) => {
       const part = { ...given, deliveries: places.map((at) => deliveries[at]!) };

@@ -21,6 +21,15 @@ export function floorOf(credit: number, slices: number): number {
   return Math.floor((credit / slices) * IDLE_PART);
 }
 
+/** For messages of which no slice says whether they wait. */
+export function planEvenShares(credit: number, slices: readonly unknown[]): number[] {
+  return slices.map((_, place) => evenPart(credit, slices.length, place));
+}
+
+function evenPart(whole: number, parts: number, place: number): number {
+  return Math.ceil(Math.max(0, whole - place) / parts);
+}
+
 /** The shares to aim for. They never add up to more than the credit. */
 export function planShares(credit: number, slices: readonly SliceUse[], now: number): number[] {
   const shares = slices.map(({ share }) => share);
@@ -41,6 +50,6 @@ export function planShares(credit: number, slices: readonly SliceUse[], now: num
   const spare = credit - floor * slices.length;
   return slices.map((slice) => {
     const place = served.indexOf(slice);
-    return floor + (place < 0 ? 0 : Math.ceil(Math.max(0, spare - place) / served.length));
+    return floor + (place < 0 ? 0 : evenPart(spare, served.length, place));
   });
 }

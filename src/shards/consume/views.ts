@@ -21,6 +21,8 @@ type PeekOptions = Parameters<DataCalls['peek']>[1];
 
 const ERRORS_SHOWN = 10;
 const STUCK_KEYS_SHOWN = 20;
+/** A redrive is in the first of these that any of its parts is in. */
+const UNFINISHED = [RedriveState.REDRIVE_STATE_RUNNING, RedriveState.REDRIVE_STATE_CANCELLED];
 
 export function describe(homes: Homes, ref: Ref): Promise<Description> {
   return homes.at(ref, async (shards) => {
@@ -38,7 +40,7 @@ export function describe(homes: Homes, ref: Ref): Promise<Description> {
 
 /** A slice at a time, in the order of their positions, so that `from` pages through them all. */
 export function peek(homes: Homes, ref: Ref, options: PeekOptions): Promise<PeekedMessage[]> {
-  return homes.at(ref, async (shards) => {
+  return homes.atPositions(ref, [options.from ?? 0], async (shards) => {
     const inOrder = inPositionOrder(shards);
     const start = Math.max(0, inOrder.indexOf(shardOfPosition(shards, options.from ?? 0)));
     const peeked: PeekedMessage[] = [];
@@ -130,8 +132,8 @@ function mergeSigns(parts: readonly Signs[]): Signs {
 /** One redrive runs in every slice. It goes by the id that the first home gave it. */
 export function mergeRedrives(parts: readonly Redrive[]): Redrive {
   const { moved, total, skipped, maxPerSecond } = sums(parts);
-  const isRunning = parts.some(({ state }) => state === RedriveState.REDRIVE_STATE_RUNNING);
-  const state = isRunning ? RedriveState.REDRIVE_STATE_RUNNING : parts[0]!.state;
+  const state =
+    UNFINISHED.find((each) => parts.some((part) => part.state === each)) ?? parts[0]!.state;
   return new Redrive({ ...parts[0], moved, total, skipped, maxPerSecond, state });
 }
 

@@ -6,10 +6,14 @@ import { homesOf } from '../../state/shards/homes.js';
 import type { Directory } from '../catalog/directory.js';
 import type { Homes } from '../consume/homes.js';
 import { Consuming } from '../consume/index.js';
+import { within } from '../duty.js';
 import { type Client, Publishing } from '../publish/publishing.js';
 import type { ShardConnection, ShardLinks } from '../remote/index.js';
 import { CallOrder } from './call-order.js';
 import type { PartitionRef } from '../../model/streams.js';
+
+/** How long work on a backlog waits for the root, which it can do without. */
+const ROOT_WAIT_MS = 2000;
 
 /** What all of a routed connection's calls share: its connections to the groups, and their order. */
 export abstract class RoutedCalls implements Client {
@@ -86,6 +90,7 @@ export abstract class RoutedCalls implements Client {
     subscription: Ref,
     call: () => Promise<Result>,
     asOwner = true,
+    needsAllHomes = false,
   ): Promise<Result> {
     if (this.isPlain) return call();
     const { directory } = this;
@@ -93,9 +98,9 @@ export abstract class RoutedCalls implements Client {
     return this.order.run(() => {
       if (directory.undecided) return directory.undecided;
       const queue = directory.subscription(subscription);
-      if (!queue && !isCaughtUp) {
+      if ((!queue || needsAllHomes) && !isCaughtUp) {
         isCaughtUp = true;
-        return directory.catchUp();
+        return queue ? this.learnHomes(homesOf(queue)) : directory.catchUp();
       }
       if (!queue) return undefined;
       if (asOwner) this.root.checkOwner(queue);
@@ -130,20 +135,27 @@ export abstract class RoutedCalls implements Client {
     subscription: Ref,
     call: (home: ShardConnection, homes: readonly number[], shard: number) => Promise<Result>,
   ): Promise<Result[]> {
-    return this.onSubscription(subscription, async () => {
+    const start = async (): Promise<Result[]> => {
       const { directory } = this;
       const queue = directory.subscription(subscription);
       if (queue && queue.row.home?.from != null) await directory.settled(queue.id);
-      // One that has succeeded is not asked again for another's sake.
-      const done = new Map<number, Result>();
-      return this.homes.at(subscription, (homes) =>
-        Promise.all(
-          homes.map(async (shard) => {
-            if (!done.has(shard)) done.set(shard, await call(this.on(shard), homes, shard));
-            return done.get(shard)!;
-          }),
-        ),
+      return this.homes.atEach(subscription, (shard, homes) => call(this.on(shard), homes, shard));
+    };
+    return this.onSubscription(subscription, start, true, true);
+  }
+
+  /** There may be a new slice. If the root is silent, it is enough that no known home has a newer catalog. */
+  private async learnHomes(known: readonly number[]): Promise<void> {
+    const { directory } = this;
+    const catchUp = (): Promise<boolean> =>
+      directory.catchUp().then(
+        () => true,
+        () => false,
       );
-    });
+    if (!directory.isCutOff() && (await within(catchUp(), ROOT_WAIT_MS))) return;
+    const versions = await Promise.all(
+      known.map((shard) => directory.system(shard).readCatalogVersion(0)),
+    );
+    if (Math.max(...versions) > directory.state.meta.catalogVersion) await directory.catchUp();
   }
 }

@@ -6,11 +6,12 @@ import {
   type SubscriptionStats,
 } from '#gen/api';
 import type { Created, QueueBroker } from '../../model/broker.js';
-import { hasCode, unless, WherryError } from '../../model/errors.js';
+import { hasCode, unless } from '../../model/errors.js';
 import { DEFAULT_NAMESPACE, notFound, type Ref } from '../../model/names.js';
 import { isGeneratedName } from '../../model/private-names.js';
 import { isMovingError, movingError, ROOT } from '../../model/shards.js';
 import { upstreamTopics } from '../../state/jobs/seek.js';
+import { checkDeletable } from '../../state/operations/subscriptions.js';
 import type { Queue } from '../../state/queue/queue.js';
 import { homesOf } from '../../state/shards/homes.js';
 import { mergeRedrives } from '../consume/index.js';
@@ -84,14 +85,15 @@ export abstract class SubscriptionCalls extends RoutedCalls {
       unlessMoving(root.deleteSubscription(subscription, options), again);
     if (this.isPlain) return inRootOr(() => this.deleteSubscription(subscription, options));
     let settings: Subscription | undefined;
+    const isConditional = options?.ifEmpty || options?.ifUnused;
     const remove = async (): Promise<number> => {
-      if (!directory.subscription(subscription)) await directory.catchUp();
+      // A condition must hold in every slice, and there may be a new one.
+      if (isConditional || !directory.subscription(subscription)) await directory.catchUp();
       const queue = directory.subscription(subscription);
       if (!queue?.row.home) return inRootOr(remove);
       root.checkOwner(queue);
       settings = queue.settings;
-      const { ifEmpty = false, ifUnused = false } = options ?? {};
-      if (!ifEmpty && !ifUnused && isUnknownToOthers(settings)) return this.deleteInRoot(queue);
+      if (!isConditional && isUnknownToOthers(settings)) return this.deleteInRoot(queue);
       const waiting = await this.deleteAtHomes(queue, options);
       await root.forgetQueue(settings);
       return waiting;
@@ -134,20 +136,24 @@ export abstract class SubscriptionCalls extends RoutedCalls {
     return mergeRedrives(parts);
   }
 
-  /** The id that a caller knows is the first home's. */
+  /** The id that a caller knows is the first home's, whose part may have ended before the others. */
   async cancelRedrive(...[subscription, options]: Args<'cancelRedrive'>): Promise<Redrive> {
+    const id = options?.id;
+    const isLatest = async (first: number): Promise<boolean> =>
+      (await this.on(first).describeSubscription(subscription)).diagnosis.redrives[0]?.id === id;
     let refusal: unknown;
-    const parts = await this.onEachHome(subscription, (home, homes, shard) =>
-      home
-        .cancelRedrive(subscription, shard === homes[0] ? options : {})
+    const parts = await this.onEachHome(subscription, async (home, [first], shard) => {
+      if (id && shard !== first && !(await isLatest(first!))) return undefined;
+      return home
+        .cancelRedrive(subscription, shard === first ? options : {})
         .catch((error: unknown) => {
           if (!hasCode(error, 'PRECONDITION')) throw error;
           refusal = error;
-        }),
-    );
+        });
+    });
     const cancelled = parts.filter((part) => part !== undefined);
     if (cancelled.length === 0) throw refusal;
-    return mergeRedrives(cancelled);
+    return Object.assign(mergeRedrives(cancelled), id ? { id } : {});
   }
 
   /** The root lists it, so that every shard keeps what its topics carry, and its home then takes it. */
@@ -210,19 +216,13 @@ export abstract class SubscriptionCalls extends RoutedCalls {
     const version = directory.versionOfQueue(queue);
     for (const shard of homesOf(queue)) await directory.reach(shard, version);
     return this.homes.at(settings, async ([first, ...slices]) => {
-      let waiting = 0;
+      let [consumers, waiting] = [0, 0];
       for (const shard of slices) {
         const { stats } = await this.on(shard).describeSubscription(settings);
+        consumers += stats.consumers;
         waiting += waitingIn(stats);
       }
-      if (options?.ifEmpty && waiting > 0) {
-        const details = { resource: 'subscription', field: 'ifEmpty' };
-        throw new WherryError(
-          'PRECONDITION',
-          `Subscription "${settings.name}" is not empty.`,
-          details,
-        );
-      }
+      checkDeletable(settings.name, options ?? {}, consumers, waiting);
       return waiting + (await this.on(first!).deleteSubscription(settings, options));
     });
   }
