@@ -30,7 +30,9 @@ export class Feeds {
   /** Resolves once it has been stopped and its streams have ended. Rejects if the broker refuses one. */
   async run(): Promise<void> {
     const { context, start, parts } = this;
-    const maySplit = this.isAmple(2) && !start.exclusive && !start.create;
+    // Each stream would take a key of its own.
+    const takesKey = start.holdKey === '';
+    const maySplit = this.isAmple(2) && !start.exclusive && !start.create && !takesKey;
     if (context.placement.isSharded && maySplit) await this.split();
     await Promise.all(parts.map(({ feed }) => feed.run()));
   }

@@ -45,7 +45,9 @@ async function play(
   };
   const moves: Promise<unknown>[] = [];
   let published = 0;
-  let hasSought = false;
+  let [hasSought, hasChain] = [false, false];
+  /** Where topics feed topics, a binding can send a key to another slice than its backlog's. */
+  const rerouted = new Set<string>();
 
   const call = <Result>(work: (broker: QueueBroker) => Promise<Result>) =>
     world.do(world.random.pick(world.hosts), ({ broker }) => work(broker!));
@@ -92,6 +94,8 @@ async function play(
   };
   const bind = (how: 'bind' | 'unbind') => {
     const binding = anyBinding();
+    hasChain ||= binding.targetTopic !== '';
+    if (hasChain && published > 0) for (const name of QUEUES) rerouted.add(name);
     return attempt(`${how} ${JSON.stringify(binding)}`, (broker) => broker[how](binding));
   };
   const publish = () => {
@@ -136,7 +140,7 @@ async function play(
     if (hasSought) bodies = [...new Set(bodies)];
     const lineOf = (body: string) => body.replace(/\d+$/, '');
     // Order is promised within a key of one route. Dead letters leave in the order of the settle.
-    const isInLine = settings.ordered && name !== 'q3' && !hasSought;
+    const isInLine = !rerouted.delete(name) && settings.ordered && name !== 'q3' && !hasSought;
     bodies.sort((a, b) => (isInLine ? lineOf(a).localeCompare(lineOf(b)) : a.localeCompare(b)));
     const { stats } = await call((broker) => broker.describeSubscription(ref(name)));
     const { ready, leased, delayed, blocked, parked } = stats;
