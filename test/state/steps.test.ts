@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
 import * as api from '#gen/api';
-import { CreateSubscription, Seek, Take } from '#gen/state';
+import { ChangeSlots } from '#gen/operating';
+import { CancelScheduled, CreateSubscription, Seek, Take } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
 import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
 import { ANY_STATE } from '../../src/state/backlog/slot.js';
 import { message, ref, TestMachine, writeCommand } from './harness.js';
 
-const { ACTION_ACK, ACTION_REJECT } = api.Action;
+const { ACTION_ACK, ACTION_DEFER, ACTION_REJECT } = api.Action;
 
 async function start(settings, tuning?) {
   const machine = await TestMachine.start(tuning);
@@ -82,6 +83,34 @@ test('a seek ends though each entry publishes more than a step of it handles', a
   machine.run('seek', new Seek({ subscription: ref('s'), time: 0 }));
   for (let entry = 0; entry < 20; entry++, machine.time += 16) publish(many(50));
   expect([queue().row.job, queue().backlog.ready]).toEqual([null, 1100]);
+});
+
+test('a seek puts deferred messages back in the line of their key', async () => {
+  const { machine, publish, pull, settle } = await start({ ordered: true });
+  publish([...'abc'].map((body) => message(body, { orderingKey: 'k' })));
+  for (let n = 0; n < 2; n++) settle(ACTION_DEFER, pull(1));
+  machine.run('seek', new Seek({ subscription: ref('s'), time: 0 }));
+  const counts = Array.from({ length: 3 }, () => {
+    const deliveries = pull(1);
+    settle(ACTION_ACK, deliveries);
+    return deliveries.length;
+  });
+  expect(counts).toEqual([1, 1, 1]);
+});
+
+test('single messages cannot be changed during a seek, nor by a position from before it', async () => {
+  const { machine, queue, publish, pull, settle } = await start({}, { stepBudget: 160 });
+  publish([message('acked')]);
+  settle(ACTION_ACK, pull(1));
+  publish(Array.from({ length: 100 }, () => message('later', { delayMs: 600_000 })));
+  const cancel = () =>
+    machine.run('cancelScheduled', new CancelScheduled({ subscription: ref('s'), positions: [1] }));
+  const first = { ...ref('s'), positions: [1], ids: [queue().backlog.get(1).id], deletes: true };
+  machine.run('seek', new Seek({ subscription: ref('s'), time: 0 }));
+  for (const outcome of [cancel(), machine.run('changeSlots', new ChangeSlots(first))])
+    expect(outcome).toMatchObject({ code: 'PRECONDITION' });
+  while (queue().row.job) machine.tick(16);
+  expect([cancel(), queue().backlog.count(ANY_STATE)]).toEqual([0, 100]);
 });
 
 test('once a message is refused, so are the later ones of its ordering key', async () => {

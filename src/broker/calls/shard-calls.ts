@@ -10,6 +10,7 @@ import { ROOT } from '../../model/shards.js';
 import { IN_LINE } from '../../state/backlog/slot.js';
 import type { Queue } from '../../state/queue/queue.js';
 import { heldBytes } from '../../state/shards/allowances.js';
+import { headOf } from '../../state/shards/outbox.js';
 import { checkOwner } from '../../state/state.js';
 import { fullNamespaces } from '../diagnosis/quota.js';
 import { completeRef } from '../settings.js';
@@ -122,7 +123,11 @@ export abstract class ShardCalls extends PartitionCalls {
   readFenceIsClear(id: number): Promise<boolean> {
     return this.lookUp({}, ({ queues }) => {
       const queue = queues.get(id);
-      if (!queue || queue.redirects || queue.inTransit > 0) return !queue;
+      if (!queue || queue.redirects) return !queue;
+      const { outbox, row } = queue;
+      // A first home that is full may have no room until the fence is lifted.
+      if (outbox && !outbox.row.blocked && headOf(outbox) < (row.fences[0]?.outboxEnd ?? 0))
+        return false;
       const [first] = queue.backlog.find(IN_LINE, 0, 1);
       return !first || first.position >= (queue.fencePosition ?? 0);
     });

@@ -1,5 +1,6 @@
 import { Subscription } from '#gen/api';
-import { Job, QueueKind } from '#gen/state';
+import { Job, JobKind, QueueKind } from '#gen/state';
+import { WherryError } from '../../model/errors.js';
 import { type Slot } from '../backlog/slot.js';
 import type { Queue } from '../queue/queue.js';
 import type { State } from '../state.js';
@@ -30,6 +31,13 @@ export function startJob(state: State, queue: Queue, prepare: () => Job.$Propert
     end: queue.backlog.nextPosition,
   });
   return { queueId: queue.id, jobId: queue.row.job.id, started };
+}
+
+/** A seek builds a new backlog, which would undo a change to a message that it has passed. */
+export function checkNoSeek({ row, settings }: Queue): void {
+  if (row.job?.kind !== JobKind.JOB_KIND_SEEK) return;
+  const message = `Subscription "${settings.name}" is in a seek. Try again when that has ended.`;
+  throw new WherryError('PRECONDITION', message, { resource: 'subscription' });
 }
 
 /** New messages pay for their own share of a job, so that it ends however fast they come. */

@@ -1,11 +1,19 @@
-import { Fence, type Job, JobKind, QueueKind, type Scopes, type Seek, Source } from '#gen/state';
+import {
+  Fence,
+  type Job,
+  JobKind,
+  Note,
+  QueueKind,
+  type Scopes,
+  type Seek,
+  Source,
+} from '#gen/state';
 import { WherryError } from '../../model/errors.js';
 import { LIMITS } from '../../model/limits.js';
-import { firstPositionOfSlice } from '../../model/shards.js';
 import { inScopes } from '../../model/wildcard.js';
 import type { Backlog } from '../backlog/backlog.js';
 import { PAGE_SLOTS } from '../backlog/page-codec.js';
-import { only, READY, RETAINED, Slot, WITH_BODY } from '../backlog/slot.js';
+import { type Arrival, only, READY, RETAINED, Slot, WITH_BODY } from '../backlog/slot.js';
 import type { TopicNode } from '../catalog/topic-node.js';
 import { COST } from '../meter.js';
 import { problem } from '../problems.js';
@@ -75,8 +83,8 @@ export function startSeek(
     stopRedrive(queue);
     queue.row.voidLease = state.meta.lastLease;
     const staging = state.newQueue(QueueKind.QUEUE_KIND_STAGING, queue.row.namespace);
-    // An ack finds its slice by its position.
-    if (queue.row.slice) staging.backlog.nextPosition = firstPositionOfSlice(state.shards.self);
+    // A position tells the slice, and one that a client has kept must not come to mean another message.
+    if (!state.isLevel1) staging.backlog.nextPosition = queue.backlog.nextPosition;
     return {
       kind: JobKind.JOB_KIND_SEEK,
       target: staging.id,
@@ -230,7 +238,7 @@ function place(state: State, queue: Queue, job: Job, { own, replayed }: Found): 
   const slot = own ?? replayed;
   if (!slot) return;
   if (replayed || staysUnacked(state, job, slot)) {
-    placeSlot(queue, slot, slot.plain ? undefined : state.readMessage(slot), state.now);
+    placeSlot(queue, backInLine(slot), slot.plain ? undefined : state.readMessage(slot), state.now);
   } else if (queue.settings.retainAcked) {
     const retained = new Slot(slot);
     retained.state = RETAINED;
@@ -238,6 +246,12 @@ function place(state: State, queue: Queue, job: Job, { own, replayed }: Found): 
   } else if (slot.state !== RETAINED) {
     queue.countDrop('seek');
   }
+}
+
+function backInLine(slot: Slot): Arrival {
+  const { note } = slot;
+  if (!note?.parked && !note?.deferred) return slot;
+  return { ...slot, note: new Note({ ...note, parked: false, deferred: false }) };
 }
 
 /** For a message of the old backlog that no other source replays. */

@@ -1,5 +1,6 @@
 import type { ChangeSlots } from '#gen/operating';
 import { ACKED_EARLY, UNACKED } from '../backlog/slot.js';
+import { checkNoSeek } from '../jobs/job.js';
 import { MOVABLE, redriveSlot } from '../jobs/redrive.js';
 import { COST } from '../meter.js';
 import { drop } from '../queue/transitions.js';
@@ -14,6 +15,7 @@ export interface ChangedSlots {
 export function changeSlots(state: State, command: ChangeSlots, origin: Origin): ChangedSlots {
   const { namespace, positions, ids, deletes, targetSubscription, scopes } = command;
   const queue = state.use(command, origin);
+  checkNoSeek(queue);
   if (targetSubscription !== '')
     state.catalog.subscription({ namespace, name: targetSubscription });
   let [done, changed] = [0, 0];

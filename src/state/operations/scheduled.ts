@@ -1,5 +1,6 @@
 import type { CancelScheduled } from '#gen/state';
 import { BLOCKED, DELAYED, only, type Slot } from '../backlog/slot.js';
+import { checkNoSeek } from '../jobs/job.js';
 import { COST } from '../meter.js';
 import { drop } from '../queue/transitions.js';
 import type { Origin, State } from '../state.js';
@@ -19,6 +20,7 @@ export function isScheduled(slot: Slot, topic: string, now: number): boolean {
 /** Gives the number that it dropped. */
 export function cancelScheduled(state: State, command: CancelScheduled, origin: Origin): number {
   const queue = state.use(command.subscription!, origin);
+  checkNoSeek(queue);
   let count = 0;
   for (const position of command.positions) {
     state.meter.charge(COST.page);

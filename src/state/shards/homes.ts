@@ -40,11 +40,11 @@ export function setHome(state: State, queue: Queue, home: Home): void {
   // Until its move ends, earlier messages are still on their way from the old home and its outbox.
   const isArriving = home.from !== null && home.shards[0] === shards.self;
   const standing = standingFences(row, home);
-  const position = queue.backlog.nextPosition;
+  const [position, outboxEnd] = [queue.backlog.nextPosition, queue.outbox?.backlog.nextPosition];
   const added = isArriving
     ? []
     : home.fences.filter((id) => !standing.some((each) => each.id === id));
-  row.fences = [...standing, ...added.map((id) => new Fence({ id, position }))];
+  row.fences = [...standing, ...added.map((id) => new Fence({ id, position, outboxEnd }))];
   for (const each of [queue, queue.handover, queue.outbox]) if (each) state.touch(each);
   state.catalog.router.forget();
   state.catalog.note(ROW.queue + queue.id, row.namespace);

@@ -151,3 +151,25 @@ test('keys keep their order when partitions are added twice before a consumer co
     for (const key of keys)
       expect(bodies.filter(([of]) => of === key)).toEqual(counts.map((count) => key + count));
   }));
+
+test("a fence lifts while a slice's outbox waits for room behind it", () =>
+  scene(async (tools) => {
+    const { world, hub, call, take } = tools;
+    const { topic, keyIn, publishBy } = streamTools(tools);
+    await topic('clicks', { partitions: 2 });
+    const settings = new Subscription({ ...ref('all'), ordered: true });
+    const bindings = [from('clicks'), from('events')];
+    await call((broker) => broker.createSubscription(settings, { bindings }));
+    const [, slice] = homesOf(hub.sharded!.directory.subscription(ref('all'))!);
+    await publishBy(slice, ref('clicks'), { orderingKey: keyIn(slice, 'clicks') });
+    await call(async (broker) => {
+      await broker.updateTopic(ref('clicks'), (each) => new Topic({ ...each, partitions: 3 }));
+      await broker.updateSubscription(
+        ref('all'),
+        (each) => new Subscription({ ...each, maxMessages: 2 }),
+      );
+    });
+    await world.run(200);
+    for (let n = 0; n < 3; n++) await publishBy(slice, ref('events'), { orderingKey: 'k' });
+    expect(await take('all', 4)).toHaveLength(4);
+  }));
