@@ -10,6 +10,7 @@ import { KafkaError } from '../../../src/doors/kafka/errors.js';
 import { decodeRequest } from '../../../src/doors/kafka/frames.js';
 import { ASSIGNORS, byTopic } from '../../../src/doors/kafka/groups/assignors.js';
 import { ConsumerGroup } from '../../../src/doors/kafka/groups/consumer-group.js';
+import { fetchHandlers } from '../../../src/doors/kafka/handlers/fetch.js';
 import { readBatch } from '../../../src/doors/kafka/records/batch.js';
 import { Codecs } from '../../../src/doors/kafka/records/compression.js';
 import { messagesOf } from '../../../src/doors/kafka/records/incoming.js';
@@ -409,4 +410,30 @@ describe('configs', () => {
       0,
     );
   });
+});
+
+test('a record over the limit of a fetch gets its turn, though another partition answers sooner', async () => {
+  const readPartition = async ({ partition }) => {
+    if (partition === 0) await new Promise(setImmediate);
+    const message = new Message({ data: Buffer.alloc(partition === 0 ? 5000 : 10) });
+    const encoded = Message.encode(message).finish();
+    const records = [{ offset: 0, id: 1, topic: 't', publishTime: 1, timestamp: 1, encoded }];
+    return { records, nextOffset: 1, stats: new PartitionStats({ endOffset: 2, stableOffset: 2 }) };
+  };
+  const session = {
+    ending: new AbortController().signal,
+    watches: { turns: 0, idleAt() {} },
+    shared: { context: { outbound: { room: 1e9, admit() {} } } },
+    partitionRef: (name, partition) => ({ name, partition }),
+    broker: { readPartition },
+  };
+  const partitions = [0, 1].map((partition) => ({ partition, offset: 0, maxBytes: 1000 }));
+  const request = {
+    sessionId: 0,
+    maxBytes: 1e6,
+    maxWaitMs: 0,
+    topics: [{ name: 't', partitions }],
+  };
+  const { topics } = await fetchHandlers.fetch(request, { session, version: 12 });
+  expect(Buffer.concat([topics[0].partitions[0].records].flat()).length).toBeGreaterThan(5000);
 });

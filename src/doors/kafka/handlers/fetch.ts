@@ -115,32 +115,37 @@ class Fetch {
     for (let at = 0; at < due.length;) {
       const room = Math.min(this.#roomBytes, outbound.room - this.#bytes);
       if (room <= 0 && this.#bytes > 0) return void (this.#isUrgent = true);
-      const reads: Promise<void>[] = [];
+      const [parts, reads]: [Part[], Promise<StreamRead>[]] = [[], []];
       for (let claimed = 0; at < due.length && reads.length < CONCURRENT_READS;) {
         const part = due[at++]!;
         const maxBytes = Math.max(1, Math.min(part.roomBytes, room));
+        parts.push(part);
         reads.push(this.#read(part, maxBytes));
         if ((claimed += maxBytes) >= room) break;
       }
-      await Promise.all(reads);
+      // In their turn, as only the first may exceed its limit, and a large record is slow to come.
+      for (const [index, read] of (await Promise.allSettled(reads)).entries())
+        this.#settle(parts[index]!, read);
     }
   }
 
-  async #read(part: Part, maxBytes: number): Promise<void> {
+  async #read({ ref, offset, uncommitted }: Part, maxBytes: number): Promise<StreamRead> {
     const { session } = this;
-    const { offset, uncommitted } = part;
+    return session.broker.readPartition(session.partitionRef(ref.name, ref.partition), {
+      offset: Math.min(Math.max(0, offset), Number.MAX_SAFE_INTEGER),
+      uncommitted,
+      maxBytes,
+    });
+  }
+
+  #settle(part: Part, read: PromiseSettledResult<StreamRead>): void {
     try {
-      const ref = session.partitionRef(part.ref.name, part.ref.partition);
-      const options = {
-        offset: Math.min(Math.max(0, offset), Number.MAX_SAFE_INTEGER),
-        uncommitted,
-        maxBytes,
-      };
-      this.#take(part, await session.broker.readPartition(ref, options));
+      if (read.status === 'rejected') throw read.reason;
+      this.#take(part, read.value);
     } catch (error) {
       // What it has given already is good, and the next fetch meets the error again.
       if (part.batches.length === 0)
-        part.errorCode = session.failure(error, PARTITION_ERRORS).errorCode;
+        part.errorCode = this.session.failure(error, PARTITION_ERRORS).errorCode;
       this.#isUrgent = true;
     }
   }
