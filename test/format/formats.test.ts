@@ -150,9 +150,12 @@ async function expectLevel2(node, name, { shards = 1 }) {
 
   const kafka = client.inNamespace('default');
   const headers = ['1', '2'].map((value) => ({ name: 'h', value: Buffer.from(value) }));
+  // Files that were copied may be old, so the transaction that they hold open is aborted.
+  await expect
+    .poll(() => kafka.listPartitions(name), { timeout: 30_000 })
+    .toMatchObject([{ stableOffset: 3, endOffset: 3 }]);
   expect(await read(kafka, name)).toMatchObject([{ data: Buffer.from('committed'), headers }]);
   expect(texts(await kafka.peek(name))).toEqual(['committed']);
-  expect(await kafka.listPartitions(name)).toMatchObject([{ stableOffset: 2, endOffset: 3 }]);
   expect((await kafka.describeGroup(name)).offsets).toHaveLength(1);
   await client.close();
 }

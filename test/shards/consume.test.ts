@@ -279,7 +279,9 @@ test.each([0, 1, 2])('the next free key is found in slice %i, and no other is he
   for (const _ of numbers(4)) seekers.push(await consume({ maxMessages: 5, holdKey: '' }));
   for (const key of numbers(4)) await publish(at, [key, key], { orderingKey: key });
   await until(() => seekers.every(({ got }) => got.length === 2));
-  expect(seekers.map(({ got }) => textsOf(got).join('')).sort()).toEqual(['00', '11', '22', '33']);
+  expect(
+    seekers.map(({ got }) => textsOf(got).join('')).sort((a, b) => a.localeCompare(b)),
+  ).toEqual(['00', '11', '22', '33']);
   for (const shard of [0, 1, 2]) await publish(shard, ['free'], { orderingKey: `k${shard}` });
   expect(await stats()).toMatchObject({ leased: 8, ready: 3 });
   for (const _ of numbers(3)) {

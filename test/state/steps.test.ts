@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import * as api from '#gen/api';
 import { ChangeSlots } from '#gen/operating';
-import { CancelScheduled, CreateSubscription, Seek, Take } from '#gen/state';
+import { CancelScheduled, CreateSubscription, Seek, StartRedrive, Take } from '#gen/state';
 import { completeSubscription } from '../../src/broker/settings.js';
 import { configOf } from '../../src/broker/consumer-config.js';
 import { encodeSettlement } from '../../src/broker/write-encoding.js';
@@ -111,6 +111,19 @@ test('single messages cannot be changed during a seek, nor by a position from be
     expect(outcome).toMatchObject({ code: 'PRECONDITION' });
   while (queue().row.job) machine.tick(16);
   expect([cancel(), queue().backlog.count(ANY_STATE)]).toEqual([0, 100]);
+});
+
+test('a redrive that is started during a seek moves what the seek leaves', async () => {
+  const { machine, queue, publish } = await start({}, { stepBudget: 160 });
+  publish(Array.from({ length: 100 }, () => message('keyed', { orderingKey: 'k' })));
+  machine.run('seek', new Seek({ subscription: ref('s'), time: 0 }));
+  expect(queue().row.job).not.toBeNull();
+  machine.run(
+    'startRedrive',
+    new StartRedrive({ subscription: ref('s'), targetSubscription: 'dead', scopes: [ref('*')] }),
+  );
+  for (let n = 0; n < 10; n++) machine.tick(100);
+  expect(queue('dead').backlog.ready).toBe(100);
 });
 
 test('once a message is refused, so are the later ones of its ordering key', async () => {

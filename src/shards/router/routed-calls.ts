@@ -1,5 +1,6 @@
 import type { Connection } from '../../broker/connection.js';
 import type { ClientInfo } from '../../model/broker.js';
+import { WherryError } from '../../model/errors.js';
 import type { Ref } from '../../model/names.js';
 import { ROOT } from '../../model/shards.js';
 import { homesOf } from '../../state/shards/homes.js';
@@ -156,6 +157,12 @@ export abstract class RoutedCalls implements Client {
     const versions = await Promise.all(
       known.map((shard) => directory.system(shard).readCatalogVersion(0)),
     );
-    if (Math.max(...versions) > directory.state.meta.catalogVersion) await directory.catchUp();
+    if (Math.max(...versions) <= directory.state.meta.catalogVersion) return;
+    // This client's later calls are waiting too.
+    if (await within(catchUp(), ROOT_WAIT_MS)) return;
+    throw new WherryError(
+      'UNAVAILABLE',
+      'This node has an old catalog, and cannot reach the root group.',
+    );
   }
 }

@@ -66,6 +66,11 @@ export function stopRedrive(queue: Queue): Redrive | undefined {
   return redrive;
 }
 
+/** One that was started during a seek has been waiting for the new backlog. */
+export function redriveAfterSeek(queue: Queue): void {
+  if (running(queue)) queue.row.redriveEnd = queue.backlog.nextPosition;
+}
+
 export function redriveDueTime(queue: Queue): number {
   return running(queue) ? Math.ceil(queue.row.redriveTime) : Infinity;
 }

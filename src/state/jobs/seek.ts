@@ -25,7 +25,7 @@ import { homesOf } from '../shards/homes.js';
 import { areOfOneGroup } from '../shards/message-ids.js';
 import type { Origin, State } from '../state.js';
 import { type JobTicket, MESSAGE_COST, startJob, trash } from './job.js';
-import { stopRedrive } from './redrive.js';
+import { redriveAfterSeek, stopRedrive } from './redrive.js';
 
 /** What a message costs that is neither read nor has a note to store. */
 const PLAIN_COST = 2;
@@ -110,6 +110,7 @@ export function stepSeek(state: State, queue: Queue, job: Job): void {
   }
   for (const fence of queue.row.fences)
     fence.position = staging.row.fences.find(({ id }) => id === fence.id)!.position;
+  if (!state.isLevel1) redriveAfterSeek(queue);
   staging.backlog = old;
   trash(state, staging);
   queue.row.job = null;
