@@ -61,7 +61,8 @@ export class Transaction {
   async commit(): Promise<void> {
     const { broker, vhost, batcher } = this.#clientContext;
     const waiting = batchesOf(this.#publishes);
-    if (waiting.length === 0 && this.#settles.length === 0) return;
+    // The acks of a stream are held too, though the broker need not hear of them.
+    if (waiting.length === 0 && this.#settles.length === 0) return void this.rollback();
     batcher.flush();
     const publishes = waiting.map(publishOf);
     for (const [index, publish] of publishes.entries()) {

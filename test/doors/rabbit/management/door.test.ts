@@ -384,6 +384,41 @@ describe('a stream queue', () => {
     await expect.poll(() => seen, SLOW).toEqual([0, 3, 4, 2, 4, 0, 0].map(from));
   });
 
+  test('refuses a user who may not write to it, where a confirm would lose the message', async () => {
+    const [vhost, user] = [await newVhost(), uniqueName('user')];
+    await (await amqp(vhost)).channel.assertQueue('s', STREAM);
+    await api.put(`users/${user}`, { password: 'pw', tags: '' });
+    const write = '^amq\\.default$';
+    await api.put(`permissions/${vhost}/${user}`, { configure: '', write, read: '' });
+    const { channel } = await amqp(vhost, `${user}:pw`);
+    channel.sendToQueue('missing', Buffer.from('x'));
+    await channel.waitForConfirms();
+    const closed = once(channel, 'error');
+    channel.sendToQueue('s', Buffer.from('x'));
+    await expect(channel.waitForConfirms()).rejects.toThrow();
+    expect(await closed).toMatchObject([{ code: 403 }]);
+  });
+
+  test('forgets the acks of a transaction at its commit', async () => {
+    const { channel: publishing, connection } = await amqp(await newVhost());
+    await publishing.assertQueue('s', STREAM);
+    publishing.sendToQueue('s', Buffer.from('x'));
+    const channel = await connection.createChannel();
+    const tx = (method: number) => channel.rpc(method, {}, method + 1, () => {});
+    const [SELECT, COMMIT, ROLLBACK] = [5898250, 5898260, 5898270];
+    await tx(SELECT);
+    await channel.prefetch(1);
+    const message = await new Promise((resolve) => {
+      void channel.consume('s', resolve, { arguments: { 'x-stream-offset': 'first' } });
+    });
+    const closed = once(channel, 'error');
+    channel.ack(message);
+    for (const method of [COMMIT, ROLLBACK]) await tx(method);
+    channel.ack(message);
+    await expect(channel.checkQueue('s')).rejects.toThrow();
+    expect(await closed).toMatchObject([{ code: 406 }]);
+  });
+
   test('gives a consumer only what passes its filter', async () => {
     const { channel } = await amqp(await newVhost());
     await channel.assertQueue('s', STREAM);
