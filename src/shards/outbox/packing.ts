@@ -115,7 +115,7 @@ export class Packing {
   }
 }
 
-/** If not, it has no ids, and the journal need not be read. Positions alone cannot tell: a seek resets them. */
+/** If not, it has no ids, and the journal need not be read. Positions cannot tell: a seek of level 1 reset them. */
 function hasHadMessages({ backlog, row }: Queue): boolean {
   return backlog.nextPosition > 0 || QueueRow.decode(row.handover!.row).totals!.published > 0;
 }
