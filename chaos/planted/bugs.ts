@@ -71,7 +71,8 @@ export const BUGS: readonly Bug[] = [
       },
     ],
     faults: 'wiped-disk',
-    symptom: /FAILED \(safety\)|FAILED \(liveness\).*(row|digest|damage)/i,
+    // From a node's log, since the verdict has only the step of its rebuild that it had come to.
+    symptom: /FAILED \(safety\)|rows do not add up to the digest/,
   },
   {
     name: 'offsets-of-aborted-transaction-kept',

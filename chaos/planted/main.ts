@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -20,6 +20,13 @@ const CHAOS = [
   '--patience=30',
 ];
 
+function logsIn(copy: string): string {
+  const reports = join(copy, 'chaos-reports', 'seed-1');
+  const names = existsSync(reports) ? readdirSync(reports) : [];
+  const logs = names.filter((name) => name.endsWith('.log'));
+  return logs.map((name) => readFileSync(join(reports, name), 'utf8')).join('');
+}
+
 function runCopy(patches: readonly Patch[], args: string[]): { passed: boolean; output: string } {
   const copy = mkdtempSync(join(tmpdir(), 'wherry-planted-'));
   try {
@@ -35,7 +42,7 @@ function runCopy(patches: readonly Patch[], args: string[]): { passed: boolean; 
         SIM_SEEDS: '30',
       },
     });
-    return { passed: status === 0, output: stdout + stderr };
+    return { passed: status === 0, output: logsIn(copy) + stdout + stderr };
   } finally {
     rmSync(copy, { recursive: true, force: true });
   }
