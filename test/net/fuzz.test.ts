@@ -148,11 +148,12 @@ const requests = fc.oneof(
   },
 );
 
-/** Other requests add shards and move queues. A call that meets a move is told to try again, but not for good. */
+/** Other requests move and delete queues. A call that meets that is told to try again, but not for good. */
 async function outcomeOf({ method, bytes }) {
   for (let tries = 1; ; tries++) {
     const outcome = await secured.call(method, bytes, cluster.secrets!.adminToken);
-    if (!/is moving to another shard/.test(outcome.message) || tries === 300) return outcome;
+    if (!/(another shard|as it started)\. Try again/.test(outcome.message) || tries === 300)
+      return outcome;
     await sleep(100);
   }
 }
