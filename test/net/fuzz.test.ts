@@ -1,6 +1,5 @@
 // Requests are drawn from the protos themselves, so a new call or field is fuzzed with no change here.
 import { readdirSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
@@ -148,13 +147,11 @@ const requests = fc.oneof(
   },
 );
 
-/** Other requests move and delete queues. A call that meets that is told to try again, but not for good. */
+/** Another request may move or delete a queue just as its consumer starts. */
 async function outcomeOf({ method, bytes }) {
   for (let tries = 1; ; tries++) {
     const outcome = await secured.call(method, bytes, cluster.secrets!.adminToken);
-    if (!/(another shard|as it started)\. Try again/.test(outcome.message) || tries === 300)
-      return outcome;
-    await sleep(100);
+    if (!/was ended as it started/.test(outcome.message) || tries === 3) return outcome;
   }
 }
 

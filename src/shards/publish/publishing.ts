@@ -117,14 +117,19 @@ export class Publishing {
   /** It runs in the shard of its acks. What it publishes for others goes through outboxes. */
   commit(given: AtomicBatch): Promise<PublishResult[]> {
     const { order, directory } = this.client;
-    const forwarded = given.publishes.map((each) => ({ ...each, forwards: true }));
-    const batch = { ...given, publishes: forwarded };
-    const { publisher, publishes, settles } = batch;
+    const { publisher } = given;
+    const publishes = given.publishes.map((each) => ({ ...each, forwards: true }));
     return order.hold(async (release) => {
       const isUnknown =
         publishes.some((each) => this.isUnknown(each)) ||
-        settles.some(({ subscription }) => !directory.subscription(subscription));
+        given.settles.some(({ subscription }) => !directory.subscription(subscription));
       if (isUnknown) await directory.catchUp();
+      // One of no messages does not choose the shard, and any but its own would turn it away.
+      const settles = given.settles.filter(
+        ({ subscription, deliveries }) =>
+          deliveries.length > 0 || !directory.subscription(subscription),
+      );
+      const batch = { ...given, publishes, settles };
       const plans = publishes.map((each) => this.plan({ ...each, allOrNothing: true }, false));
       const version = Math.max(0, ...plans.map((each) => each.version));
       const homes = this.homesOfAcks(batch);

@@ -288,3 +288,12 @@ test('a refusal that is logged after its queue has moved here does not block pub
     await publish('work', 'later');
     expect(await take('work', 2)).toEqual(['crosses', 'later']);
   }));
+
+test('an atomic batch may name a queue of another shard and settle nothing of it', () =>
+  scene(async ({ call, create, publishOf, take }) => {
+    await create('here', 0);
+    await create('there', 1);
+    const settles = [{ subscription: ref('there'), action: Action.ACTION_ACK, deliveries: [] }];
+    await call((broker) => broker.commit({ publishes: [publishOf('here', 'a')], settles }));
+    expect(await take('here', 1)).toEqual(['a']);
+  }));
