@@ -166,7 +166,9 @@ test(
       for (let next = waiting.pop(); next && faults.length < 5; next = waiting.pop()) {
         const { code, message } = await outcomeOf(next);
         if (code === 'OK') succeeded.add(next.method);
-        if (/INTERNAL|UNKNOWN|UNAVAILABLE|status/.test(code) && !/publisher/i.test(message))
+        // A batch that spans shards is stored in part if one of them finds its own part invalid.
+        const isExpected = /publisher|Only some of the messages/i.test(message);
+        if (/INTERNAL|UNKNOWN|UNAVAILABLE|status/.test(code) && !isExpected)
           faults.push(
             `${next.method} ${next.bytes.toString('base64').slice(0, 400)}: ${code} ${message}`,
           );
