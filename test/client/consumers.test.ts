@@ -78,6 +78,29 @@ test("a guessed id does not take an exclusive consumer's place, and its own does
   expect(await attach({ consumerId: own })).toBeTypeOf('number');
 });
 
+test('a client may cancel a hundred calls and make a hundred more at once', async () => {
+  const namespace = uniqueName();
+  await queue(await open(address, { namespace }));
+  const link = new Link(address, {});
+  onTestFinished(() => link.destroy(new Error('The test is over.') as never));
+  await link.ping(30_000);
+  const start = ConsumeRequest.fromObject({ start: { namespace, subscription: 's' } });
+  const attach = () =>
+    new Promise<string | undefined>((resolve) => {
+      link
+        .stream(methodPath('BrokerService', 'Consume'), {
+          onFrame: () => resolve('started'),
+          onEnd: (error) => resolve(error?.message),
+        })
+        .write(ConsumeRequest.encode(start).finish());
+    });
+  for (let round = 0; round < 5; round++) {
+    for (const call of link.calls) call.cancel(new Error('Replaced.') as never);
+    const outcomes = await Promise.all(Array.from({ length: 100 }, attach));
+    expect(new Set(outcomes)).toEqual(new Set(['started']));
+  }
+});
+
 test('a node says that it is crowded while many streams publish, and no longer', async () => {
   const namespace = uniqueName();
   await queue(await open(address, { namespace }));

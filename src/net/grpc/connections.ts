@@ -2,13 +2,6 @@ import type { Http2Session, Http2Stream } from 'node:http2';
 import { LIMITS } from '../../model/limits.js';
 import { WINDOW_BYTES } from '../../model/native.js';
 
-/**
- * A connection may have this many calls under way at first, and gets as many more each time that they
- * have stayed open for a moment. So its new calls come a few at a time, and cannot fill a whole turn.
- */
-export const CALLS_STEP = 128;
-const CALLS_STEP_MS = 20;
-
 /** The gRPC port's HTTP/2 connections. */
 export class GrpcConnections {
   /** Longest idle first. */
@@ -20,25 +13,13 @@ export class GrpcConnections {
     session.settings({ initialWindowSize: WINDOW_BYTES / 2, maxFrameSize: WINDOW_BYTES / 4 });
     session.setLocalWindowSize(WINDOW_BYTES);
     const deadline = setTimeout(() => session.destroy(), LIMITS.handshakeMs);
-    let [calls, allowed, isRaising] = [0, CALLS_STEP, false];
-    const raiseSoon = (): void => {
-      if (isRaising || calls < allowed || allowed >= LIMITS.callsPerConnection) return;
-      isRaising = true;
-      setTimeout(raise, CALLS_STEP_MS).unref();
-    };
-    const raise = (): void => {
-      isRaising = calls >= allowed && !session.destroyed;
-      if (!isRaising) return;
-      allowed = Math.min(allowed + CALLS_STEP, LIMITS.callsPerConnection);
-      session.settings({ maxConcurrentStreams: allowed }, () => (isRaising = false));
-    };
+    let calls = 0;
     const onCallEnd = (): void => {
       if (--calls === 0 && !session.destroyed) this.#rest(session);
     };
     session.on('stream', (stream: Http2Stream) => {
       clearTimeout(deadline);
       calls++;
-      raiseSoon();
       this.#idle.delete(session);
       stream.once('close', onCallEnd);
     });

@@ -17,7 +17,7 @@ import { LIMITS } from '../../model/limits.js';
 import { BoundedCall } from './bounded-call.js';
 import type { CallBounds, CallContext } from './call-bounds.js';
 import { DuplexCall } from './duplex-call.js';
-import { CALLS_STEP, GrpcConnections } from './connections.js';
+import { GrpcConnections } from './connections.js';
 import { createInjector } from './internals.js';
 import { AdmissionQueue } from '../limits/admission-queue.js';
 
@@ -26,7 +26,8 @@ const HTTP2_PREFACE_START = 'PRI';
 const SPARE_BYTES = 24 * 1024 * 1024;
 const OPTIONS: ServerOptions = {
   'grpc.enable_channelz': 0,
-  'grpc.max_concurrent_streams': CALLS_STEP,
+  // Far above real use: Node 24 counts calls that were only just cancelled, and refuses new ones for them.
+  'grpc.max_concurrent_streams': LIMITS.callsPerConnection,
   // A client that vanishes would otherwise keep its consumers and exclusive subscriptions.
   'grpc.keepalive_time_ms': 10_000,
   'grpc.keepalive_timeout_ms': 50_000,
